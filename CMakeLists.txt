@@ -1,0 +1,96 @@
+cmake_minimum_required(VERSION 3.20)
+project(qcast LANGUAGES C CXX)
+
+option(QCAST_BUILD_TESTS "Build the C++ tests" ON)
+option(QCAST_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+option(QCAST_SANITIZE "Build with ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# The hot loops are vector code already, and -O3 only slows the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
+# Without contraction, scalar results do not depend on the instruction set.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    -ffp-contract=off -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports these falsely for std::optional and std::string.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+endif()
+if(QCAST_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(QCAST_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+add_compile_definitions(HWY_DISABLED_TARGETS=HWY_SSSE3)
+
+find_package(absl REQUIRED)
+find_package(FlatBuffers REQUIRED)
+find_package(hwy REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(PNG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(package libxxhash libzip re2 stb)
+  pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
+endforeach()
+# oneDNN's own CMake package demands OpenCL, which qcast does not use.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+# Makes the library qcast_FOLDER from every source file in FOLDER. Each links
+# only the one before it, so dependencies point one way.
+function(qcast_library folder)
+  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_library(qcast_${folder} STATIC ${sources})
+  target_include_directories(qcast_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(qcast_${folder} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(GLOB schemas CONFIGURE_DEPENDS model/schema/*.fbs)
+set(schema_headers enums options tflite tflite_bfbs)
+list(TRANSFORM schema_headers REPLACE "(.+)" "${generated}/\\1_generated.h")
+add_custom_command(
+  OUTPUT ${schema_headers}
+  COMMAND flatbuffers::flatc --cpp --scoped-enums --bfbs-gen-embed -b --schema
+          --no-warnings -o ${generated} ${schemas}
+  DEPENDS ${schemas})
+
+qcast_library(base PUBLIC absl::status absl::statusor absl::strings
+                          absl::str_format absl::cleanup Threads::Threads)
+qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
+qcast_library(model PUBLIC qcast_quant flatbuffers::flatbuffers)
+target_sources(qcast_model PRIVATE ${schema_headers})
+target_include_directories(qcast_model SYSTEM PUBLIC ${generated})
+qcast_library(kernels PUBLIC qcast_model
+                      PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+qcast_library(calibrate PUBLIC qcast_kernels
+                        PRIVATE hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json
+                                PkgConfig::libxxhash PkgConfig::libzip
+                                PkgConfig::re2 PkgConfig::stb PNG::PNG)
+qcast_library(compare PUBLIC qcast_calibrate)
+qcast_library(rewrite PUBLIC qcast_compare PRIVATE PkgConfig::re2)
+qcast_library(pipeline PUBLIC qcast_rewrite PRIVATE nlohmann_json::nlohmann_json)
+
+find_package(CLI11 REQUIRED)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(quantize ${cli_sources})
+target_link_libraries(quantize PRIVATE qcast_pipeline CLI11::CLI11)

@@ -1,0 +1,94 @@
+// The user's data, bound to a model's inputs.
+
+#ifndef QCAST_CALIBRATE_DATASET_H_
+#define QCAST_CALIBRATE_DATASET_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "calibrate/samples.h"
+#include "calibrate/source.h"
+#include "model/graph.h"
+
+namespace qcast {
+
+// One of `count` equal, consecutive parts of the samples.
+struct Shard {
+  int index = 0;
+  int count = 1;
+
+  auto operator<=>(const Shard&) const = default;
+};
+
+// An output whose value becomes an input of the next sample.
+struct Feedback {
+  std::string output;
+  std::string input;
+};
+
+// What passes from one sample to the next. By default nothing does.
+struct StateOptions {
+  bool any() const { return keep || !feedback.empty(); }
+
+  bool keep = false;  // Variables and recurrent state.
+  std::vector<Feedback> feedback;
+};
+
+struct DataOptions {
+  // Each is [SIGNATURE:][INPUT=]PATH. Several for one input follow each other.
+  std::vector<std::string> paths;
+  Normalization normalization;
+  // At most this many for each signature, spread over all. Zero for no limit.
+  int64_t max_samples = 0;
+  Shard shard;
+  StateOptions state;
+};
+
+// The position of an input or output, by its name in the signature or its
+// tensor's; -1 if there is none.
+int FindPort(const std::string& name, const std::vector<std::string>& names,
+             const Subgraph& graph, const std::vector<TensorId>& ids);
+
+class Dataset final : public SampleStream {
+ public:
+  // Data that names no signature goes to each that it fits.
+  static absl::StatusOr<Dataset> Open(const Model& model, const DataOptions& options);
+
+  int64_t size() const override;
+  absl::StatusOr<Finish> Take(int64_t position) override;
+
+  // Leaves out all signatures but the first that has data, and returns that.
+  const EntryPoint& KeepFirstEntry();
+
+  // The number of samples before `max_samples` and the shard are applied.
+  int64_t whole_size() const;
+
+ private:
+  struct Input {
+    std::string name;
+    std::vector<std::unique_ptr<Source>> sources;
+    Tensor zeros;  // Stands in for the data of an input that is fed back.
+  };
+
+  struct Entry {
+    EntryPoint point;
+    std::vector<Input> inputs;
+    int64_t whole_size = 0;
+    int64_t chosen = 0;
+    int64_t spread = 0;  // The chosen samples lie evenly among this many.
+    int64_t first = 0;  // The shard's part of the chosen samples.
+    int64_t last = 0;
+  };
+
+  static absl::StatusOr<Entry> Bind(const Model& model, const EntryPoint& point,
+                                    const std::vector<std::string>& paths,
+                                    const DataOptions& options);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace qcast
+
+#endif  // QCAST_CALIBRATE_DATASET_H_

@@ -1,0 +1,49 @@
+#ifndef QCAST_CALIBRATE_HISTOGRAM_H_
+#define QCAST_CALIBRATE_HISTOGRAM_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "quant/range.h"
+
+namespace qcast {
+
+// Counts values in bins that do not depend on the data, so that histograms
+// merge exactly and in any order. A bin is a float's sign, exponent and first
+// five mantissa bits: at most 3% wide, from 2^-32 to 2^32. One huge value
+// therefore costs the others no resolution.
+class Histogram {
+ public:
+  static constexpr int kMantissaBits = 5;
+  static constexpr int kDroppedBits = 23 - kMantissaBits;
+  static constexpr int kFirstPattern = (127 - 32) << kMantissaBits;
+  // Bin 0 takes all that is smaller. The last takes all that is larger, and
+  // NaN. Negative values have the negative bins.
+  static constexpr int kLastBin = (64 << kMantissaBits) - 1;
+
+  struct Bin {
+    double low;
+    double high;
+    double count;
+  };
+
+  void Add(std::span<const float> values);
+  void Merge(const Histogram& other);
+
+  bool empty() const { return counts_.empty(); }
+  uint64_t count(int bin) const { return empty() ? 0 : counts_[bin + kLastBin]; }
+  void AddCount(int bin, uint64_t count);
+
+  // The bins that have values within `range`, cut to it, in rising order.
+  std::vector<Bin> Within(const Range& range) const;
+
+  bool operator==(const Histogram&) const = default;
+
+ private:
+  std::vector<uint64_t> counts_;
+};
+
+}  // namespace qcast
+
+#endif  // QCAST_CALIBRATE_HISTOGRAM_H_

@@ -1,0 +1,28 @@
+#ifndef QCAST_CALIBRATE_PICTURE_H_
+#define QCAST_CALIBRATE_PICTURE_H_
+
+#include <string>
+
+#include "base/status.h"
+#include "model/tensor.h"
+
+namespace qcast {
+
+// How an input holds a picture.
+struct PictureLayout {
+  // From a shape such as [1, H, W, 3], [1, 3, H, W] or [1, H, W].
+  static absl::StatusOr<PictureLayout> Of(const Shape& shape);
+
+  int height = 0;  // Negative to keep the picture's own.
+  int width = 0;
+  int channels = 3;  // Grey, RGB or RGBA.
+  bool channels_first = false;
+};
+
+// Decodes a JPEG or a PNG, and stretches it to the layout with antialiasing.
+// The result is uint8, [H, W, C] or [C, H, W].
+absl::StatusOr<Tensor> LoadPicture(const std::string& path, const PictureLayout& layout);
+
+}  // namespace qcast
+
+#endif  // QCAST_CALIBRATE_PICTURE_H_

@@ -1,0 +1,112 @@
+#include "calibrate/statistics.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/ascii.h"
+#include "quant/dense.h"
+
+namespace qcast {
+
+void Peaks::Add(Peak peak) {
+  const auto before = [](const Peak& a, const Peak& b) {
+    return std::tie(b.value, a.sample) < std::tie(a.value, b.sample);
+  };
+  if (peaks_.size() == kCapacity && !before(peak, peaks_.back())) return;
+  const auto same = std::ranges::find(peaks_, peak.sample, &Peak::sample);
+  if (same != peaks_.end()) {
+    peak.value = std::max(peak.value, same->value);
+    peaks_.erase(same);
+  }
+  peaks_.insert(std::ranges::upper_bound(peaks_, peak, before), peak);
+  if (peaks_.size() > kCapacity) peaks_.pop_back();
+}
+
+void Peaks::Merge(const Peaks& other) {
+  for (const Peak& peak : other.peaks_) Add(peak);
+}
+
+std::optional<float> Peaks::Without(const std::set<int64_t>& samples) const {
+  for (const Peak& peak : peaks_) {
+    if (!samples.contains(peak.sample)) return peak.value;
+  }
+  return std::nullopt;
+}
+
+bool TensorStatistics::Observe(std::span<const float> values, int64_t sample, bool with_histogram) {
+  const Extremes extremes = FindExtremes(values);
+  if (!extremes.range.empty()) {
+    highest.Add({extremes.range.max, sample});
+    lowest.Add({0 - extremes.range.min, sample});
+  }
+  has_sentinel = has_sentinel || extremes.has_sentinel;
+  if (with_histogram) histogram.Add(values);
+  return !extremes.has_nan;
+}
+
+void TensorStatistics::Merge(const TensorStatistics& other) {
+  highest.Merge(other.highest);
+  lowest.Merge(other.lowest);
+  histogram.Merge(other.histogram);
+  has_sentinel = has_sentinel || other.has_sentinel;
+  if (other.pinned) pinned = other.pinned->Union(pinned.value_or(Range()));
+}
+
+Range TensorStatistics::range(const std::set<int64_t>& without) const {
+  const std::optional<float> high = highest.Without(without);
+  const std::optional<float> low = lowest.Without(without);
+  if (high && low) return {0 - *low, *high};
+  return without.empty() ? Range() : range();
+}
+
+void Reservoir::Add(Sample sample) {
+  samples_.emplace(XXH64(&sample.index, sizeof(sample.index), 0), std::move(sample));
+  while (samples_.size() > capacity_) samples_.erase(std::prev(samples_.end()));
+}
+
+void Reservoir::Merge(const Reservoir& other) {
+  capacity_ = std::max(capacity_, other.capacity_);
+  for (const auto& [hash, sample] : other.samples_) Add(sample);
+}
+
+void Reservoir::Remove(const std::set<int64_t>& indices) {
+  std::erase_if(samples_, [&](const auto& entry) { return indices.contains(entry.second.index); });
+}
+
+std::vector<Sample> Reservoir::samples(size_t limit) const {
+  std::vector<Sample> samples;
+  for (const auto& [hash, sample] : samples_) {
+    if (samples.size() < limit) samples.push_back(sample);
+  }
+  return samples;
+}
+
+std::vector<TensorKey> TensorKeys(const Model& model, int subgraph) {
+  std::vector<TensorKey> keys;
+  std::set<std::string> taken = {""};
+  for (const Tensor& tensor : model.subgraphs[subgraph].tensors) {
+    // Names need not be valid UTF-8, and JSON must be.
+    std::string name = tensor.name;
+    std::ranges::replace_if(name, [](char c) { return !absl::ascii_isprint(c); }, '?');
+    while (!taken.insert(name).second) absl::StrAppend(&name, "#", keys.size());
+    keys.push_back({subgraph, name});
+  }
+  return keys;
+}
+
+absl::Status Calibration::Merge(const Calibration& other) {
+  
+  for (const Shard& shard : other.shards) {
+    // Whole runs may be of different data, so they can be repeated.
+    QCAST_REQUIRE(shards.insert(shard).second || shard.count == 1, "shard ", shard.index, "/",
+                  shard.count, " is given twice. Give each shard once.");
+  }
+  samples += other.samples;
+  for (const auto& [key, statistics] : other.tensors) tensors[key].Merge(statistics);
+  reservoir.Merge(other.reservoir);
+  return absl::OkStatus();
+}
+
+}  // namespace qcast

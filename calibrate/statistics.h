@@ -1,0 +1,114 @@
+// What calibration learns. Every part merges exactly and in any order, so
+// threads and shards give what one pass over the data would.
+
+#ifndef QCAST_CALIBRATE_STATISTICS_H_
+#define QCAST_CALIBRATE_STATISTICS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "calibrate/dataset.h"
+#include "calibrate/histogram.h"
+#include "calibrate/samples.h"
+#include "quant/range.h"
+
+namespace qcast {
+
+// The few samples that reached the largest values, so that a range can later do
+// without those that were wild.
+class Peaks {
+ public:
+  static constexpr size_t kCapacity = 12;
+
+  struct Peak {
+    float value;
+    int64_t sample;
+
+    bool operator==(const Peak&) const = default;
+  };
+
+  void Add(Peak peak);
+  void Merge(const Peaks& other);
+
+  // One for each sample, the largest first.
+  const std::vector<Peak>& peaks() const { return peaks_; }
+
+  // The largest value of any other sample; nothing if none is known.
+  std::optional<float> Without(const std::set<int64_t>& samples) const;
+
+  bool operator==(const Peaks&) const = default;
+
+ private:
+  std::vector<Peak> peaks_;
+};
+
+struct TensorStatistics {
+  // Returns false if there is a NaN among the values.
+  bool Observe(std::span<const float> values, int64_t sample, bool with_histogram);
+  void Merge(const TensorStatistics& other);
+
+  // The extremes of all samples but these. Empty if nothing was seen.
+  Range range(const std::set<int64_t>& without = {}) const;
+
+  bool operator==(const TensorStatistics&) const = default;
+
+  Peaks highest;
+  Peaks lowest;  // Negated.
+  Histogram histogram;
+  bool has_sentinel = false;
+  // A range that the user wrote. It is used as it is.
+  std::optional<Range> pinned;
+};
+
+// A bounded choice of samples, for the steps that need real inputs. It keeps
+// those whose indices have the least hashes.
+class Reservoir {
+ public:
+  Reservoir() = default;
+ explicit Reservoir(size_t capacity) : capacity_(capacity) {}
+
+  void Add(Sample sample);
+  void Merge(const Reservoir& other);
+ void Remove(const std::set<int64_t>& indices);
+
+  size_t capacity() const { return capacity_; }
+
+  // In the order of the hashes, so that the first few are a fair choice too.
+  std::vector<Sample> samples(size_t limit = SIZE_MAX) const;
+
+ private:
+  size_t capacity_ = 0;
+  std::map<uint64_t, Sample> samples_;
+};
+
+// Names a tensor in a way that does not change from release to release.
+struct TensorKey {
+  int subgraph = 0;
+  std::string name;
+
+  auto operator<=>(const TensorKey&) const = default;
+};
+
+// By tensor: its name in printable ASCII, with "#id" added to an empty or
+// repeated one.
+std::vector<TensorKey> TensorKeys(const Model& model, int subgraph);
+
+struct Calibration {
+  // Fails if the two hold the same shard.
+  absl::Status Merge(const Calibration& other);
+
+  std::string model_hash;
+  int64_t samples = 0;
+  std::set<Shard> shards;
+  std::map<TensorKey, TensorStatistics> tensors;
+  Reservoir reservoir;
+};
+
+}  // namespace qcast
+
+#endif  // QCAST_CALIBRATE_STATISTICS_H_

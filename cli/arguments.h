@@ -1,0 +1,34 @@
+#ifndef QCAST_CLI_ARGUMENTS_H_
+#define QCAST_CLI_ARGUMENTS_H_
+
+#include <optional>
+#include <string>
+
+#include "pipeline/options.h"
+
+namespace qcast::cli {
+
+enum class Command { kQuantize, kCalibrate, kCompare, kInspect, kRun, kOptimize };
+
+// Stands for standard output where a file is optional.
+constexpr const char* kStandardOutput = "-";
+
+struct Arguments {
+  Command command = Command::kQuantize;
+  std::string model;
+  std::string quantized_model;
+  std::string output;
+  std::string json;
+  std::string labels;
+  bool mlir = false;
+  // The other commands take the parts of these that they need.
+  QuantizeOptions options;
+};
+
+// Returns an exit status if there is nothing more to do: after printing the
+// help, or what is wrong with the command line.
+std::optional<int> ParseArguments(int count, const char* const* words, Arguments& arguments);
+
+}  // namespace qcast::cli
+
+#endif  // QCAST_CLI_ARGUMENTS_H_

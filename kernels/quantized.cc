@@ -1,0 +1,221 @@
+#include "kernels/quantized.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "kernels/dispatch.h"
+#include "model/convert.h"
+#include "model/geometry.h"
+#include "model/op_description.h"
+#include "quant/dense.h"
+
+namespace qcast {
+namespace {
+
+// A node like another, whose quantized operands are float32 instead.
+class FloatTwin {
+ public:
+  explicit FloatTwin(const Node& original) : op(*original.op) {
+    operands_.reserve(original.inputs.size() + original.outputs.size());
+    node.op = &op;
+    for (const Operand* input : original.inputs) {
+      node.inputs.push_back(input != nullptr ? Add(*input) : nullptr);
+    }
+    for (const Operand* output : original.outputs) node.outputs.push_back(Add(*output));
+  }
+  FloatTwin(const FloatTwin&) = delete;
+  FloatTwin& operator=(const FloatTwin&) = delete;
+
+  Operand& input(int index) { return *const_cast<Operand*>(node.inputs[index]); }
+
+  Operator op;
+  Node node;
+  Kernel kernel;
+
+ private:
+  Operand* Add(Operand operand) {
+    if (std::exchange(operand.quantization, nullptr) != nullptr) {
+      operand.type = ElementType::FLOAT32;
+    }
+    return &operands_.emplace_back(std::move(operand));
+  }
+
+  std::vector<Operand> operands_;
+};
+
+// A constant's real values under `type`, which are made once.
+void* Dequantized(const Operand& constant, const UniformType& type,
+                  Workspace& workspace) {
+  const auto bytes = [](const auto& list) {
+    return std::string(reinterpret_cast<const char*>(list.data()),
+                       list.size() * sizeof(list[0]));
+  };
+  // Tensors with unlike parameters may share one buffer.
+  const std::string form =
+      absl::StrCat(ToString(constant.type), ToString(constant.shape), type.axis().value_or(-1),
+                   bytes(type.scales()), bytes(type.zero_points()));
+  return workspace.constants.Get(
+      constant.data, form, constant.size() * sizeof(float), [&](void* values) {
+        Tensor codes = constant.Copy("");
+        codes.quantization = type;
+        std::ranges::copy(ToFloat32(codes)->values<float>(), static_cast<float*>(values));
+      });
+}
+
+absl::Status RunThroughFloat(const Node& node, FloatTwin& twin, Workspace& workspace) {
+  int copies = 0;
+  const auto float_copy = [&](const Operand& operand) {
+    return workspace.float_copies[copies++].Reserve<float>(operand.size());
+  };
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (!node.has_input(i) || node.input(i).is_constant) continue;
+    const Operand& input = node.input(i);
+    twin.input(i).data = input.quantization != nullptr ? float_copy(input) : input.data;
+    if (input.quantization == nullptr) continue;
+    DequantizeDense(input.data, input.shape, *input.quantization, twin.input(i).as<float>());
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const Operand& output = *node.outputs[i];
+    twin.node.outputs[i]->data =
+        output.quantization != nullptr ? float_copy(output) : output.data;
+  }
+  QCAST_RETURN_IF_ERROR(twin.kernel(twin.node));
+  const auto store = [](const Operand& from, const Operand& to) {
+    if (to.quantization == nullptr) return;
+    QuantizeDense(from.as<float>(), to.shape, *to.quantization, to.data);
+  };
+  for (int i = 0; i < std::ssize(node.outputs); ++i) {
+    store(twin.node.output(i), node.output(i));
+  }
+  const OpDescription& description = *FindDescription(node.op->code);
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (node.has_input(i) && description.role(i) == Role::kState) {
+      store(twin.input(i), node.input(i));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Writes each value's distance from the zero point, and returns the scale.
+float QuantizeDynamically(std::span<const float> values, float* steps) {
+  const Range range = FindExtremes(values).range.Union({0, 0});
+  const float width = range.max - range.min;
+  const float factor = width > 1e-30F ? 255 / width : 1;
+  const float lowest = -std::nearbyint(-128 - range.min * factor) - 128;
+  for (const float value : values) {
+    *steps++ = std::clamp(std::nearbyint(value * factor), lowest, lowest + 255);
+  }
+  return 1 / factor;
+}
+
+// The twin multiplies whole numbers, which floats do exactly up to 2^24. The
+// scales, the bias and the activation follow here.
+class Hybrid {
+ public:
+  Hybrid(const Node& node, int64_t groups, Workspace& workspace)
+      : twin_(std::make_shared<FloatTwin>(node)),
+        description_(FindDescription(node.op->code)),
+        data_(description_->IndexOf(Role::kData)),
+        weights_(description_->IndexOf(Role::kWeights)),
+        bias_(description_->IndexOf(Role::kBias)),
+        clamp_(*FusedClamp(node.options())),
+        scales_(groups),
+        workspace_(&workspace) {}
+
+  absl::Status Prepare(const Node& node) {
+    const Operand& weights = node.input(weights_);
+    QCAST_ASSIGN_OR_RETURN(const UniformType whole_numbers,
+                           UniformType::PerTensor(weights.quantization->storage(), 1, 0));
+    twin_->input(weights_).data = Dequantized(weights, whole_numbers, *workspace_);
+    if (node.has_input(bias_)) twin_->node.inputs[bias_] = nullptr;
+    twin_->op.options.Erase("fused_activation_function");
+    QCAST_ASSIGN_OR_RETURN(twin_->kernel, PrepareKernel(twin_->node, *workspace_));
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(const Node& node) {
+    const std::span<float> data = node.input(data_).floats();
+    const size_t group_size = data.size() / scales_.size();
+    auto* steps = workspace_->float_copies[0].Reserve<float>(data.size());
+    for (size_t i = 0; i < scales_.size(); ++i) {
+      scales_[i] = QuantizeDynamically(data.subspan(i * group_size, group_size),
+                                       steps + i * group_size);
+    }
+    if (data_ > 0) twin_->input(0).data = node.input(0).data;
+    twin_->input(data_).data = steps;
+    twin_->node.outputs[0]->data = node.output().data;
+    QCAST_RETURN_IF_ERROR(twin_->kernel(twin_->node));
+
+    const UniformType& type = *node.input(weights_).quantization;
+    const float* bias = node.has_input(bias_) ? node.input(bias_).as<float>() : nullptr;
+    const int64_t channels = node.output().shape.back();
+    const int64_t rows = node.output().size() / channels;
+    float* value = node.output().as<float>();
+    for (int64_t row = 0; row < rows; ++row) {
+      const float scale = scales_[row / (rows / std::ssize(scales_))];
+      for (int64_t c = 0; c < channels; ++c, ++value) {
+        *value = clamp_.Clamp(
+            std::fma(*value * scale, type.scale(c), bias != nullptr ? bias[c] : 0));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::shared_ptr<FloatTwin> twin_;
+  const OpDescription* description_;
+  int data_;
+  int weights_;
+  int bias_;
+  Range clamp_;
+  std::vector<float> scales_;
+  Workspace* workspace_;
+};
+
+// How many parts of the data get a scale of their own, or zero if Hybrid cannot
+// take the node.
+int64_t HybridGroups(const Node& node) {
+  const OpDescription& description = *FindDescription(node.op->code);
+  if (description.scale_rule != ScaleRule::kFree) return 0;
+  const Operand& data = node.input(description.IndexOf(Role::kData));
+  const Operand& weights = node.input(description.IndexOf(Role::kWeights));
+  const UniformType& type = *weights.quantization;
+  const int axis = WeightAxis(*node.op, weights.rank());
+  if (!weights.is_constant || type.axis().value_or(axis) != axis ||
+      std::ranges::any_of(type.zero_points(), [](int64_t zero) { return zero != 0; })) {
+    return 0;
+  }
+  if (description.hybrid == HybridForm::kPerSample) return data.shape[0];
+  // A transposed or broadcast matrix has no rows that match the output's.
+  if (node.options().Bool("adj_x") || NumElements(weights.shape, 0, weights.rank() - 2) > 1) {
+    return 0;
+  }
+  return node.output().size() / node.output().shape.back();
+}
+
+}  // namespace
+
+absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node, Workspace& workspace) {
+  const auto twin = std::make_shared<FloatTwin>(node);
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    const Operand* input = node.inputs[i];
+    if (input != nullptr && input->is_constant && input->quantization != nullptr) {
+      twin->input(i).data = Dequantized(*input, *input->quantization, workspace);
+    }
+  }
+  QCAST_ASSIGN_OR_RETURN(twin->kernel, PrepareKernel(twin->node, workspace));
+  return [twin, &workspace](const Node& node) {
+    return RunThroughFloat(node, *twin, workspace);
+  };
+}
+
+absl::StatusOr<Kernel> PrepareHybrid(const Node& node, Workspace& workspace) {
+  const int64_t groups = HybridGroups(node);
+  if (groups == 0) return PrepareThroughFloat(node, workspace);
+  Hybrid hybrid(node, groups, workspace);
+  QCAST_RETURN_IF_ERROR(hybrid.Prepare(node));
+  return hybrid;
+}
+
+}  // namespace qcast

@@ -1,0 +1,177 @@
+// LSTM and SVDF, which keep state in variable tensors.
+
+#include "model/recurrent.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/reference/kernels.h"
+#include "model/geometry.h"
+
+namespace qcast::reference {
+namespace {
+
+using Vector = std::vector<float>;
+
+float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+
+absl::StatusOr<std::function<float(float)>> Activation(const Table& options) {
+  if (options.Int("fused_activation_function") ==
+      static_cast<int>(schema::ActivationFunctionType::TANH)) {
+    return [](float x) { return std::tanh(x); };
+  }
+  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(options));
+  return [clamp](float x) { return clamp.Clamp(x); };
+}
+
+// sums += weights * values
+void MultiplyAdd(const Operand& weights, const float* values, Vector& sums) {
+  const int64_t depth = weights.size() / std::ssize(sums);
+  for (int64_t row = 0; row < std::ssize(sums); ++row) {
+    sums[row] += static_cast<float>(std::inner_product(
+        values, values + depth, weights.as<float>() + row * depth, 0.0));
+  }
+}
+
+// values[i] = combine(values[i], operand[i]), if the node has that input.
+template <typename Combine>
+void Apply(const Node& node, int input, Vector& values, Combine combine) {
+  if (!node.has_input(input)) return;
+  std::ranges::transform(values, node.input(input).floats(), values.begin(), combine);
+}
+
+void Clip(std::span<float> values, float limit) {
+  if (!(limit > 0)) return;
+  for (float& value : values) value = std::clamp(value, -limit, limit);
+}
+
+void Normalize(Vector& values) {
+  constexpr double kEpsilon = 1e-8;
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double variance = 0;
+  for (const float value : values) variance += std::pow(value - mean, 2) / count;
+  for (float& value : values) {
+    value = static_cast<float>((value - mean) / std::sqrt(variance + kEpsilon));
+  }
+}
+
+// One batch item of an LSTM.
+class LstmCell {
+ public:
+  LstmCell(const Node& node, const LstmSizes& sizes, int64_t item,
+           std::function<float(float)> activation)
+      : node_(node),
+        state_(node.input(lstm::kOutputState).floats().subspan(item * sizes.outputs, sizes.outputs)),
+        cell_(node.input(lstm::kCellState).floats().subspan(item * sizes.cells, sizes.cells)),
+        activation_(std::move(activation)) {}
+
+  void Step(const float* input, float* output) {
+    const Vector forget = Gate(lstm::kForgetGate, input);
+    const Vector update = Gate(lstm::kCellGate, input);
+    const bool coupled = !node_.has_input(lstm::kInputWeights);
+    const Vector admit = coupled ? Vector() : Gate(lstm::kInputGate, input);
+    for (size_t i = 0; i < cell_.size(); ++i) {
+      cell_[i] = forget[i] * cell_[i] + (coupled ? 1 - forget[i] : admit[i]) * update[i];
+    }
+    Clip(cell_, node_.options().Get<float>("cell_clip"));
+    if (node_.trace) node_.trace(node_.op->inputs[lstm::kCellState], cell_);
+
+    Vector hidden = Gate(lstm::kOutputGate, input);
+    for (size_t i = 0; i < cell_.size(); ++i) hidden[i] *= activation_(cell_[i]);
+    TraceIntermediate(lstm::kHidden, hidden);
+    if (node_.has_input(lstm::kProjectionWeights)) {
+      Vector projected(state_.size());
+      MultiplyAdd(node_.input(lstm::kProjectionWeights), hidden.data(), projected);
+      Apply(node_, lstm::kProjectionBias, projected, std::plus());
+      Clip(projected, node_.options().Get<float>("proj_clip"));
+      hidden = projected;
+    }
+    std::ranges::copy(hidden, state_.begin());
+    std::ranges::copy(hidden, output);
+  }
+
+ private:
+  Vector Gate(int gate, const float* input) const {
+    Vector sums(cell_.size());
+    if (node_.has_input(lstm::Peephole(gate))) {
+      sums.assign(cell_.begin(), cell_.end());
+      Apply(node_, lstm::Peephole(gate), sums, std::multiplies());
+    }
+    MultiplyAdd(node_.input(lstm::kInputWeights + gate), input, sums);
+    MultiplyAdd(node_.input(lstm::kRecurrentWeights + gate), state_.data(), sums);
+    TraceIntermediate(gate, sums);
+    if (node_.has_input(lstm::kNormWeights + gate)) {
+      Normalize(sums);
+      Apply(node_, lstm::kNormWeights + gate, sums, std::multiplies());
+    }
+    Apply(node_, lstm::kBiases + gate, sums, std::plus());
+    for (float& sum : sums) {
+      sum = gate == lstm::kCellGate ? activation_(sum) : Sigmoid(sum);
+    }
+    return sums;
+  }
+
+  void TraceIntermediate(int index, Vector& values) const {
+    if (node_.trace && index < std::ssize(node_.op->intermediates)) {
+      node_.trace(node_.op->intermediates[index], values);
+    }
+  }
+
+  const Node& node_;
+  std::span<float> state_;
+  std::span<float> cell_;
+  std::function<float(float)> activation_;
+};
+
+absl::Status Lstm(const Node& node) {
+  QCAST_ASSIGN_OR_RETURN(const LstmSizes sizes, SizesOfLstm(node));
+  QCAST_ASSIGN_OR_RETURN(const auto activation, Activation(node.options()));
+  for (int64_t item = 0; item < sizes.batch; ++item) {
+    LstmCell cell(node, sizes, item, activation);
+    for (int64_t step = 0; step < sizes.steps; ++step) {
+      const int64_t row =
+          sizes.time_major ? step * sizes.batch + item : item * sizes.steps + step;
+      cell.Step(node.input(0).as<float>() + row * sizes.inputs,
+                node.output().as<float>() + row * sizes.outputs);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Each filter keeps the last few values of its feature, oldest first.
+absl::Status Svdf(const Node& node) {
+  QCAST_ASSIGN_OR_RETURN(const auto activation, Activation(node.options()));
+  const Operand& input = node.input(0);
+  const Operand& time = node.input(svdf::kTimeWeights);
+  const int64_t memory = time.shape[1];
+  const int rank = node.options().Int("rank");
+  float* history = node.input(svdf::kState).as<float>();
+  float* result = node.output().as<float>();
+  for (int64_t item = 0; item < input.shape[0]; ++item) {
+    Vector features(time.shape[0]);
+    MultiplyAdd(node.input(svdf::kFeatureWeights),
+                input.as<float>() + item * input.shape[1], features);
+    if (node.trace) node.trace(node.op->inputs[svdf::kState], features);
+    Vector sums(features.size() / rank);
+    for (size_t filter = 0; filter < features.size(); ++filter, history += memory) {
+      std::shift_left(history, history + memory, 1);
+      history[memory - 1] = features[filter];
+      sums[filter / rank] += static_cast<float>(std::inner_product(
+          history, history + memory, time.as<float>() + filter * memory, 0.0));
+    }
+    Apply(node, svdf::kBias, sums, std::plus());
+    result = std::ranges::transform(sums, result, activation).out;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<Entry> RecurrentKernels() {
+  using enum OpCode;
+  return {{LSTM, Lstm}, {UNIDIRECTIONAL_SEQUENCE_LSTM, Lstm}, {SVDF, Svdf}};
+}
+
+}  // namespace qcast::reference

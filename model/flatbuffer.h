@@ -1,0 +1,23 @@
+// Between FlatBuffers and Tables. The schema drives both directions, so a table
+// or field that is added to it round-trips with no change to the code.
+
+#ifndef QCAST_MODEL_FLATBUFFER_H_
+#define QCAST_MODEL_FLATBUFFER_H_
+
+#include "base/buffer.h"
+#include "base/status.h"
+#include "model/table.h"
+
+namespace qcast {
+
+// Verifies a .tflite file and returns its Model table. Lists of bytes are
+// slices of `file`. A field that the schema lacks is an error, since writing
+// the model again would lose it.
+absl::StatusOr<Table> DecodeFlatbuffer(const Buffer& file);
+
+// The inverse. Lists of bytes are aligned to 16 bytes from the start.
+absl::StatusOr<Buffer> EncodeFlatbuffer(const Table& model);
+
+}  // namespace qcast
+
+#endif  // QCAST_MODEL_FLATBUFFER_H_

@@ -1,0 +1,56 @@
+#include "model/graph.h"
+
+#include <algorithm>
+
+namespace qcast {
+namespace {
+
+std::vector<std::string> PortNames(const Subgraph& graph,
+                                   const std::vector<TensorId>& ids,
+                                   const std::vector<Signature::Port>& ports,
+                                   const char* unnamed) {
+  std::vector<std::string> names;
+  for (const TensorId id : ids) {
+    const auto position = static_cast<int>(names.size());
+    const auto port =
+        std::ranges::find(ports, position, &Signature::Port::position);
+    std::string name =
+        port != ports.end() ? port->name : graph.tensors[id].name;
+    if (name.empty()) name = absl::StrCat(unnamed, "_", position);
+    while (std::ranges::count(names, name) > 0) {
+      absl::StrAppend(&name, "_", position);
+    }
+    names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string Operator::name() const {
+  if (code == OpCode::CUSTOM && !custom_code.empty()) return custom_code;
+  const std::string builtin = schema::EnumNameBuiltinOperator(code);
+  return builtin.empty() ? absl::StrCat("BUILTIN_", static_cast<int>(code))
+                         : builtin;
+}
+
+std::vector<EntryPoint> EntryPoints(const Model& model) {
+  std::vector<Signature> signatures = model.signatures;
+  if (signatures.empty()) signatures.emplace_back();
+  std::vector<EntryPoint> entries;
+  for (const Signature& signature : signatures) {
+    const Subgraph& graph = model.subgraphs[signature.subgraph];
+    entries.push_back(
+        {signature.key, signature.subgraph,
+         PortNames(graph, graph.inputs, signature.inputs, "input"),
+         PortNames(graph, graph.outputs, signature.outputs, "output")});
+  }
+  return entries;
+}
+
+std::string Describe(const Subgraph& graph, const Operator& op) {
+  if (op.outputs.empty()) return op.name();
+  return absl::StrCat(op.name(), " '", graph.tensors[op.outputs[0]].name, "'");
+}
+
+}  // namespace qcast

@@ -1,0 +1,119 @@
+// A model as plain data. Copies are cheap, because they share their buffers.
+
+#ifndef QCAST_MODEL_GRAPH_H_
+#define QCAST_MODEL_GRAPH_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/table.h"
+#include "model/tensor.h"
+
+namespace qcast {
+
+using OpCode = schema::BuiltinOperator;
+
+// An index into Subgraph::tensors. Passes never renumber tensors, and a value
+// keeps its id, so calibrated ranges and plans stay valid while they run.
+using TensorId = int;
+constexpr TensorId kNoTensor = -1;
+
+// How an operator computes and stores its weights.
+enum class Precision {
+  kAsGiven,  // qcast has not changed it.
+  kInteger,
+  kHybrid,  // Integer weights; the input is quantized on every call.
+  kWeightOnly,
+  kFloat16Weights,
+};
+
+struct Operator {
+  // The builtin's name, or the custom operator's.
+  std::string name() const;
+
+  // kNoTensor for an optional input that is absent.
+  TensorId input(int index) const {
+    return index >= 0 && index < std::ssize(inputs) ? inputs[index] : kNoTensor;
+  }
+
+  OpCode code = OpCode::CUSTOM;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  Table options;
+  int version = 1;
+  std::string custom_code;
+  Buffer custom_options;
+  std::vector<TensorId> intermediates;
+  Table extras{"Operator"};  // The file's other fields.
+
+  // The rest is not stored.
+  Precision precision = Precision::kAsGiven;
+  std::string float_reason;  // Why the planner left it short of its mode.
+  // A cast that qcast added, and that vanishes if nothing absorbs it.
+  bool is_volatile = false;
+  // The types and output names of the operators that this one has replaced, by
+  // which users still know it.
+  std::vector<std::string> former_types;
+  std::vector<std::string> former_names;
+};
+
+inline bool IsCast(const Operator& op) { return op.code == OpCode::QUANTIZE || op.code == OpCode::DEQUANTIZE; }
+
+struct Subgraph {
+  std::string name;
+  std::vector<Tensor> tensors;
+  std::vector<Operator> operators;  // Producers come before their consumers.
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  Table extras{"SubGraph"};
+};
+
+struct Signature {
+  // Ports go by position in the subgraph's inputs or outputs, so they stay
+  // right when a pass replaces a tensor.
+  struct Port {
+    std::string name;
+    int position = 0;
+  };
+
+  std::string key;
+  int subgraph = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  Table extras{"SignatureDef"};
+};
+
+struct Metadata {
+  std::string name;
+  Buffer data;
+};
+
+struct Model {
+  std::vector<Subgraph> subgraphs;
+  std::vector<Signature> signatures;
+  std::vector<Metadata> metadata;
+  std::vector<Buffer> unnamed_metadata;  // The format's older kind.
+  Buffer archive;  // The appended zip, as a file of its own.
+  // Whether weights follow the flatbuffer, as they must above 2 GB.
+  bool uses_offset_buffers = false;
+  Table extras{"Model"};
+};
+
+// A way to call a model. Names are the signature's, else the tensors'.
+struct EntryPoint {
+  std::string key;
+  int subgraph = 0;
+  std::vector<std::string> inputs;  // In the subgraph's order.
+  std::vector<std::string> outputs;
+};
+
+// One for each signature; the first subgraph if there is none.
+std::vector<EntryPoint> EntryPoints(const Model& model);
+
+// For messages: CONV_2D 'name of its output'.
+std::string Describe(const Subgraph& graph, const Operator& op);
+
+}  // namespace qcast
+
+#endif  // QCAST_MODEL_GRAPH_H_

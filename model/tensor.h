@@ -1,0 +1,69 @@
+#ifndef QCAST_MODEL_TENSOR_H_
+#define QCAST_MODEL_TENSOR_H_
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/buffer.h"
+#include "model/element_type.h"
+#include "model/shape.h"
+#include "model/table.h"
+#include "quant/types.h"
+
+namespace qcast {
+
+struct Tensor {
+  bool is_constant() const { return data.has_value(); }
+  bool is_float() const { return type == ElementType::FLOAT32; }
+  bool is_sparse() const {
+    return extras.Find<Table::Tables>("sparsity") != nullptr;
+  }
+  // Whether `data` holds every element, in order.
+  bool is_dense_constant() const { return is_constant() && !is_sparse(); }
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  int64_t num_elements() const { return NumElements(shape); }
+  int64_t num_bytes() const {
+    return (num_elements() * BitWidth(type) + 7) / 8;
+  }
+
+  // A dense constant's elements.
+  template <typename T>
+  std::span<const T> values() const {
+    return data.As<T>().first(num_elements());
+  }
+
+  std::string name;
+  ElementType type = ElementType::FLOAT32;
+  Shape shape;
+  // Empty, or `shape` with -1 for each dynamic dimension.
+  Shape shape_signature;
+  // What the integers stand for.
+  std::optional<UniformType> quantization;
+  Buffer data;
+  bool is_variable = false;
+  // The file's other fields. Among them are quantization parameters that are
+  // no UniformType: stored ranges, blocks, scales that are not valid.
+  Table extras{"Tensor"};
+
+  // Not stored. For a float constant: the type in which it came, and on whose
+  // grid it therefore lies. For a state or an intermediate: its planned type.
+  std::optional<UniformType> grid;
+};
+
+// A dense constant. It is also the type of samples and results, which are
+// arrays with a name, a shape and perhaps a quantized type.
+template <typename T>
+Tensor MakeConstant(std::string name, ElementType type, Shape shape,
+                    std::vector<T> values) {
+  return {.name = std::move(name),
+          .type = type,
+          .shape = std::move(shape),
+          .data = Buffer::Own(std::move(values))};
+}
+
+}  // namespace qcast
+
+#endif  // QCAST_MODEL_TENSOR_H_

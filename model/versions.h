@@ -1,0 +1,14 @@
+#ifndef QCAST_MODEL_VERSIONS_H_
+#define QCAST_MODEL_VERSIONS_H_
+
+#include "model/graph.h"
+
+namespace qcast {
+
+// The lowest version of the operator that takes its operands' types and, for
+// the operators that qcast makes or changes, its options.
+int RequiredVersion(const Subgraph& graph, const Operator& op);
+
+}  // namespace qcast
+
+#endif  // QCAST_MODEL_VERSIONS_H_

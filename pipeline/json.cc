@@ -1,0 +1,92 @@
+#include "pipeline/json.h"
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace qcast {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A model's names need not be valid UTF-8.
+std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+Json Ports(const std::vector<ModelInfo::Port>& ports) {
+  Json list = Json::array();
+  for (const ModelInfo::Port& port : ports) {
+    const std::optional<UniformType>& type = port.quantization;
+    list.push_back({{"name", port.name},
+                    {"tensor_name", port.tensor_name},
+                    {"shape", port.shape},
+                    {"shape_signature", port.shape_signature},
+                    {"type", ToString(port.type)},
+                    {"scale", type ? Json(type->scale()) : Json()},
+                    {"zero_point", type ? Json(type->zero_point()) : Json()}});
+  }
+  return list;
+}
+
+Json Describe(const ModelInfo& info) {
+  Json float_operators = Json::array();
+  std::map<std::string, int> counts;
+  for (const ModelInfo::Op& op : info.operators) {
+    ++counts[op.type];
+    if (!op.is_float) continue;
+    float_operators.push_back({{"type", op.type}, {"name", op.name}, {"subgraph", op.subgraph}});
+    if (!op.weights.empty()) float_operators.back()["weights"] = op.weights;
+    if (!op.reason.empty()) float_operators.back()["reason"] = op.reason;
+  }
+  return {{"size_bytes", info.size_bytes}, {"inputs", Ports(info.inputs)},
+          {"outputs", Ports(info.outputs)}, {"float_operators", float_operators},
+          {"operators", counts},            {"signatures", info.signatures},
+          {"metadata", info.metadata}};
+}
+
+Json Errors(const std::string& name, const ErrorSums& error) {
+  return {{"name", name}, {"sqnr_db", error.sqnr_db()}, {"cosine", error.cosine()}, {"max_abs_error", error.max_abs_error}};
+}
+
+Json Describe(const Comparison& comparison) {
+  Json json = {{"samples", comparison.samples}, {"outputs", Json::array()}, {"top1_agreement", comparison.top1_agreement}};
+  for (const Comparison::Output& output : comparison.outputs) json["outputs"].push_back(Errors(output.name, output.error));
+  if (const auto& accuracy = comparison.accuracy) {
+    json["accuracy"] = {{"float", accuracy->of_float}, {"quantized", accuracy->of_quantized}};
+  }
+  json["layers"] = Json::array();
+  for (const Comparison::Layer& layer : comparison.layers) {
+    json["layers"].emplace_back(Errors(layer.name, layer.error))["type"] = layer.op;
+  }
+  return json;
+}
+
+}  // namespace
+
+const char* ToString(Mode mode) {
+  switch (mode) {
+    case Mode::kStatic:
+      return "static";
+    case Mode::kDynamic:
+      return "dynamic";
+    case Mode::kWeightOnly:
+      return "weight-only";
+    case Mode::kFloat16:
+      break;
+  }
+  return "fp16";
+}
+
+std::string ToJson(const ModelInfo& info) { return Dump(Describe(info)); }
+
+std::string ToJson(const Comparison& comparison) { return Dump(Describe(comparison)); }
+
+std::string ToJson(const Summary& summary) {
+  Json json = {{"mode", ToString(summary.mode)},
+               {"source_size_bytes", summary.source_size_bytes},
+               {"samples", summary.samples}};
+  json.update(Describe(summary.model));
+  json["check"] = summary.check ? Describe(*summary.check) : Json();
+  json["warnings"] = summary.warnings;
+  return Dump(json);
+}
+
+}  // namespace qcast

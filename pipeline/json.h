@@ -1,0 +1,21 @@
+// Results as JSON, for scripts. docs/formats.md lists the keys.
+
+#ifndef QCAST_PIPELINE_JSON_H_
+#define QCAST_PIPELINE_JSON_H_
+
+#include <string>
+
+#include "pipeline/pipeline.h"
+
+namespace qcast {
+
+// As --mode spells it.
+const char* ToString(Mode mode);
+
+std::string ToJson(const ModelInfo& info);
+std::string ToJson(const Summary& summary);
+std::string ToJson(const Comparison& comparison);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_JSON_H_

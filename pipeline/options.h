@@ -1,0 +1,78 @@
+// The options of the entry points in pipeline/. Each is named as its flag is.
+
+#ifndef QCAST_PIPELINE_OPTIONS_H_
+#define QCAST_PIPELINE_OPTIONS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "calibrate/dataset.h"
+#include "calibrate/estimators.h"
+#include "calibrate/samples.h"
+#include "kernels/kernel.h"
+#include "rewrite/plan.h"
+
+namespace qcast {
+
+enum class Effort {
+  kDefault,
+  kFast,  // Min/max and rounding to nearest.
+};
+
+enum class Emit { kTflite, kQdq, kMlir };
+
+// The points of the main job at which its graph can be printed.
+enum class Stage { kNormalized, kOptimized, kCalibrated, kCasts, kFused };
+
+// A value for one input. The name may be empty if the model has one input.
+template <typename T>
+struct ForInput {
+  std::string input;
+  T value;
+};
+
+// The samples, and how to run them.
+struct RunOptions {
+  DataOptions data;
+  Device device = Device::kCpu;
+  ParallelOptions parallel;
+};
+
+// What shapes the float graph. A ranges file fits best with the same options.
+struct GraphOptions {
+  std::vector<ForInput<Shape>> input_shapes;
+  StorageType activations = StorageType::Int8();
+};
+
+struct CalibrateOptions {
+  RunOptions run;
+  GraphOptions graph;
+  Effort effort = Effort::kDefault;
+};
+
+struct QuantizeOptions {
+  RunOptions run;
+  GraphOptions graph;
+  Effort effort = Effort::kDefault;
+  // By default static if there are data or ranges, else dynamic.
+  std::optional<Mode> mode;
+  Granularity granularity = Granularity::kAxis;
+  Estimator estimator = Estimator::kAuto;
+  std::optional<StorageType> io;  // Float by default.
+  std::vector<ForInput<Range>> input_ranges;
+  std::vector<std::string> keep_float;
+  bool strict = false;
+  std::vector<std::string> ranges;  // Files to merge.
+  Emit emit = Emit::kTflite;
+  Stage stage = Stage::kFused;  // For Emit::kMlir.
+};
+
+struct CompareOptions {
+  RunOptions run;
+  std::string labels;  // A file, or empty.
+};
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_OPTIONS_H_

@@ -1,0 +1,61 @@
+// qcast's entry points, one for each command. None writes a file: they return
+// content for WriteFiles. A status with the code kFailedPrecondition means that
+// the options do not go together.
+
+#ifndef QCAST_PIPELINE_PIPELINE_H_
+#define QCAST_PIPELINE_PIPELINE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "calibrate/statistics.h"
+#include "compare/comparison.h"
+#include "pipeline/model_info.h"
+#include "pipeline/options.h"
+
+namespace qcast {
+
+struct Summary {
+  Mode mode = Mode::kDynamic;
+  int64_t source_size_bytes = 0;
+  ModelInfo model;
+  // Of calibration, and the range that each float input had in it.
+  int64_t samples = 0;
+  std::vector<ForInput<Range>> input_ranges;
+  // The result against the float model on a few samples, if there are any.
+  std::optional<Comparison> check;
+  std::vector<std::string> warnings;
+};
+
+struct Quantized {
+  std::vector<Buffer> pieces;  // Of the file.
+  Summary summary;
+};
+
+absl::StatusOr<Quantized> QuantizeModel(const std::string& path, const QuantizeOptions& options);
+
+struct Calibrated {
+  Calibration calibration;  // For EncodeRanges.
+  std::vector<std::string> warnings;
+};
+
+absl::StatusOr<Calibrated> CalibrateModel(const std::string& path, const CalibrateOptions& options);
+
+// Normalizes and optimizes only. The result computes what the model did.
+absl::StatusOr<Quantized> OptimizeModel(const std::string& path, const GraphOptions& options);
+
+absl::StatusOr<Comparison> CompareModels(const std::string& float_path, const std::string& quantized_path,
+                                         const CompareOptions& options);
+
+// The raw outputs, by name, with the samples along their first axis.
+absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path, const RunOptions& options);
+
+absl::StatusOr<ModelInfo> InspectModel(const std::string& path);
+absl::StatusOr<std::string> ModelToMlir(const std::string& path);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_PIPELINE_H_

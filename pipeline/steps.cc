@@ -1,0 +1,100 @@
+#include "pipeline/steps.h"
+
+#include "absl/strings/str_join.h"
+#include "calibrate/calibrator.h"
+#include "model/control_flow.h"
+#include "model/mlir_text.h"
+#include "model/reader.h"
+#include "model/writer.h"
+#include "rewrite/finalize.h"
+#include "rewrite/passes.h"
+#include "rewrite/verify.h"
+
+namespace qcast {
+
+absl::StatusOr<LoadedModel> ReadModel(const std::string& path) {
+  LoadedModel loaded;
+  QCAST_ASSIGN_OR_RETURN(loaded.file, MapFile(path));
+  QCAST_ASSIGN_OR_RETURN(loaded.model, At(ParseModel(loaded.file), path));
+  return loaded;
+}
+
+absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path) {
+  QCAST_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(path));
+  const absl::Status structure = CheckStructure(loaded.model);
+  QCAST_REQUIRE(structure.ok(), path, ": ", structure.message(), ". The model is not valid: convert it again.");
+  QCAST_RETURN_IF_ERROR(At(MakeRunnable(loaded.model), path));
+  return loaded;
+}
+
+absl::StatusOr<int> FindInput(const Model& model, const std::string& name, const char* flag) {
+  const EntryPoint entry = EntryPoints(model).front();
+  const Subgraph& graph = model.subgraphs[entry.subgraph];
+  const int position = name.empty() && entry.inputs.size() == 1 ? 0 : FindPort(name, entry.inputs, graph, graph.inputs);
+  if (position >= 0) return position;
+  return UsageError(flag, " needs INPUT= to name one of the model's inputs: ", absl::StrJoin(entry.inputs, ", "));
+}
+
+absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
+  if (!options.input_shapes.empty()) {
+    const int subgraph = EntryPoints(model).front().subgraph;
+    std::vector<Shape> shapes(model.subgraphs[subgraph].inputs.size());
+    for (const auto& [input, shape] : options.input_shapes) {
+      QCAST_ASSIGN_OR_RETURN(const int position, FindInput(model, input, "--input-shape"));
+      shapes[position] = shape;
+    }
+    QCAST_RETURN_IF_ERROR(At(FixShapes(model, subgraph, shapes), "--input-shape"));
+  }
+  Optimize(model, {.for_int16 = options.activations.bits() == 16});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options, Stage stage) {
+  QCAST_RETURN_IF_ERROR(Normalize(model));
+  if (stage != Stage::kNormalized) QCAST_RETURN_IF_ERROR(OptimizeGraph(model, options));
+  return model;
+}
+
+absl::StatusOr<Calibration> CalibrateGraph(const Program& program, const RunOptions& options, Effort effort,
+                                           bool with_histograms) {
+  // The fast effort needs samples only for the check in the summary.
+  constexpr size_t kFastReservoirSamples = 8;
+  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(program.model(), options.data));
+  CalibratorOptions settings = {
+      .with_histograms = with_histograms, .state = options.data.state, .parallel = options.parallel};
+  if (effort == Effort::kFast) settings.max_reservoir_samples = kFastReservoirSamples;
+  QCAST_ASSIGN_OR_RETURN(Calibration calibration, Observe(program, data, settings));
+  calibration.shards = {options.data.shard};
+  return calibration;
+}
+
+std::vector<std::string> CalibrationWarnings(const Program& program, const Calibration& calibration) {
+  std::vector<std::string> warnings;
+  for (const EntryPoint& entry : EntryPoints(program.model())) {
+    const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
+    if (!obstacle.ok()) warnings.push_back(absl::StrCat(obstacle.message(), ". What depends on it is not calibrated."));
+  }
+  for (const WildSample& wild : FindWildSamples(program.model(), calibration)) {
+    warnings.push_back(absl::StrCat("sample ", wild.index, " is wild: input '", wild.input, "' reaches ", wild.magnitude,
+                                    ", and the others ", wild.usual_magnitude,
+                                    ". Every estimator but minmax leaves it out; check that it is real."));
+  }
+  return warnings;
+}
+
+absl::Status Package(Model& model, const LoadedModel& source, Emit emit, Quantized& result) {
+  Finalize(model, source.model);
+  QCAST_RETURN_IF_ERROR(Verify(model));
+  if (emit == Emit::kMlir) {
+    result.pieces = {Buffer::Own(ToMlir(model))};
+  } else {
+    QCAST_ASSIGN_OR_RETURN(result.pieces, SerializeModel(model));
+  }
+  size_t size = 0;
+  for (const Buffer& piece : result.pieces) size += piece.size();
+  result.summary.source_size_bytes = static_cast<int64_t>(source.file.size());
+  result.summary.model = DescribeModel(model, static_cast<int64_t>(size));
+  return absl::OkStatus();
+}
+
+}  // namespace qcast

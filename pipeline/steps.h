@@ -1,0 +1,56 @@
+// Steps that several entry points share. Not part of the public interface.
+
+#ifndef QCAST_PIPELINE_STEPS_H_
+#define QCAST_PIPELINE_STEPS_H_
+
+#include <string>
+#include <vector>
+
+#include "calibrate/statistics.h"
+#include "kernels/program.h"
+#include "pipeline/pipeline.h"
+
+namespace qcast {
+
+template <typename... Parts>
+absl::Status UsageError(const Parts&... parts) {
+  return absl::FailedPreconditionError(absl::StrCat(parts...));
+}
+
+struct LoadedModel {
+  Buffer file;
+  Model model;
+};
+
+// As it is in the file.
+absl::StatusOr<LoadedModel> ReadModel(const std::string& path);
+
+// Checked, and in a form that qcast's kernels run as LiteRT runs the original.
+absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path);
+
+// Fixes the shapes that the options give, then optimizes.
+absl::Status OptimizeGraph(Model& model, const GraphOptions& options);
+
+// Normalizes a runnable model, then, unless `stage` ends before that, optimizes.
+absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options, Stage stage = Stage::kOptimized);
+
+// The position among the first entry point's inputs that a flag names.
+absl::StatusOr<int> FindInput(const Model& model, const std::string& name, const char* flag);
+
+absl::StatusOr<Calibration> CalibrateGraph(const Program& program, const RunOptions& options, Effort effort,
+                                           bool with_histograms);
+
+// Of operators that could not run, and of wild samples.
+std::vector<std::string> CalibrationWarnings(const Program& program, const Calibration& calibration);
+
+// Finalizes and serializes `model`, and describes it in the summary.
+absl::Status Package(Model& model, const LoadedModel& source, Emit emit, Quantized& result);
+
+// Runs both models on a few samples, and adds the result and what it warns of to
+// the summary.
+absl::Status CheckAccuracy(const Model& reference, const Model& quantized, std::vector<Sample> samples,
+                           const RunOptions& options, Summary& summary);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_STEPS_H_

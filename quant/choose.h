@@ -1,0 +1,41 @@
+// Choosing scales and zero points.
+
+#ifndef QCAST_QUANT_CHOOSE_H_
+#define QCAST_QUANT_CHOOSE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "quant/dense.h"
+#include "quant/types.h"
+
+namespace qcast {
+
+// Covers `range`, widened to hold zero, which is then exact. The scale is at
+// least `min_scale`. Storage of 16 bits or more is symmetric, as kernels demand.
+absl::StatusOr<UniformType> ChooseActivationType(Range range,
+                                                 StorageType storage,
+                                                 double min_scale = 0);
+
+struct WeightTypeOptions {
+  StorageType storage = StorageType::Int8().Narrow();
+  // One scale for each index along this axis, or one for the tensor.
+  std::optional<int> axis;
+  // With a bias, scales grow until it fits 32 bits at input_scale * scale.
+  std::span<const float> bias;
+  double input_scale = 1;
+};
+
+// Symmetric, from the largest magnitude. Fails on NaN and infinity.
+absl::StatusOr<UniformType> ChooseWeightType(std::span<const float> weights,
+                                             Dimensions shape,
+                                             const WeightTypeOptions& options);
+
+// The one type that kernels accept for the bias of `weights` times `input`.
+absl::StatusOr<UniformType> BiasType(const UniformType& input,
+                                     const UniformType& weights, StorageType storage = StorageType::Int32());
+
+}  // namespace qcast
+
+#endif  // QCAST_QUANT_CHOOSE_H_

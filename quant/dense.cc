@@ -1,0 +1,172 @@
+#include "quant/dense.h"
+
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "quant/dense.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace qcast::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+
+// These three take whole vectors only, and return how many values that was.
+
+// Takes nothing if there is a NaN or a sentinel, which need a closer look.
+size_t FindExtremesOfVectors(const float* values, size_t count, Range* range) {
+  const Floats d;
+  const size_t lanes = hn::Lanes(d);
+  auto low = hn::Set(d, Range::kInfinity);
+  auto high = hn::Neg(low);
+  // Min and Max drop a NaN, but a sum keeps it.
+  auto sum = hn::Zero(d);
+  size_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    const auto a = hn::LoadU(d, values + i);
+    const auto b = hn::LoadU(d, values + i + lanes);
+    const auto c = hn::LoadU(d, values + i + 2 * lanes);
+    const auto e = hn::LoadU(d, values + i + 3 * lanes);
+    low = hn::Min(low, hn::Min(hn::Min(a, b), hn::Min(c, e)));
+    high = hn::Max(high, hn::Max(hn::Max(a, b), hn::Max(c, e)));
+    sum = hn::Add(sum, hn::Add(hn::Add(a, b), hn::Add(c, e)));
+  }
+  if (i == 0 || !hn::AllFalse(d, hn::IsNaN(sum))) return 0;
+  const Range found = {hn::GetLane(hn::MinOfLanes(d, low)),
+                       hn::GetLane(hn::MaxOfLanes(d, high))};
+  if (found.magnitude() >= Range::kSentinel) return 0;
+  *range = found;
+  return i;
+}
+
+size_t QuantizeVectors(const float* values, size_t count,
+                       const UniformType& type, int64_t channel,
+                       int8_t* codes) {
+  const Floats d;
+  const hn::RebindToSigned<Floats> ints;
+  const hn::Rebind<int8_t, Floats> bytes;
+  const auto zero_point = static_cast<int32_t>(type.zero_point(channel));
+  const auto scale = hn::Set(d, type.scale(channel));
+  const auto low =
+      hn::Set(d, static_cast<float>(type.storage().min() - zero_point));
+  const auto high =
+      hn::Set(d, static_cast<float>(type.storage().max() - zero_point));
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    auto steps = hn::Div(hn::LoadU(d, values + i), scale);
+    steps = hn::Min(hn::IfThenElse(hn::Gt(steps, low), steps, low), high);
+    const auto code = hn::Add(hn::NearestInt(steps), hn::Set(ints, zero_point));
+    hn::StoreU(hn::DemoteTo(bytes, code), bytes, codes + i);
+  }
+  return i;
+}
+
+size_t DequantizeVectors(const int8_t* codes, size_t count,
+                         const UniformType& type, int64_t channel,
+                         float* values) {
+  const Floats d;
+  const hn::RebindToSigned<Floats> ints;
+  const hn::Rebind<int8_t, Floats> bytes;
+  const auto scale = hn::Set(d, type.scale(channel));
+  const auto zero_point =
+      hn::Set(ints, static_cast<int32_t>(type.zero_point(channel)));
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto steps =
+        hn::Sub(hn::PromoteTo(ints, hn::LoadU(bytes, codes + i)), zero_point);
+    hn::StoreU(hn::Mul(hn::ConvertTo(d, steps), scale), d, values + i);
+  }
+  return i;
+}
+
+}  // namespace
+}  // namespace qcast::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace qcast {
+namespace {
+
+HWY_EXPORT(FindExtremesOfVectors);
+HWY_EXPORT(QuantizeVectors);
+HWY_EXPORT(DequantizeVectors);
+
+// Calls visit with a value of the C++ type that holds one code.
+template <typename Visit>
+void VisitCodeType(const StorageType& storage, const Visit& visit) {
+  if (storage.bits() <= 8) {
+    storage.is_signed() ? visit(int8_t{}) : visit(uint8_t{});
+  } else if (storage.bits() <= 16) {
+    storage.is_signed() ? visit(int16_t{}) : visit(uint16_t{});
+  } else if (storage.bits() <= 32) {
+    storage.is_signed() ? visit(int32_t{}) : visit(uint32_t{});
+  } else {
+    visit(int64_t{});
+  }
+}
+
+}  // namespace
+
+ChannelLayout::ChannelLayout(Dimensions shape, std::optional<int> axis) {
+  for (int i = 0; i < std::ssize(shape); ++i) {
+    (!axis || i > *axis ? run : i == *axis ? channels : repeats) *= shape[i];
+  }
+}
+
+Extremes FindExtremes(std::span<const float> values) {
+  Extremes extremes;
+  const size_t done = HWY_DYNAMIC_DISPATCH(FindExtremesOfVectors)(
+      values.data(), values.size(), &extremes.range);
+  for (const float value : values.subspan(done)) {
+    if (std::abs(value) < Range::kSentinel) {
+      extremes.range = extremes.range.Union({value, value});
+    } else {
+      (std::isnan(value) ? extremes.has_nan : extremes.has_sentinel) = true;
+    }
+  }
+  // Adding zero turns -0 into 0, so the order of the values cannot show.
+  extremes.range = {extremes.range.min + 0.0F, extremes.range.max + 0.0F};
+  return extremes;
+}
+
+void QuantizeDense(const float* values, Dimensions shape,
+                   const UniformType& type, void* codes) {
+  const ChannelLayout layout(shape, type.axis());
+  VisitCodeType(type.storage(), [&]<typename Code>(Code) {
+    layout.ForEachRun([&](int64_t offset, int64_t channel) {
+      Code* run = static_cast<Code*>(codes) + offset;
+      int64_t i = 0;
+      if constexpr (std::is_same_v<Code, int8_t>) {
+        i = HWY_DYNAMIC_DISPATCH(QuantizeVectors)(values + offset, layout.run,
+                                                  type, channel, run);
+      }
+      for (; i < layout.run; ++i) {
+        run[i] = static_cast<Code>(type.Quantize(values[offset + i], channel));
+      }
+    });
+  });
+}
+
+void DequantizeDense(const void* codes, Dimensions shape,
+                     const UniformType& type, float* values) {
+  const ChannelLayout layout(shape, type.axis());
+  VisitCodeType(type.storage(), [&]<typename Code>(Code) {
+    layout.ForEachRun([&](int64_t offset, int64_t channel) {
+      const Code* run = static_cast<const Code*>(codes) + offset;
+      int64_t i = 0;
+      if constexpr (std::is_same_v<Code, int8_t>) {
+        i = HWY_DYNAMIC_DISPATCH(DequantizeVectors)(run, layout.run, type,
+                                                    channel, values + offset);
+      }
+      for (; i < layout.run; ++i) {
+        values[offset + i] = type.Dequantize(run[i], channel);
+      }
+    });
+  });
+}
+
+}  // namespace qcast
+#endif  // HWY_ONCE

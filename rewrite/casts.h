@@ -1,0 +1,30 @@
+// The passes that carry out a plan, each in the file of its name.
+
+#ifndef QCAST_REWRITE_CASTS_H_
+#define QCAST_REWRITE_CASTS_H_
+
+#include "base/status.h"
+#include "model/graph.h"
+#include "rewrite/plan.h"
+
+namespace qcast {
+
+// Puts a volatile qcast and dcast on every planned edge, and marks operators
+// with their precision. The graph then simulates quantization in float.
+void InsertCasts(Subgraph& graph, const SubgraphPlan& plan);
+
+// dcast, operator, qcast becomes an integer operator, and a hybrid operator
+// takes in the dcast of its weights.
+void FuseCasts(Subgraph& graph);
+
+// The qcast of a constant becomes a constant. A bias goes back to float32, on
+// its grid, if a dcast still needs it: LiteRT cannot dequantize 32 bits.
+absl::Status FoldConstantCasts(Subgraph& graph);
+
+// dcast, qcast becomes a requantize or nothing, and volatile pairs that nothing
+// has absorbed vanish.
+void SimplifyCasts(Subgraph& graph);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_CASTS_H_

@@ -1,0 +1,83 @@
+#include "rewrite/match.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/dispatch.h"
+
+namespace qcast {
+
+bool IsFloatConstant(const Subgraph& graph, TensorId id) {
+  return id != kNoTensor && graph.tensors[id].is_float() && graph.tensors[id].is_dense_constant() &&
+         std::ranges::count(graph.inputs, id) == 0;
+}
+
+std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph, TensorId id) {
+  if (id == kNoTensor) return std::nullopt;
+  const Tensor& tensor = graph.tensors[id];
+  if (!tensor.is_dense_constant() ||
+      (tensor.type != ElementType::INT32 && tensor.type != ElementType::INT64)) {
+    return std::nullopt;
+  }
+  return Operand::Of(tensor).Ints();
+}
+
+bool IsStatic(const Tensor& tensor, int first, int last) {
+  const Shape& sizes = tensor.shape_signature;
+  for (int axis = first; axis < last && axis < std::ssize(sizes); ++axis) {
+    if (sizes[axis] < 0) return false;
+  }
+  return true;
+}
+
+bool IsPlainFloat(const Subgraph& graph, const Operator& op) {
+  if (!CheckRunnable(graph, op).ok()) return false;
+  const OpDescription& description = *FindDescription(op.code);
+  for (int i = 0; i < std::ssize(op.inputs); ++i) {
+    if (op.inputs[i] != kNoTensor && HoldsValues(description.role(i)) &&
+        !graph.tensors[op.inputs[i]].is_float()) {
+      return false;
+    }
+  }
+  return description.data_types == DataTypes::kOwnOutput || graph.tensors[op.outputs[0]].is_float();
+}
+
+std::vector<TensorId> InputsWithRole(const Operator& op, Role role) {
+  std::vector<TensorId> ids;
+  const OpDescription* description = FindDescription(op.code);
+  for (int i = 0; description != nullptr && i < std::ssize(op.inputs); ++i) {
+    if (op.inputs[i] != kNoTensor && description->role(i) == role) ids.push_back(op.inputs[i]);
+  }
+  return ids;
+}
+
+std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph, const Operator& op) {
+  if (op.inputs.size() != 2) return std::nullopt;
+  const bool first = IsFloatConstant(graph, op.inputs[0]);
+  if (first == IsFloatConstant(graph, op.inputs[1])) return std::nullopt;
+  return WithConstant{op.inputs[first ? 1 : 0], op.inputs[first ? 0 : 1]};
+}
+
+float Spread(const Tensor& constant) {
+  Range magnitudes;
+  for (const float value : constant.values<float>()) {
+    if (value != 0) magnitudes = magnitudes.Union({std::abs(value), std::abs(value)});
+  }
+  return magnitudes.empty() ? 1 : magnitudes.max / magnitudes.min;
+}
+
+std::vector<bool> FindTail(const Subgraph& graph) {
+  std::vector<bool> is_tail(graph.tensors.size(), true);
+  for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
+    if (InputsWithRole(*op, Role::kWeights).empty() &&
+        std::ranges::all_of(op->outputs, [&](TensorId id) { return is_tail[id]; })) {
+      continue;
+    }
+    for (const TensorId id : op->inputs) {
+      if (id != kNoTensor) is_tail[id] = false;
+    }
+  }
+  return is_tail;
+}
+
+}  // namespace qcast

@@ -1,0 +1,48 @@
+// Questions that several passes ask of a graph.
+
+#ifndef QCAST_REWRITE_MATCH_H_
+#define QCAST_REWRITE_MATCH_H_
+
+#include <optional>
+#include <vector>
+
+#include "model/edit.h"
+#include "model/graph.h"
+#include "model/op_description.h"
+
+namespace qcast {
+
+bool IsFloatConstant(const Subgraph& graph, TensorId id);
+
+// The values of a constant of integers; nothing for any other tensor.
+std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph, TensorId id);
+
+// Whether the sizes of the axes from `first` up to, and without, `last` are
+// fixed.
+bool IsStatic(const Tensor& tensor, int first = 0, int last = kMaxRank);
+
+// Whether every operand that holds values is float32, and the operator can run.
+bool IsPlainFloat(const Subgraph& graph, const Operator& op);
+
+// The inputs that have a role, in order. None for an unknown operator.
+std::vector<TensorId> InputsWithRole(const Operator& op, Role role);
+
+// A binary operator as a computed operand and a float constant.
+struct WithConstant {
+  TensorId computed;
+  TensorId constant;
+};
+std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph, const Operator& op);
+
+// How many times the largest magnitude holds the smallest that is not zero.
+float Spread(const Tensor& constant);
+
+// Values that differ more than this lose most of their steps to one scale.
+constexpr float kUnlikeRanges = 16;
+
+// By tensor: whether it is the model's tail, with no weights after it.
+std::vector<bool> FindTail(const Subgraph& graph);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_MATCH_H_

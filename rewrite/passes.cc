@@ -1,0 +1,44 @@
+#include "rewrite/passes.h"
+
+namespace qcast {
+
+absl::Status MakeRunnable(Model& model) {
+  for (Subgraph& graph : model.subgraphs) {
+    QCAST_RETURN_IF_ERROR(ExpandConstants(graph));
+    QCAST_RETURN_IF_ERROR(WidenBfloat16(graph));
+    LowerMediapipe(graph);
+    LowerStablehlo(graph);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Normalize(Model& model) {
+  
+  for (Subgraph& graph : model.subgraphs) {
+    QCAST_RETURN_IF_ERROR(ExpandHybridWeights(graph));
+    PinFakeQuant(graph);
+  }
+  return absl::OkStatus();
+}
+
+void Optimize(Model& model, const OptimizeOptions& options) {
+  ReplaceGeluComposites(model);
+  for (Subgraph& graph : model.subgraphs) FoldConstants(graph);
+  SinkConstants(model);
+  for (Subgraph& graph : model.subgraphs) {
+    FoldConstants(graph);
+    RemoveIdentities(graph);
+    RemoveDeadCode(graph);
+    FoldTransposes(graph);
+    MatmulToFullyConnected(graph);
+    FoldBatchNorm(graph);
+    FuseActivations(graph);
+    FoldPads(graph);
+    PoolToMean(graph);
+    SplitSquaredDifference(graph, options);
+    CompleteOperands(graph);
+    RemoveDeadCode(graph);
+  }
+}
+
+}  // namespace qcast

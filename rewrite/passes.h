@@ -1,0 +1,82 @@
+// The passes that keep a model's float results. Each is in the file of its name
+// under passes/, and changes nothing where it is not sure that it applies.
+
+#ifndef QCAST_REWRITE_PASSES_H_
+#define QCAST_REWRITE_PASSES_H_
+
+#include <vector>
+
+#include "base/status.h"
+#include "model/graph.h"
+
+namespace qcast {
+
+// Groups of passes, in the order in which they run. The model has passed
+// CheckStructure.
+
+// Lets qcast's kernels compute what LiteRT computes for the model as it is.
+absl::Status MakeRunnable(Model& model);
+
+// Makes, of a runnable model, one plain float32 graph of all that is not an
+// integer operator.
+absl::Status Normalize(Model& model);
+
+struct OptimizeOptions {
+  // There is no int16 SQUARED_DIFFERENCE.
+  bool for_int16 = false;
+};
+
+// Makes quantization cheaper or more exact.
+void Optimize(Model& model, const OptimizeOptions& options = {});
+
+// Gives an entry's inputs these shapes (an empty one stays as it is), and makes
+// all that depends on them static.
+absl::Status FixShapes(Model& model, int subgraph, const std::vector<Shape>& input_shapes);
+
+// Normalizing.
+
+// Sparse constants, and constants behind DEQUANTIZE, CAST, DENSIFY or fake
+// quantization, become dense float32.
+absl::Status ExpandConstants(Subgraph& graph);
+// The 8-bit weights of hybrid operators become float32.
+absl::Status ExpandHybridWeights(Subgraph& graph);
+absl::Status WidenBfloat16(Subgraph& graph);
+// MediaPipe's Convolution2DTransposeBias becomes TRANSPOSE_CONV.
+void LowerMediapipe(Subgraph& graph);
+void LowerStablehlo(Subgraph& graph);
+// FAKE_QUANT becomes a pinned qcast and dcast.
+void PinFakeQuant(Subgraph& graph);
+
+
+// Optimizing.
+
+// Constants that a WHILE carries or an IF is given move into the subgraphs that
+// use them, where they are seen to be weights.
+void SinkConstants(Model& model);
+// A composite that is called GELU, and computes it, becomes the builtin.
+void ReplaceGeluComposites(Model& model);
+void FoldConstants(Subgraph& graph);
+void RemoveIdentities(Subgraph& graph);
+void RemoveDeadCode(Subgraph& graph);
+// TRANSPOSE of the last two axes becomes BATCH_MATMUL's flag.
+void FoldTransposes(Subgraph& graph);
+// BATCH_MATMUL with a constant becomes FULLY_CONNECTED, which has a scale for
+// each channel.
+void MatmulToFullyConnected(Subgraph& graph);
+// MUL, ADD or SUB of a constant for each channel goes into the layer before it.
+void FoldBatchNorm(Subgraph& graph);
+// RELU, RELU6 and the same clamps by MINIMUM and MAXIMUM go into their producer.
+void FuseActivations(Subgraph& graph);
+// PAD goes into a convolution where it is exactly SAME padding.
+void FoldPads(Subgraph& graph);
+// An average over the whole image becomes MEAN, whose output has its own scale.
+void PoolToMean(Subgraph& graph);
+// SQUARED_DIFFERENCE becomes SUB and MUL where its integer kernel does not fit.
+void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options);
+// Adds a zero bias where kernels need one, and the tensors that carry an LSTM's
+// inner ranges.
+void CompleteOperands(Subgraph& graph);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_PASSES_H_

@@ -1,0 +1,64 @@
+#include <optional>
+
+#include "model/geometry.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
+
+namespace qcast {
+namespace {
+
+// The range that the operator clamps its input to, if that is all it does.
+std::optional<Range> AsClamp(const Subgraph& graph, const Operator& op) {
+  if (!IsPlainFloat(graph, op)) return std::nullopt;
+  if (op.code == OpCode::RELU || op.code == OpCode::RELU6 || op.code == OpCode::RELU_N1_TO_1) {
+    return FindDescription(op.code)->responsive_range;
+  }
+  const auto match = MatchConstantOperand(graph, op);
+  if ((op.code != OpCode::MAXIMUM && op.code != OpCode::MINIMUM) || !match) return std::nullopt;
+  const Tensor& bound = graph.tensors[match->constant];
+  if (bound.num_elements() != 1 || bound.rank() > graph.tensors[match->computed].rank()) return std::nullopt;
+  Range clamp = Range::All();
+  (op.code == OpCode::MAXIMUM ? clamp.min : clamp.max) = bound.values<float>()[0];
+  return clamp.empty() ? std::nullopt : std::optional(clamp);
+}
+
+// The options, with the fused activation that clamps to `clamp`, if one does.
+std::optional<Table> WithClamp(Table options, const Range& clamp) {
+  using enum schema::ActivationFunctionType;
+  for (const auto activation : {RELU, RELU6, RELU_N1_TO_1}) {
+    options.Set("fused_activation_function", static_cast<int>(activation));
+    if (*FusedClamp(options) == clamp) return options;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void FuseActivations(Subgraph& graph) {
+  const Uses uses(graph);
+  std::vector<bool> erase(graph.operators.size());
+  for (Operator& op : graph.operators) {
+    if (!IsPlainFloat(graph, op) || !FindDescription(op.code)->fuses_activation || op.options.type().empty()) continue;
+    // MINIMUM with 6 is no activation until MAXIMUM with 0 follows, so clamps
+    // wait here until together they make one.
+    std::vector<int> waiting;
+    Range clamp = *FusedClamp(op.options);
+    for (int next = uses.sole_consumer(op.outputs[0]); next != Uses::kNone;
+         next = uses.sole_consumer(graph.operators[next].outputs[0])) {
+      const std::optional<Range> limits = AsClamp(graph, graph.operators[next]);
+      if (!limits) break;
+      clamp = clamp.ClampedTo(*limits);
+      waiting.push_back(next);
+      const std::optional<Table> options = WithClamp(op.options, clamp);
+      if (!options) continue;
+      op.options = *options;
+      for (const int fused : std::exchange(waiting, {})) {
+        Absorb(graph, op, graph.operators[fused]);
+        erase[fused] = true;
+      }
+    }
+  }
+  EraseOperators(graph, erase);
+}
+
+}  // namespace qcast

@@ -1,0 +1,29 @@
+#include "model/geometry.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
+
+namespace qcast {
+
+void PoolToMean(Subgraph& graph) {
+  for (Operator& op : graph.operators) {
+    if (op.code != OpCode::AVERAGE_POOL_2D || !IsPlainFloat(graph, op) ||
+        op.options.Bool("fused_activation_function")) {
+      continue;
+    }
+    const Tensor& image = graph.tensors[op.inputs[0]];
+    const auto window = MakeWindow(op.options, image.shape, op.options.Int("filter_height"),
+                                   op.options.Int("filter_width"));
+    const auto is_whole = [](const WindowAxis& axis) {
+      return axis.output == 1 && axis.Covered(0) == std::pair(0, axis.input);
+    };
+    if (!IsStatic(image, 1, 3) || !window.ok() || !is_whole(window->rows) || !is_whole(window->columns)) continue;
+    const TensorId axes = AddInt32Constant(graph, graph.tensors[op.outputs[0]].name + "/axes", {1, 2});
+    ReplaceOperator(graph, op,
+                    {.code = OpCode::MEAN,
+                     .inputs = {op.inputs[0], axes},
+                     .outputs = op.outputs,
+                     .options = Table("ReducerOptions").Set("keep_dims", true)});
+  }
+}
+
+}  // namespace qcast

@@ -1,0 +1,65 @@
+// A plan says, as plain data, how each operator is to compute and which type
+// each of its operands gets. The passes that follow decide nothing.
+
+#ifndef QCAST_REWRITE_PLAN_H_
+#define QCAST_REWRITE_PLAN_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/graph.h"
+#include "quant/types.h"
+
+namespace qcast {
+
+enum class Mode {
+  kStatic,      // Integer weights and activations.
+  kDynamic,     // Integer weights; activations are quantized on each call.
+  kWeightOnly,  // Integer weights in the file, float arithmetic.
+  kFloat16,     // Half-precision weights in the file, float arithmetic.
+};
+
+enum class Granularity { kAxis, kTensor };
+
+// By operand. Nothing for one that stays as it is.
+using OperandTypes = std::vector<std::optional<UniformType>>;
+
+struct OperatorPlan {
+  Precision precision = Precision::kAsGiven;
+  OperandTypes inputs;
+  OperandTypes outputs;
+  OperandTypes intermediates;
+  std::vector<int> float16_inputs;
+  // Why the operator falls short of the mode. Empty if it does not.
+  std::string reason;
+};
+
+struct SubgraphPlan {
+  std::vector<OperatorPlan> operators;
+  OperandTypes inputs;
+  OperandTypes outputs;
+};
+
+struct Plan {
+  std::vector<SubgraphPlan> subgraphs;
+  std::vector<std::string> warnings;
+};
+
+struct PlanOptions {
+  Mode mode = Mode::kStatic;
+  Granularity granularity = Granularity::kAxis;
+  StorageType activations = StorageType::Int8();
+  // Of the entry points' float inputs and outputs. Nothing to keep them float.
+  std::optional<StorageType> io;
+  // Regular expressions for a whole operator type or a part of an output's name.
+  std::vector<std::string> keep_float;
+  // Integer operators only, even where float would be more accurate.
+  bool strict = false;
+  // By subgraph: why some of its tensors may have no range.
+  std::vector<std::string> gaps;
+};
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_PLAN_H_

@@ -1,0 +1,57 @@
+// The planner's steps, each in the file that its comment names.
+
+#ifndef QCAST_REWRITE_PLANNING_STEPS_H_
+#define QCAST_REWRITE_PLANNING_STEPS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/edit.h"
+#include "model/op_description.h"
+#include "rewrite/plan.h"
+#include "rewrite/ranges.h"
+
+namespace qcast::planning {
+
+// All that the steps know of one subgraph.
+struct Context {
+  const Model& model;
+  const Subgraph& graph;
+  Uses uses;
+  const GraphRanges& ranges;
+  const PlanOptions& options;
+  std::string gap;  // The reason to give for a tensor that has no range.
+};
+
+// hazards.cc: where integers would run, but lose too much.
+struct Hazard {
+  std::string reason;  // Empty for none.
+  // False for an operator that only stays float with its neighbour.
+  bool is_source = false;
+};
+std::vector<Hazard> FindHazards(const Context& context);  // By operator.
+
+// boundaries.cc: one type for all uses of a variable, and for both sides of a
+// call.
+absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan);
+
+// integer_types.cc: the types of every integer operator's operands, and of the
+// subgraph's interface if `io` is given.
+absl::Status AssignIntegerTypes(const Context& context, std::optional<StorageType> io, SubgraphPlan& plan);
+
+// weights.cc: the weights and the bias of an integer operator whose data has its
+// type, and the constants of an operator that computes in float.
+absl::Status PlanIntegerWeights(const Context& context, const Operator& op, OperatorPlan& step);
+absl::Status PlanStoredWeights(const Context& context, const Operator& op, OperatorPlan& step);
+
+// recurrent.cc: LSTM and SVDF. The input and the output have their types.
+inline bool IsRecurrent(const OpDescription& description) {
+  return description.scale_rule == ScaleRule::kLstm || description.scale_rule == ScaleRule::kSvdf;
+}
+std::string RecurrentObstacle(const Context& context, const Operator& op);
+absl::Status PlanRecurrent(const Context& context, const Operator& op, OperatorPlan& step);
+
+}  // namespace qcast::planning
+
+#endif  // QCAST_REWRITE_PLANNING_STEPS_H_

@@ -1,0 +1,211 @@
+#include "rewrite/ranges.h"
+
+#include <algorithm>
+
+#include "model/stored_range.h"
+#include "quant/dense.h"
+#include "rewrite/match.h"
+
+namespace qcast {
+namespace {
+
+// No real logit is this low.
+constexpr float kMaskBelow = -1000;
+// So far below the real logits, a masked place gets a share under 1e-5.
+constexpr float kMaskMargin = 12;
+
+// By tensor: whether its extremes matter most, because they are results or the
+// logits that decide a class.
+std::vector<bool> FindDecisive(const Subgraph& graph) {
+  std::vector<bool> is_decisive(graph.tensors.size());
+  for (const TensorId id : graph.outputs) is_decisive[id] = true;
+  for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
+    const OpDescription* description = FindDescription(op->code);
+    bool decides = description == nullptr || description->ranks_input;
+    if (!decides && !description->has_weights()) {
+      const auto computed = std::ranges::count_if(InputsWithRole(*op, Role::kData), [&](TensorId id) {
+        return !graph.tensors[id].is_constant();
+      });
+      // A sum of branches leads back into the body of the network.
+      decides = (computed == 1 || description->shares_scale()) &&
+                std::ranges::any_of(op->outputs, [&](TensorId id) { return is_decisive[id]; });
+    }
+    for (const TensorId id : op->inputs) {
+      if (decides && id != kNoTensor) is_decisive[id] = true;
+    }
+  }
+  return is_decisive;
+}
+
+class Chooser {
+ public:
+  Chooser(const Subgraph& graph, const RangeOptions& options)
+      : graph_(graph), options_(options), uses_(graph), is_decisive_(FindDecisive(graph)),
+        ranges_(graph.tensors.size()) {}
+
+  void TakeStatistics(TensorId id, const TensorStatistics& seen) {
+    TensorRange& range = ranges_[id];
+    range.has_sentinel = seen.has_sentinel;
+    range.is_pinned = seen.pinned.has_value();
+    range.observed = seen.pinned.value_or(seen.range(options_.wild_samples));
+    if (range.observed.empty()) range.observed = {0, 0};
+    range.chosen = range.observed;
+    if (range.is_pinned) return;
+    const bool is_auto = options_.estimator == Estimator::kAuto;
+    if (is_auto) range.chosen = range.chosen.ClampedTo(ResponsiveRange(id));
+    // A recurrence would carry a clipping error on from step to step.
+    if (is_auto && (is_decisive_[id] || graph_.tensors[id].is_variable)) return;
+    range.chosen = EstimateRange(seen.histogram, range.chosen, options_.estimator, options_.steps);
+  }
+
+  GraphRanges Finish() && {
+    for (TensorId id = 0; id < std::ssize(ranges_); ++id) {
+      if (!ranges_[id].is_known() && !graph_.tensors[id].is_constant()) Assume(id, StoredRange(graph_.tensors[id]));
+    }
+    for (const Operator& op : graph_.operators) TakeCast(op);
+    for (const Operator& op : graph_.operators) {
+      MeasureConstants(op);
+      Propagate(op);
+    }
+    for (const Operator& op : graph_.operators) {
+      if (op.code == OpCode::SOFTMAX) TrimMaskedLogits(op);
+    }
+    return std::move(ranges_);
+  }
+
+ private:
+  void Assume(TensorId id, const Range& range) { ranges_[id].chosen = ranges_[id].observed = range; }
+
+  // What any consumer can tell apart, at 8 bits.
+  Range ResponsiveRange(TensorId id) const {
+    if (uses_.is_output(id) || uses_.consumers(id).empty() || options_.steps > 255) return Range::All();
+    Range range;
+    for (const int consumer : uses_.consumers(id)) {
+      const OpDescription* description = FindDescription(graph_.operators[consumer].code);
+      range = range.Union(description != nullptr ? description->responsive_range : Range::All());
+    }
+    return range;
+  }
+
+  void TakeCast(const Operator& op) {
+    const bool quantizes = op.code == OpCode::QUANTIZE;
+    if (!quantizes && op.code != OpCode::DEQUANTIZE) return;
+    const TensorId real = quantizes ? op.inputs[0] : op.outputs[0];
+    const auto& type = graph_.tensors[quantizes ? op.outputs[0] : op.inputs[0]].quantization;
+    if (!type || type->axis() || !graph_.tensors[real].is_float()) return;
+    // Others may need the values that the cast clips.
+    if (quantizes && uses_.sole_consumer(real) == Uses::kNone && ranges_[real].is_known()) return;
+    ranges_[real] = {type->range(), type->range(), true, type};
+  }
+
+  void MeasureConstants(const Operator& op) {
+    const bool is_known = FindDescription(op.code) != nullptr;
+    for (const TensorId id : is_known ? InputsWithRole(op, Role::kData) : op.inputs) {
+      if (!IsFloatConstant(graph_, id) || ranges_[id].is_known()) continue;
+      const Tensor& constant = graph_.tensors[id];
+      const Extremes extremes = FindExtremes(constant.values<float>());
+      if (!extremes.has_nan) Assume(id, extremes.range.empty() ? Range{0, 0} : extremes.range);
+      ranges_[id].has_sentinel = extremes.has_sentinel;
+      if (constant.grid && !constant.grid->axis()) ranges_[id].cast_type = constant.grid;
+    }
+  }
+
+  // Without data, some operators' outputs still follow from their inputs.
+  void Propagate(const Operator& op) {
+    const OpDescription* description = FindDescription(op.code);
+    if (description == nullptr || ranges_[op.outputs[0]].is_known()) return;
+    Range range;
+    for (const TensorId id : InputsWithRole(op, Role::kData)) {
+      if (!ranges_[id].is_known()) return;
+      range = range.Union(ranges_[id].chosen);
+    }
+    if (description->scale_rule == ScaleRule::kFixed) {
+      range = FixedOutputType(*description, StorageType::Int8())->range();
+    } else if (op.code == OpCode::RELU || op.code == OpCode::RELU6) {
+      range = range.ClampedTo(description->responsive_range);
+    } else if (!description->shares_scale()) {
+      return;
+    }
+    for (const TensorId id : op.outputs) {
+      if (!ranges_[id].is_known()) Assume(id, range);
+    }
+  }
+
+  bool LooksMasked(TensorId id) const {
+    return ranges_[id].is_known() && (ranges_[id].has_sentinel || ranges_[id].observed.min < kMaskBelow);
+  }
+
+  std::vector<TensorId> Sources(TensorId id) const {
+    const int producer = uses_.producer(id);
+    if (producer == Uses::kNone) return {};
+    const Operator& op = graph_.operators[producer];
+    return InputsWithRole(op, Role::kWeights).empty() ? InputsWithRole(op, Role::kData) : std::vector<TensorId>();
+  }
+
+  void TrimMaskedLogits(const Operator& softmax) {
+    // Back to where the mask meets the real logits.
+    std::vector<TensorId> chain = {softmax.inputs[0]};
+    if (!LooksMasked(chain[0])) return;
+    std::vector<TensorId> sources = Sources(chain[0]);
+    for (; sources.size() == 1; sources = Sources(chain.back())) chain.push_back(sources[0]);
+    if (sources.size() != 2 || LooksMasked(sources[0]) == LooksMasked(sources[1])) return;
+    const bool mask_is_first = LooksMasked(sources[0]);
+    const Range logits = ranges_[sources[mask_is_first ? 1 : 0]].observed;
+    if (logits.empty()) return;
+    const float beta = std::clamp(softmax.options.Get<float>("beta"), 1e-3F, 1.0F);
+    const float floor = logits.min - kMaskMargin / beta;
+    for (const TensorId id : chain) Trim(id, floor);
+    // Added to the highest logit, the mask must still reach the floor.
+    std::vector<TensorId> masks = {sources[mask_is_first ? 0 : 1]};
+    for (std::set<TensorId> done; !masks.empty();) {
+      const TensorId mask = masks.back();
+      masks.pop_back();
+      if (!done.insert(mask).second) continue;
+      const std::vector<TensorId> earlier = Sources(mask);
+      std::ranges::copy_if(earlier, std::back_inserter(masks), [&](TensorId id) { return LooksMasked(id); });
+      Trim(mask, floor - std::max(logits.max, 0.0F));
+    }
+  }
+
+  void Trim(TensorId id, float floor) {
+    TensorRange& range = ranges_[id];
+    if (range.is_pinned) return;
+    // One mask may serve several layers.
+    range.chosen = {range.is_mask ? std::min(floor, range.chosen.min) : floor, std::max(range.observed.max, floor)};
+    range.is_mask = true;
+  }
+
+  const Subgraph& graph_;
+  const RangeOptions& options_;
+  Uses uses_;
+  std::vector<bool> is_decisive_;
+  GraphRanges ranges_;
+};
+
+}  // namespace
+
+GraphRanges ChooseRanges(const Model& model, int subgraph, const Calibration& calibration,
+                         const RangeOptions& options) {
+  Chooser chooser(model.subgraphs[subgraph], options);
+  const std::vector<TensorKey> keys = TensorKeys(model, subgraph);
+  for (TensorId id = 0; id < std::ssize(keys); ++id) {
+    const auto seen = calibration.tensors.find(keys[id]);
+    if (seen != calibration.tensors.end()) chooser.TakeStatistics(id, seen->second);
+  }
+  return std::move(chooser).Finish();
+}
+
+bool BringsRanges(const Model& model) {
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Operator& op : graph.operators) {
+      if (op.code == OpCode::QUANTIZE) return true;
+      for (const TensorId id : op.outputs) {
+        const Tensor& output = graph.tensors[id];
+        if (output.is_float() && !StoredRange(output).empty()) return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace qcast

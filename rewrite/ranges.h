@@ -1,0 +1,51 @@
+// From statistics to the range that each tensor is to be quantized to.
+
+#ifndef QCAST_REWRITE_RANGES_H_
+#define QCAST_REWRITE_RANGES_H_
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "calibrate/estimators.h"
+#include "calibrate/statistics.h"
+#include "model/graph.h"
+
+namespace qcast {
+
+struct TensorRange {
+  bool is_known() const { return !chosen.empty(); }
+
+  Range chosen;
+  Range observed;
+  // The user or the model's author gave it, so neighbours do not change it.
+  bool is_pinned = false;
+  // The type of the model's own cast that makes or takes the tensor.
+  std::optional<UniformType> cast_type;
+  bool has_sentinel = false;
+  // Its very negative values only mask a softmax, and `chosen` reaches just far
+  // enough for that.
+  bool is_mask = false;
+};
+
+using GraphRanges = std::vector<TensorRange>;  // By tensor.
+
+struct RangeOptions {
+  Estimator estimator = Estimator::kAuto;
+  int steps = 255;
+  // Samples whose extremes do not count.
+  std::set<int64_t> wild_samples;
+};
+
+// Takes a range from the model's own casts, else from the calibration, else from
+// the min and max stored in the model, else from the operator's inputs.
+GraphRanges ChooseRanges(const Model& model, int subgraph, const Calibration& calibration,
+                         const RangeOptions& options);
+
+// Whether a model has casts or stored ranges on float activations.
+bool BringsRanges(const Model& model);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_RANGES_H_
