@@ -18,7 +18,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+  # With a base folder, another checkout shares this one's cached objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 # Without contraction, scalar results do not depend on the instruction set.
@@ -94,3 +96,15 @@ find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(quantize ${cli_sources})
 target_link_libraries(quantize PRIVATE qcast_pipeline CLI11::CLI11)
+
+if(QCAST_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*.cc)
+  add_executable(qcast_tests ${test_sources})
+  target_link_libraries(qcast_tests PRIVATE qcast_pipeline hwy::hwy GTest::gtest_main)
+  target_compile_definitions(qcast_tests PRIVATE QCAST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # Tests compile twice as fast unoptimized, and spend their time in the libraries.
+  target_compile_options(qcast_tests PRIVATE -O0)
+  enable_testing()
+  add_test(NAME qcast_tests COMMAND qcast_tests)
+endif()

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "calibrate/histogram.cc"
@@ -18,36 +19,34 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr int kDroppedBits = Histogram::kDroppedBits;
 constexpr int kFirstPattern = Histogram::kFirstPattern;
 
-// Lists the bins of one vector, but for bin 0, and returns how many that is.
+// Half of a RELU's output is zero, and adding to one counter again and again is
+// slow. So each lane counts its zeros in a spare bin of its own.
+constexpr int kFirstSpareBin = Histogram::kLastBin + 1;
+
 template <typename Tag>
-HWY_INLINE size_t ListBins(Tag d, const float* values, int32_t* bins) {
+HWY_INLINE void ListBins(Tag d, const float* values, int32_t* bins) {
   const auto bits = hn::BitCast(d, hn::LoadU(hn::RebindToFloat<Tag>(), values));
   const auto pattern = hn::ShiftRight<kDroppedBits>(hn::And(bits, hn::Set(d, INT32_MAX)));
   const auto size = hn::Min(hn::Sub(pattern, hn::Set(d, kFirstPattern)), hn::Set(d, Histogram::kLastBin));
   const auto bin = hn::IfThenElse(hn::Lt(bits, hn::Zero(d)), hn::Neg(size), size);
-  return hn::CompressStore(bin, hn::Gt(size, hn::Zero(d)), d, bins);
+  hn::StoreU(hn::IfThenElse(hn::Gt(size, hn::Zero(d)), bin, hn::Iota(d, kFirstSpareBin)), d, bins);
 }
 
-// Half of a RELU's output is zero, and adding to one counter again and again is
-// slow. So zeros are counted by what is missing from the list.
 void CountValues(std::span<const float> values, uint64_t* HWY_RESTRICT zero_bin) {
-  constexpr size_t kChunk = 512;
-  const hn::ScalableTag<int32_t> d;
-  std::array<int32_t, kChunk + HWY_MAX_BYTES> bins;
-  for (size_t start = 0; start < values.size(); start += kChunk) {
-    const size_t end = std::min(start + kChunk, values.size());
-    size_t listed = 0;
-    size_t i = start;
-    for (; i + hn::Lanes(d) <= end; i += hn::Lanes(d)) {
-      listed += ListBins(d, &values[i], &bins[listed]);
-    }
-    for (; i < end; ++i) listed += ListBins(hn::CappedTag<int32_t, 1>(), &values[i], &bins[listed]);
-    for (size_t j = 0; j < listed; ++j) ++zero_bin[bins[j]];
-    *zero_bin += end - start - listed;
+  const hn::CappedTag<int32_t, Histogram::kSpareBins> d;
+  std::array<int32_t, 512> bins;
+  for (size_t start = 0; start < values.size(); start += bins.size()) {
+    const size_t count = std::min(bins.size(), values.size() - start);
+    size_t i = 0;
+    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) ListBins(d, &values[start + i], &bins[i]);
+    for (; i < count; ++i) ListBins(hn::CappedTag<int32_t, 1>(), &values[start + i], &bins[i]);
+#pragma GCC unroll 4
+    for (i = 0; i < count; ++i) ++zero_bin[bins[i]];
+  }
+  for (int lane = 0; lane < Histogram::kSpareBins; ++lane) {
+    *zero_bin += std::exchange(zero_bin[kFirstSpareBin + lane], 0);
   }
 }
-
-
 
 }  // namespace
 }  // namespace qcast::HWY_NAMESPACE
@@ -60,7 +59,7 @@ namespace {
 HWY_EXPORT(CountValues);
 
 
-constexpr size_t kBins = 2 * Histogram::kLastBin + 1;
+constexpr size_t kBins = 2 * Histogram::kLastBin + 1 + Histogram::kSpareBins;
 
 }  // namespace
 

@@ -22,6 +22,9 @@ class Histogram {
   // NaN. Negative values have the negative bins.
   static constexpr int kLastBin = (64 << kMantissaBits) - 1;
 
+  // Working space for Add, beyond the last bin.
+  static constexpr int kSpareBins = 16;
+
   struct Bin {
     double low;
     double high;

@@ -14,10 +14,10 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 
-// These three take whole vectors only, and return how many values that was.
+// These take whole vectors only, and return how many values that was.
 
 // Takes nothing if there is a NaN or a sentinel, which need a closer look.
-size_t FindExtremesOfVectors(const float* values, size_t count, Range* range) {
+size_t FindPlainExtremes(const float* values, size_t count, Range* range) {
   const Floats d;
   const size_t lanes = hn::Lanes(d);
   auto low = hn::Set(d, Range::kInfinity);
@@ -39,6 +39,27 @@ size_t FindExtremesOfVectors(const float* values, size_t count, Range* range) {
                        hn::GetLane(hn::MaxOfLanes(d, high))};
   if (found.magnitude() >= Range::kSentinel) return 0;
   *range = found;
+  return i;
+}
+
+size_t FindExtremesOfVectors(const float* values, size_t count, Extremes* found) {
+  if (const size_t done = FindPlainExtremes(values, count, &found->range); done > 0) return done;
+  const Floats d;
+  auto low = hn::Set(d, Range::kInfinity);
+  auto high = hn::Neg(low);
+  auto nans = hn::FirstN(d, 0);
+  auto sentinels = nans;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto value = hn::LoadU(d, values + i);
+    const auto is_real = hn::Lt(hn::Abs(value), hn::Set(d, Range::kSentinel));
+    low = hn::Min(low, hn::IfThenElse(is_real, value, low));
+    high = hn::Max(high, hn::IfThenElse(is_real, value, high));
+    nans = hn::Or(nans, hn::IsNaN(value));
+    sentinels = hn::Or(sentinels, hn::Ge(hn::Abs(value), hn::Set(d, Range::kSentinel)));
+  }
+  *found = {{hn::GetLane(hn::MinOfLanes(d, low)), hn::GetLane(hn::MaxOfLanes(d, high))},
+            !hn::AllFalse(d, nans), !hn::AllFalse(d, sentinels)};
   return i;
 }
 
@@ -119,7 +140,7 @@ ChannelLayout::ChannelLayout(Dimensions shape, std::optional<int> axis) {
 Extremes FindExtremes(std::span<const float> values) {
   Extremes extremes;
   const size_t done = HWY_DYNAMIC_DISPATCH(FindExtremesOfVectors)(
-      values.data(), values.size(), &extremes.range);
+      values.data(), values.size(), &extremes);
   for (const float value : values.subspan(done)) {
     if (std::abs(value) < Range::kSentinel) {
       extremes.range = extremes.range.Union({value, value});

@@ -1,0 +1,63 @@
+"""Runs clang-tidy on every file of a build, but not again on one that has passed as it is."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+TIDY = "clang-tidy-19"
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "qcast" / "tidy"
+INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+
+
+@cache
+def common_inputs() -> bytes:
+    version = subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout
+    settings = [*ROOT.glob("*/.clang-tidy"), ROOT / ".clang-tidy", *ROOT.glob("model/schema/*")]
+    return version + b"".join(path.read_bytes() for path in sorted(settings))
+
+
+def with_headers(path: Path, found: set[Path]) -> set[Path]:
+    """The file, and the project's own headers that it includes."""
+    if path.is_file() and path not in found:
+        found.add(path)
+        for name in INCLUDE.findall(path.read_text()):
+            with_headers(ROOT / name, found)
+    return found
+
+
+def passes(entry: dict[str, str], build: str) -> bool:
+    digest = hashlib.sha256(common_inputs() + entry["command"].replace(str(ROOT), "").encode())
+    for path in sorted(with_headers(Path(entry["file"]), set())):
+        digest.update(path.read_bytes())
+    stamp = CACHE / digest.hexdigest()
+    if stamp.exists():
+        return True
+    done = subprocess.run(
+        [TIDY, "--quiet", "-p", build, entry["file"]], capture_output=True, text=True, check=False
+    )
+    if done.returncode == 0:
+        stamp.touch()
+    else:
+        print(done.stdout or done.stderr, flush=True)
+    return done.returncode == 0
+
+
+def main() -> None:
+    build = sys.argv[1]
+    entries = json.loads((Path(build) / "compile_commands.json").read_text())
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda entry: passes(entry, build), entries))
+    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()

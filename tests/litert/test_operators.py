@@ -1,0 +1,74 @@
+"""Every operator, in every mode, against LiteRT."""
+
+import re
+
+import numpy as np
+import pytest
+from harness import BUILTIN, ROOT, closeness, float_operators, float_weights, infer, samples, sqnr
+from operator_cases import CASES
+
+# The manual is generated from the descriptions, and a C++ test keeps it so.
+ROWS = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", (ROOT / "docs/operators.md").read_text(), re.M)
+HAS_FORM = {name: {"int8": int8 != "-", "int16": int16 != "-"} for name, int8, int16 in ROWS}
+
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+integer_cases = pytest.mark.parametrize("case", [c for c in CASES if HAS_FORM[c.name]["int8"]], ids=lambda case: case.name)
+
+
+def test_every_description_has_a_case():
+    assert len(HAS_FORM) > 90
+    assert HAS_FORM.keys() == {case.name for case in CASES}
+
+
+@each_case
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_float_kernel_matches(tool, case, device):
+    data = samples(case.model, 4, **case.bounds)
+    ours = tool.run(case.model, data, "--device", device).values()
+    for expected, actual in zip(infer(case.model, data, BUILTIN), ours, strict=True):
+        assert actual.dtype == expected.dtype
+        assert actual.shape[1:] in (expected.shape[1:], expected.shape[2:])
+        assert sqnr(expected, actual) > 100
+
+
+@each_case
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+def test_static(tool, case, activations):
+    data = samples(case.model, **case.bounds)
+    is_integer = HAS_FORM[case.name][activations]
+    result = tool.quantize(case.model, data, "--activations", activations, *["--strict"] * is_integer)
+    assert closeness(case.model, result, data) > case.sqnr
+    assert not float_weights(result)
+    if is_integer:
+        assert not float_operators(result)
+
+
+@integer_cases
+def test_our_run_of_the_integer_form_is_within_a_step(tool, case):
+    data = samples(case.model, **case.bounds)
+    result = tool.quantize(case.model, data, "--strict", "--io", "int8")
+    ours = tool.run(result, data).values()
+    for expected, actual in zip(infer(result, data, BUILTIN, raw=True), ours, strict=True):
+        assert actual.dtype == expected.dtype
+        assert np.abs(expected.astype(int).ravel() - actual.ravel()).max() <= case.steps
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if float_weights(c.model)], ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    ("flags", "floor"),
+    [
+        (["--mode", "dynamic"], 33),
+        (["--mode", "dynamic", "--granularity", "tensor"], 33),
+        (["--mode", "weight-only"], 37),
+        (["--mode", "fp16"], 60),
+        (["--granularity", "tensor"], 25),
+        (["--emit", "qdq"], 25),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_other_forms_of_weights(tool, case, flags, floor):
+    data = samples(case.model, **case.bounds)
+    result = tool.quantize(case.model, data, *flags)
+    assert not float_weights(result)
+    assert closeness(case.model, result, data) > floor
+    assert result.summary["check"]["outputs"][0]["sqnr_db"] > floor
