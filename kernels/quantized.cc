@@ -186,7 +186,12 @@ int64_t HybridGroups(const Node& node) {
       std::ranges::any_of(type.zero_points(), [](int64_t zero) { return zero != 0; })) {
     return 0;
   }
-  if (description.hybrid == HybridForm::kPerSample) return data.shape[0];
+  if (description.hybrid == HybridForm::kPerSample) {
+    // XNNPACK runs a pointwise convolution as a FULLY_CONNECTED over the pixels.
+    const bool is_pointwise = node.op->code == OpCode::CONV_2D && NumElements(weights.shape, 1) == data.shape[3] &&
+        weights.shape[3] == data.shape[3] && node.options().Int("stride_h") == 1 && node.options().Int("stride_w") == 1;
+    return is_pointwise ? NumElements(data.shape, 0, 3) : data.shape[0];
+  }
   // A transposed or broadcast matrix has no rows that match the output's.
   if (node.options().Bool("adj_x") || NumElements(weights.shape, 0, weights.rank() - 2) > 1) {
     return 0;

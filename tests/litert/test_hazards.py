@@ -210,7 +210,7 @@ def loop(random, size, iterations=4):
     count, state, matrix, extra = (body.input(*shape) for shape in shapes)
     state = body.op("ADD", [body.dense(state, matrix), extra])
     body.output(body.op("ADD", [count, 1], dtype="int32"), state, matrix, extra)
-    growing = 1.5 * np.linalg.qr(random.normal(size=(size, size)))[0]
+    growing = 1.1 * np.linalg.qr(random.normal(size=(size, size)))[0]
     results = [main.tensor(*shape) for shape in shapes]
     table = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
     main.add("WHILE", [0, main.input((1, size)), growing, main.input((1, size))], results, table)

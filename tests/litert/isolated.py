@@ -1,0 +1,29 @@
+"""Runs LiteRT in a child process, for models that may crash it."""
+
+import multiprocessing
+import warnings
+
+
+def attempt(function, *arguments, **options):
+    """The function's result, or the exception that says why there is none."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def child():
+        try:
+            sender.send(function(*arguments, **options))
+        except Exception as error:
+            sender.send(RuntimeError(str(error)))
+
+    process = context.Process(target=child)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # Of forking beside threads.
+        process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(30) else TimeoutError("LiteRT does not finish")
+    except EOFError:
+        return RuntimeError("LiteRT crashed")
+    finally:
+        process.kill()
+        process.join()
