@@ -54,10 +54,10 @@ absl::StatusOr<T> At(absl::StatusOr<T> result, const Parts&... place) {
 #define QCAST_JOIN_TOKENS(a, b) a##b
 #define QCAST_JOIN(a, b) QCAST_JOIN_TOKENS(a, b)
 
-#define QCAST_ASSIGN_OR_RETURN(target, expression)       \
-  auto QCAST_JOIN(result_, __LINE__) = (expression);     \
-  if (!QCAST_JOIN(result_, __LINE__).ok())               \
-    return QCAST_JOIN(result_, __LINE__).status();       \
+#define QCAST_ASSIGN_OR_RETURN(target, expression)   \
+  auto QCAST_JOIN(result_, __LINE__) = (expression); \
+  if (!QCAST_JOIN(result_, __LINE__).ok())           \
+    return QCAST_JOIN(result_, __LINE__).status();   \
   target = *std::move(QCAST_JOIN(result_, __LINE__))
 
 #endif  // QCAST_BASE_STATUS_H_

@@ -23,35 +23,44 @@ size_t ReservoirCapacity(const Model& model, size_t limit) {
   for (const EntryPoint& point : EntryPoints(model)) {
     const Subgraph& graph = model.subgraphs[point.subgraph];
     int64_t bytes = 0;
-    for (const TensorId id : graph.inputs) bytes += graph.tensors[id].num_bytes();
+    for (const TensorId id : graph.inputs)
+      bytes += graph.tensors[id].num_bytes();
     largest = std::max(largest, bytes);
   }
-  return std::min<size_t>(limit, std::max(kReservoirBytes / largest, kLeastReservoirSamples));
+  return std::min<size_t>(
+      limit, std::max(kReservoirBytes / largest, kLeastReservoirSamples));
 }
 
 // The statistics of the samples that one thread has run.
 class Collector {
  public:
   Collector(const Program& program, const CalibratorOptions& options)
-      : model_(program.model()), runner_(program, options.state), with_histograms_(options.with_histograms) {
-    for (const Subgraph& graph : model_.subgraphs) statistics_.emplace_back(graph.tensors.size());
+      : model_(program.model()),
+        runner_(program, options.state),
+        with_histograms_(options.with_histograms) {
+    for (const Subgraph& graph : model_.subgraphs)
+      statistics_.emplace_back(graph.tensors.size());
   }
 
   absl::Status Run(Sample& sample) {
     const Tensor* first_nan = nullptr;
-    const Observer observer = [&](int subgraph, TensorId id, const Operand& operand) {
+    const Observer observer = [&](int subgraph, TensorId id,
+                                  const Operand& operand) {
       if (operand.type != ElementType::FLOAT32) return;
-      const bool is_clean =
-          statistics_[subgraph][id].Observe(operand.floats(), sample.index, with_histograms_);
-      if (!is_clean && first_nan == nullptr) first_nan = &model_.subgraphs[subgraph].tensors[id];
+      const bool is_clean = statistics_[subgraph][id].Observe(
+          operand.floats(), sample.index, with_histograms_);
+      if (!is_clean && first_nan == nullptr)
+        first_nan = &model_.subgraphs[subgraph].tensors[id];
     };
-    QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, runner_.Run(sample, observer));
+    QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
+                           runner_.Run(sample, observer));
     // A NaN that the model itself masks out does no harm.
     for (const Tensor& output : outputs) {
-      QCAST_REQUIRE(first_nan == nullptr || !output.is_float() ||
-                        !FindExtremes(output.values<float>()).has_nan,
-                    "the float model computes NaN, first in '", first_nan->name,
-                    "'. Check the sample, --mean and --std, and the model's weights.");
+      QCAST_REQUIRE(
+          first_nan == nullptr || !output.is_float() ||
+              !FindExtremes(output.values<float>()).has_nan,
+          "the float model computes NaN, first in '", first_nan->name,
+          "'. Check the sample, --mean and --std, and the model's weights.");
     }
     return absl::OkStatus();
   }
@@ -61,7 +70,8 @@ class Collector {
       const std::vector<TensorKey> keys = TensorKeys(model_, subgraph);
       for (size_t id = 0; id < keys.size(); ++id) {
         const TensorStatistics& seen = statistics_[subgraph][id];
-        if (seen != TensorStatistics()) calibration.tensors[keys[id]].Merge(seen);
+        if (seen != TensorStatistics())
+          calibration.tensors[keys[id]].Merge(seen);
       }
     }
   }
@@ -75,43 +85,52 @@ class Collector {
 
 }  // namespace
 
-absl::StatusOr<Calibration> Observe(const Program& program, SampleStream& samples,
+absl::StatusOr<Calibration> Observe(const Program& program,
+                                    SampleStream& samples,
                                     const CalibratorOptions& options) {
   Calibration calibration = {
       .samples = samples.size(),
-      .reservoir = Reservoir(ReservoirCapacity(program.model(), options.max_reservoir_samples))};
+      .reservoir = Reservoir(
+          ReservoirCapacity(program.model(), options.max_reservoir_samples))};
   std::list<Collector> collectors;
-  QCAST_RETURN_IF_ERROR(
-      ForEachSample(samples, Respecting(options.state, options.parallel), [&]() -> Worker {
+  QCAST_RETURN_IF_ERROR(ForEachSample(
+      samples, Respecting(options.state, options.parallel), [&]() -> Worker {
         Collector& collector = collectors.emplace_back(program, options);
-        return [&collector, &calibration](Sample sample) -> absl::StatusOr<Commit> {
+        return [&collector,
+                &calibration](Sample sample) -> absl::StatusOr<Commit> {
           QCAST_RETURN_IF_ERROR(collector.Run(sample));
-          return [&calibration, sample = std::move(sample)] { calibration.reservoir.Add(sample); };
+          return [&calibration, sample = std::move(sample)] {
+            calibration.reservoir.Add(sample);
+          };
         };
       }));
   for (const Collector& collector : collectors) collector.AddTo(calibration);
   return calibration;
 }
 
-std::vector<WildSample> FindWildSamples(const Model& model, const Calibration& calibration) {
+std::vector<WildSample> FindWildSamples(const Model& model,
+                                        const Calibration& calibration) {
   std::vector<WildSample> wild;
   if (calibration.samples < kLeastSamplesToJudge) return wild;
   const size_t most = std::max<int64_t>(calibration.samples / 100, 1);
   for (const EntryPoint& point : EntryPoints(model)) {
     const std::vector<TensorKey> keys = TensorKeys(model, point.subgraph);
     for (size_t i = 0; i < point.inputs.size(); ++i) {
-      const auto seen = calibration.tensors.find(keys[model.subgraphs[point.subgraph].inputs[i]]);
+      const auto seen = calibration.tensors.find(
+          keys[model.subgraphs[point.subgraph].inputs[i]]);
       if (seen == calibration.tensors.end()) continue;
       Peaks magnitudes = seen->second.highest;
       magnitudes.Merge(seen->second.lowest);
       const std::vector<Peaks::Peak>& peaks = magnitudes.peaks();
       size_t count = peaks.empty() ? 0 : std::min(most, peaks.size() - 1);
-      while (count > 0 && !(peaks[count].value > 0 &&
-                            peaks[count - 1].value > kWildFactor * peaks[count].value)) {
+      while (count > 0 &&
+             !(peaks[count].value > 0 &&
+               peaks[count - 1].value > kWildFactor * peaks[count].value)) {
         --count;
       }
       for (size_t j = 0; j < count; ++j) {
-        wild.push_back({peaks[j].sample, point.inputs[i], peaks[j].value, peaks[count].value});
+        wild.push_back({peaks[j].sample, point.inputs[i], peaks[j].value,
+                        peaks[count].value});
       }
     }
   }

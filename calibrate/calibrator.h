@@ -19,7 +19,8 @@ struct CalibratorOptions {
 
 // Streams the samples through all of the program that can run, and observes
 // every float tensor that it computes.
-absl::StatusOr<Calibration> Observe(const Program& program, SampleStream& samples,
+absl::StatusOr<Calibration> Observe(const Program& program,
+                                    SampleStream& samples,
                                     const CalibratorOptions& options);
 
 // A sample with an input far beyond those of nearly all others.
@@ -29,7 +30,8 @@ struct WildSample {
   float magnitude;
   float usual_magnitude;
 };
-std::vector<WildSample> FindWildSamples(const Model& model, const Calibration& calibration);
+std::vector<WildSample> FindWildSamples(const Model& model,
+                                        const Calibration& calibration);
 
 }  // namespace qcast
 

@@ -22,14 +22,18 @@ std::string Quoted(const std::vector<std::string>& names) {
 absl::Status CheckOptions(const DataOptions& options) {
   const auto& [mean, deviation] = options.normalization;
   const auto is_finite = [](float value) { return std::isfinite(value); };
-  QCAST_REQUIRE(std::ranges::all_of(mean, is_finite) && std::ranges::all_of(deviation, is_finite) &&
+  QCAST_REQUIRE(std::ranges::all_of(mean, is_finite) &&
+                    std::ranges::all_of(deviation, is_finite) &&
                     std::ranges::count(deviation, 0.0F) == 0,
                 "--mean and --std must be finite, and --std not zero");
-  QCAST_REQUIRE(mean.size() <= 1 || deviation.size() <= 1 || mean.size() == deviation.size(),
+  QCAST_REQUIRE(mean.size() <= 1 || deviation.size() <= 1 ||
+                    mean.size() == deviation.size(),
                 "--mean and --std differ in their number of channels");
-  QCAST_REQUIRE(options.shard.index >= 0 && options.shard.index < options.shard.count,
-                "shard I/N needs I from 0 to N-1");
-  QCAST_REQUIRE(!options.paths.empty(), "there are no samples. Give them with --data.");
+  QCAST_REQUIRE(
+      options.shard.index >= 0 && options.shard.index < options.shard.count,
+      "shard I/N needs I from 0 to N-1");
+  QCAST_REQUIRE(!options.paths.empty(),
+                "there are no samples. Give them with --data.");
   return absl::OkStatus();
 }
 
@@ -38,37 +42,46 @@ class Binder {
  public:
   using Sources = std::map<int, std::unique_ptr<Source>>;
 
-  Binder(const Subgraph& graph, const EntryPoint& point, std::vector<int> needed,
-         const Normalization& normalization)
-      : graph_(graph), point_(point), needed_(std::move(needed)), normalization_(normalization) {}
+  Binder(const Subgraph& graph, const EntryPoint& point,
+         std::vector<int> needed, const Normalization& normalization)
+      : graph_(graph),
+        point_(point),
+        needed_(std::move(needed)),
+        normalization_(normalization) {}
 
   absl::StatusOr<Sources> Open(std::string path) const {
     int named = needed_.size() == 1 ? needed_[0] : -1;
     bool is_explicit = false;
-    if (const size_t equals = path.find('='); equals != std::string::npos && !Exists(path)) {
+    if (const size_t equals = path.find('=');
+        equals != std::string::npos && !Exists(path)) {
       named = Find(path.substr(0, equals));
-      QCAST_REQUIRE(named >= 0, path, " is no file, and the model has no input '",
-                    path.substr(0, equals), "'. Its inputs are ", Quoted(point_.inputs), ".");
+      QCAST_REQUIRE(named >= 0, path,
+                    " is no file, and the model has no input '",
+                    path.substr(0, equals), "'. Its inputs are ",
+                    Quoted(point_.inputs), ".");
       path.erase(0, equals + 1);
       is_explicit = true;
     }
-    const absl::Status ambiguous =
-        Invalid("which input is ", path, " for? Give --data INPUT=", path,
-                ", or an .npz with an array for each of ", Quoted(point_.inputs), ".");
+    const absl::Status ambiguous = Invalid(
+        "which input is ", path, " for? Give --data INPUT=", path,
+        ", or an .npz with an array for each of ", Quoted(point_.inputs), ".");
     Sources sources;
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
       if (named < 0) return ambiguous;
-      QCAST_ASSIGN_OR_RETURN(sources[named], FolderSource(path, Input(named), normalization_));
+      QCAST_ASSIGN_OR_RETURN(sources[named],
+                             FolderSource(path, Input(named), normalization_));
       return sources;
     }
     QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
     std::vector<std::string> keys;
     for (NpyReader& array : arrays) {
       keys.push_back(array.name());
-      const int input = arrays.size() == 1 && named >= 0 ? named : Find(array.name());
+      const int input =
+          arrays.size() == 1 && named >= 0 ? named : Find(array.name());
       if (input < 0 || (is_explicit && input != named)) continue;
-      QCAST_ASSIGN_OR_RETURN(sources[input],
-                             ArraySource(path, std::move(array), Input(input), normalization_));
+      QCAST_ASSIGN_OR_RETURN(
+          sources[input],
+          ArraySource(path, std::move(array), Input(input), normalization_));
     }
     if (sources.empty() && arrays.size() == 1) return ambiguous;
     QCAST_REQUIRE(!sources.empty(), path, " has the arrays ", Quoted(keys),
@@ -101,23 +114,29 @@ int FindPort(const std::string& name, const std::vector<std::string>& names,
   if (const auto place = std::ranges::find(names, name); place != names.end()) {
     return static_cast<int>(place - names.begin());
   }
-  const auto place = std::ranges::find_if(
-      ids, [&](TensorId id) { return !name.empty() && graph.tensors[id].name == name; });
+  const auto place = std::ranges::find_if(ids, [&](TensorId id) {
+    return !name.empty() && graph.tensors[id].name == name;
+  });
   return place == ids.end() ? -1 : static_cast<int>(place - ids.begin());
 }
 
-absl::StatusOr<Dataset::Entry> Dataset::Bind(const Model& model, const EntryPoint& point,
-                                             const std::vector<std::string>& paths,
-                                             const DataOptions& options) {
+absl::StatusOr<Dataset::Entry> Dataset::Bind(
+    const Model& model, const EntryPoint& point,
+    const std::vector<std::string>& paths, const DataOptions& options) {
   const Subgraph& graph = model.subgraphs[point.subgraph];
-  Entry entry = {.point = point, .inputs = std::vector<Input>(point.inputs.size())};
+  Entry entry = {.point = point,
+                 .inputs = std::vector<Input>(point.inputs.size())};
   for (const Feedback& feedback : options.state.feedback) {
-    const int position = FindPort(feedback.input, point.inputs, graph, graph.inputs);
-    QCAST_REQUIRE(position >= 0, "--feed: the model has no input '", feedback.input,
-                  "'. Its inputs are ", Quoted(point.inputs), ".");
-    Tensor& zeros = entry.inputs[position].zeros = graph.tensors[graph.inputs[position]];
-    const Tensor values = MakeConstant("", ElementType::FLOAT32, zeros.shape,
-                                       std::vector<float>(zeros.num_elements()));
+    const int position =
+        FindPort(feedback.input, point.inputs, graph, graph.inputs);
+    QCAST_REQUIRE(position >= 0, "--feed: the model has no input '",
+                  feedback.input, "'. Its inputs are ", Quoted(point.inputs),
+                  ".");
+    Tensor& zeros = entry.inputs[position].zeros =
+        graph.tensors[graph.inputs[position]];
+    const Tensor values =
+        MakeConstant("", ElementType::FLOAT32, zeros.shape,
+                     std::vector<float>(zeros.num_elements()));
     QCAST_ASSIGN_OR_RETURN(zeros, AdaptToInput(values, zeros));
   }
   std::vector<int> needed;
@@ -125,7 +144,8 @@ absl::StatusOr<Dataset::Entry> Dataset::Bind(const Model& model, const EntryPoin
     entry.inputs[i].name = point.inputs[i];
     if (!entry.inputs[i].zeros.is_constant()) needed.push_back(i);
   }
-  QCAST_REQUIRE(!needed.empty(), "the model has no input that takes data. Leave out --data.");
+  QCAST_REQUIRE(!needed.empty(),
+                "the model has no input that takes data. Leave out --data.");
   const Binder binder(graph, point, needed, options.normalization);
   std::vector<int64_t> sizes(entry.inputs.size());
   for (const std::string& path : paths) {
@@ -141,12 +161,14 @@ absl::StatusOr<Dataset::Entry> Dataset::Bind(const Model& model, const EntryPoin
     const std::string& name = point.inputs[input];
     QCAST_REQUIRE(sizes[input] > 0, "there is no data for input '", name,
                   "'. Add an array of that name, or --data ", name, "=PATH.");
-    QCAST_REQUIRE(sizes[input] == entry.whole_size, "input '", name, "' has ", sizes[input],
-                  " samples, and '", point.inputs[needed[0]], "' has ", entry.whole_size,
+    QCAST_REQUIRE(sizes[input] == entry.whole_size, "input '", name, "' has ",
+                  sizes[input], " samples, and '", point.inputs[needed[0]],
+                  "' has ", entry.whole_size,
                   ". Give each input the same number.");
   }
-  entry.chosen = options.max_samples > 0 ? std::min(options.max_samples, entry.whole_size)
-                                         : entry.whole_size;
+  entry.chosen = options.max_samples > 0
+                     ? std::min(options.max_samples, entry.whole_size)
+                     : entry.whole_size;
   // A stream has no gaps, so there the first samples are the chosen ones.
   entry.spread = options.state.any() ? entry.chosen : entry.whole_size;
   entry.first = entry.chosen * options.shard.index / options.shard.count;
@@ -154,19 +176,22 @@ absl::StatusOr<Dataset::Entry> Dataset::Bind(const Model& model, const EntryPoin
   return entry;
 }
 
-absl::StatusOr<Dataset> Dataset::Open(const Model& model, const DataOptions& options) {
+absl::StatusOr<Dataset> Dataset::Open(const Model& model,
+                                      const DataOptions& options) {
   QCAST_RETURN_IF_ERROR(CheckOptions(options));
   const std::vector<EntryPoint> points = EntryPoints(model);
   std::vector<std::vector<std::string>> own_paths(points.size());
   std::vector<std::string> common_paths;
   for (const std::string& path : options.paths) {
-    const auto point = std::ranges::find_if(points, [&](const EntryPoint& point) {
-      return path.starts_with(point.key + ":") && !Exists(path);
-    });
+    const auto point =
+        std::ranges::find_if(points, [&](const EntryPoint& point) {
+          return path.starts_with(point.key + ":") && !Exists(path);
+        });
     if (point == points.end()) {
       common_paths.push_back(path);
     } else {
-      own_paths[point - points.begin()].push_back(path.substr(point->key.size() + 1));
+      own_paths[point - points.begin()].push_back(
+          path.substr(point->key.size() + 1));
     }
   }
   Dataset dataset;
@@ -188,7 +213,8 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model, const DataOptions& opt
   }
   if (common_paths.empty() || uses_common_paths) return dataset;
   QCAST_RETURN_IF_ERROR(misfit);
-  return Invalid("which signature is ", common_paths[0], " for? Give --data SIGNATURE:PATH.");
+  return Invalid("which signature is ", common_paths[0],
+                 " for? Give --data SIGNATURE:PATH.");
 }
 
 int64_t Dataset::size() const {
@@ -215,7 +241,8 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
     position -= entry->last - entry->first;
     sample.index += entry->whole_size;
   }
-  const int64_t index = (entry->first + position) * entry->spread / entry->chosen;
+  const int64_t index =
+      (entry->first + position) * entry->spread / entry->chosen;
   sample.index += index;
   sample.subgraph = entry->point.subgraph;
   std::vector<std::pair<std::string, Source::Finish>> parts;
@@ -228,11 +255,14 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
     int64_t local = index;
     for (; local >= (*source)->size(); ++source) local -= (*source)->size();
     if (sample.name.empty()) sample.name = (*source)->Name(local);
-    const std::string place = absl::StrCat((*source)->Name(local), ", input '", input.name, "'");
-    QCAST_ASSIGN_OR_RETURN(Source::Finish finish, At((*source)->Take(local), place));
+    const std::string place =
+        absl::StrCat((*source)->Name(local), ", input '", input.name, "'");
+    QCAST_ASSIGN_OR_RETURN(Source::Finish finish,
+                           At((*source)->Take(local), place));
     parts.emplace_back(place, std::move(finish));
   }
-  return [sample = std::move(sample), parts = std::move(parts)]() -> absl::StatusOr<Sample> {
+  return [sample = std::move(sample),
+          parts = std::move(parts)]() -> absl::StatusOr<Sample> {
     Sample loaded = sample;
     for (const auto& [place, finish] : parts) {
       QCAST_ASSIGN_OR_RETURN(loaded.inputs.emplace_back(), At(finish(), place));

@@ -54,7 +54,8 @@ int FindPort(const std::string& name, const std::vector<std::string>& names,
 class Dataset final : public SampleStream {
  public:
   // Data that names no signature goes to each that it fits.
-  static absl::StatusOr<Dataset> Open(const Model& model, const DataOptions& options);
+  static absl::StatusOr<Dataset> Open(const Model& model,
+                                      const DataOptions& options);
 
   int64_t size() const override;
   absl::StatusOr<Finish> Take(int64_t position) override;
@@ -78,7 +79,7 @@ class Dataset final : public SampleStream {
     int64_t whole_size = 0;
     int64_t chosen = 0;
     int64_t spread = 0;  // The chosen samples lie evenly among this many.
-    int64_t first = 0;  // The shard's part of the chosen samples.
+    int64_t first = 0;   // The shard's part of the chosen samples.
     int64_t last = 0;
   };
 

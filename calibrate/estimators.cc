@@ -31,16 +31,21 @@ Range PercentileRange(const Bins& bins) {
 }
 
 double SquaredError(const Bins& bins, const Range& range, int steps) {
-  const double step = (double{std::max(range.max, 0.0F)} - std::min(range.min, 0.0F)) / steps;
+  const double step =
+      (double{std::max(range.max, 0.0F)} - std::min(range.min, 0.0F)) / steps;
   const double rounding = step * step / 12;
   double error = 0;
   for (const auto& [low, high, count] : bins) {
     const double near = std::max({low - range.max, range.min - high, 0.0});
     const double far = std::max({high - range.max, range.min - low, 0.0});
-    const double outside = far == 0 ? 0 : near > 0 || high == low ? 1 : far / (high - low);
+    const double outside = far == 0                  ? 0
+                           : near > 0 || high == low ? 1
+                                                     : far / (high - low);
     // Zero is exact, and a value below half a step is wrong only by itself.
-    const double inside = std::min(rounding, (low * low + low * high + high * high) / 3);
-    error += count * (outside * (near * near + near * far + far * far) / 3 + (1 - outside) * inside);
+    const double inside =
+        std::min(rounding, (low * low + low * high + high * high) / 3);
+    error += count * (outside * (near * near + near * far + far * far) / 3 +
+                      (1 - outside) * inside);
   }
   return error;
 }
@@ -62,9 +67,12 @@ double Divergence(const Bins& bins, const Range& range, int steps) {
     const double to = (high - start) / width;
     const double density = count / (to - from);
     below += density * (std::min(to, 0.0) - std::min(from, 0.0));
-    above += density * (std::max<double>(to, size) - std::max<double>(from, size));
-    for (auto cell = static_cast<int>(std::clamp<double>(from, 0, size)); cell < size && cell < to; ++cell) {
-      kept[cell] += density * (std::min<double>(to, cell + 1) - std::max<double>(from, cell));
+    above +=
+        density * (std::max<double>(to, size) - std::max<double>(from, size));
+    for (auto cell = static_cast<int>(std::clamp<double>(from, 0, size));
+         cell < size && cell < to; ++cell) {
+      kept[cell] += density * (std::min<double>(to, cell + 1) -
+                               std::max<double>(from, cell));
     }
   }
   std::vector<double> clipped = kept;
@@ -73,17 +81,22 @@ double Divergence(const Bins& bins, const Range& range, int steps) {
   double divergence = 0;
   for (int first = 0; first < size; first += kCellsPerStep) {
     const auto cells = std::span(clipped).subspan(first, kCellsPerStep);
-    const auto used = std::ranges::count_if(cells, [](double count) { return count > 0; });
-    const double mass = std::accumulate(&kept[first], &kept[first] + kCellsPerStep, 1e-9);
+    const auto used =
+        std::ranges::count_if(cells, [](double count) { return count > 0; });
+    const double mass =
+        std::accumulate(&kept[first], &kept[first] + kCellsPerStep, 1e-9);
     for (const double count : cells) {
-      if (count > 0) divergence += count * std::log(count * static_cast<double>(used) / mass);
+      if (count > 0)
+        divergence +=
+            count * std::log(count * static_cast<double>(used) / mass);
     }
   }
   return divergence;
 }
 
 // Moves one end at a time towards zero, by 2% a try, down to 1/16.
-Range Search(const Range& extremes, const std::function<double(const Range&)>& cost) {
+Range Search(const Range& extremes,
+             const std::function<double(const Range&)>& cost) {
   constexpr int kTries = 140;
   Range best = extremes;
   double least = cost(best);
@@ -103,16 +116,20 @@ Range Search(const Range& extremes, const std::function<double(const Range&)>& c
 
 }  // namespace
 
-Range EstimateRange(const Histogram& histogram, const Range& extremes, Estimator estimator,
-                    int steps) {
-  // Nearer than this to the histogram's limits, much of the tensor is past them.
-  const bool is_resolved = extremes.magnitude() > 0x1p-20F && extremes.magnitude() < 0x1p31F;
+Range EstimateRange(const Histogram& histogram, const Range& extremes,
+                    Estimator estimator, int steps) {
+  // Nearer than this to the histogram's limits, much of the tensor is past
+  // them.
+  const bool is_resolved =
+      extremes.magnitude() > 0x1p-20F && extremes.magnitude() < 0x1p31F;
   if (estimator == Estimator::kMinMax || !is_resolved) return extremes;
   const Bins bins = histogram.Within(extremes);
   if (bins.empty()) return extremes;
   if (estimator == Estimator::kPercentile) return PercentileRange(bins);
-  const auto cost = estimator == Estimator::kEntropy ? Divergence : SquaredError;
-  return Search(extremes, [&](const Range& range) { return cost(bins, range, steps); });
+  const auto cost =
+      estimator == Estimator::kEntropy ? Divergence : SquaredError;
+  return Search(extremes,
+                [&](const Range& range) { return cost(bins, range, steps); });
 }
 
 }  // namespace qcast

@@ -21,8 +21,8 @@ enum class Estimator {
 
 // A part of `extremes`, for a type with that many steps. Values outside
 // `extremes` are ignored. Without a histogram it is all of `extremes`.
-Range EstimateRange(const Histogram& histogram, const Range& extremes, Estimator estimator,
-                    int steps = 255);
+Range EstimateRange(const Histogram& histogram, const Range& extremes,
+                    Estimator estimator, int steps = 255);
 
 }  // namespace qcast
 

@@ -26,20 +26,28 @@ constexpr int kFirstSpareBin = Histogram::kLastBin + 1;
 template <typename Tag>
 HWY_INLINE void ListBins(Tag d, const float* values, int32_t* bins) {
   const auto bits = hn::BitCast(d, hn::LoadU(hn::RebindToFloat<Tag>(), values));
-  const auto pattern = hn::ShiftRight<kDroppedBits>(hn::And(bits, hn::Set(d, INT32_MAX)));
-  const auto size = hn::Min(hn::Sub(pattern, hn::Set(d, kFirstPattern)), hn::Set(d, Histogram::kLastBin));
-  const auto bin = hn::IfThenElse(hn::Lt(bits, hn::Zero(d)), hn::Neg(size), size);
-  hn::StoreU(hn::IfThenElse(hn::Gt(size, hn::Zero(d)), bin, hn::Iota(d, kFirstSpareBin)), d, bins);
+  const auto pattern =
+      hn::ShiftRight<kDroppedBits>(hn::And(bits, hn::Set(d, INT32_MAX)));
+  const auto size = hn::Min(hn::Sub(pattern, hn::Set(d, kFirstPattern)),
+                            hn::Set(d, Histogram::kLastBin));
+  const auto bin =
+      hn::IfThenElse(hn::Lt(bits, hn::Zero(d)), hn::Neg(size), size);
+  hn::StoreU(hn::IfThenElse(hn::Gt(size, hn::Zero(d)), bin,
+                            hn::Iota(d, kFirstSpareBin)),
+             d, bins);
 }
 
-void CountValues(std::span<const float> values, uint64_t* HWY_RESTRICT zero_bin) {
+void CountValues(std::span<const float> values,
+                 uint64_t* HWY_RESTRICT zero_bin) {
   const hn::CappedTag<int32_t, Histogram::kSpareBins> d;
   std::array<int32_t, 512> bins;
   for (size_t start = 0; start < values.size(); start += bins.size()) {
     const size_t count = std::min(bins.size(), values.size() - start);
     size_t i = 0;
-    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) ListBins(d, &values[start + i], &bins[i]);
-    for (; i < count; ++i) ListBins(hn::CappedTag<int32_t, 1>(), &values[start + i], &bins[i]);
+    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d))
+      ListBins(d, &values[start + i], &bins[i]);
+    for (; i < count; ++i)
+      ListBins(hn::CappedTag<int32_t, 1>(), &values[start + i], &bins[i]);
 #pragma GCC unroll 4
     for (i = 0; i < count; ++i) ++zero_bin[bins[i]];
   }
@@ -57,7 +65,6 @@ namespace qcast {
 namespace {
 
 HWY_EXPORT(CountValues);
-
 
 constexpr size_t kBins = 2 * Histogram::kLastBin + 1 + Histogram::kSpareBins;
 
@@ -81,14 +88,17 @@ void Histogram::Merge(const Histogram& other) {
 
 std::vector<Histogram::Bin> Histogram::Within(const Range& range) const {
   // The least magnitude in a bin.
-  const auto edge = [](int bin) { return std::bit_cast<float>((bin + kFirstPattern) << kDroppedBits); };
+  const auto edge = [](int bin) {
+    return std::bit_cast<float>((bin + kFirstPattern) << kDroppedBits);
+  };
   std::vector<Bin> bins;
   for (int bin = 1 - kLastBin; bin < kLastBin; ++bin) {
     if (count(bin) == 0) continue;
     const double low = bin == 0 ? 0 : bin > 0 ? edge(bin) : -edge(1 - bin);
     const double high = bin == 0 ? 0 : bin > 0 ? edge(bin + 1) : -edge(-bin);
     if (low > range.max || high < range.min) continue;
-    bins.push_back({std::max<double>(low, range.min), std::min<double>(high, range.max),
+    bins.push_back({std::max<double>(low, range.min),
+                    std::min<double>(high, range.max),
                     static_cast<double>(count(bin))});
   }
   return bins;

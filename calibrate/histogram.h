@@ -35,7 +35,9 @@ class Histogram {
   void Merge(const Histogram& other);
 
   bool empty() const { return counts_.empty(); }
-  uint64_t count(int bin) const { return empty() ? 0 : counts_[bin + kLastBin]; }
+  uint64_t count(int bin) const {
+    return empty() ? 0 : counts_[bin + kLastBin];
+  }
   void AddCount(int bin, uint64_t count);
 
   // The bins that have values within `range`, cut to it, in rising order.

@@ -31,7 +31,8 @@ constexpr TypeCode kTypeCodes[] = {
     {"u1", UINT8},   {"u2", UINT16},  {"u4", UINT32},  {"u8", UINT64}};
 
 absl::Status Damaged(const std::string& cause = "it ends early") {
-  return Invalid("the file is truncated or damaged (", cause, "). Save or copy it again.");
+  return Invalid("the file is truncated or damaged (", cause,
+                 "). Save or copy it again.");
 }
 
 // Unlike a vector, it does not clear the bytes that are about to be read.
@@ -52,13 +53,15 @@ absl::StatusOr<std::vector<NpyReader>> OpenArchive(const std::string& path) {
   std::vector<NpyReader> arrays;
   for (int64_t index = 0; index < zip_get_num_entries(opened, 0); ++index) {
     zip_stat_t info;
-    if (zip_stat_index(opened, index, 0, &info) != 0) return Damaged(zip_strerror(opened));
+    if (zip_stat_index(opened, index, 0, &info) != 0)
+      return Damaged(zip_strerror(opened));
     std::string name = info.name;
     if (!name.ends_with(kExtension)) continue;
     name.resize(name.size() - kExtension.size());
     zip_file_t* member = zip_fopen_index(opened, index, 0);
     if (member == nullptr) return Damaged(zip_strerror(opened));
-    const std::shared_ptr<zip_file_t> file(member, [archive](zip_file_t* f) { zip_fclose(f); });
+    const std::shared_ptr<zip_file_t> file(
+        member, [archive](zip_file_t* f) { zip_fclose(f); });
     const auto read = [file, left = info.size](char* to, size_t size) mutable {
       const zip_int64_t count = zip_fread(file.get(), to, size);
       if (count >= 0 && std::cmp_not_equal(count, size)) return Damaged();
@@ -70,27 +73,31 @@ absl::StatusOr<std::vector<NpyReader>> OpenArchive(const std::string& path) {
       }
       return absl::OkStatus();
     };
-    QCAST_ASSIGN_OR_RETURN(arrays.emplace_back(),
-                           At(NpyReader::Open(name, read, info.size), "array '", name, "'"));
+    QCAST_ASSIGN_OR_RETURN(
+        arrays.emplace_back(),
+        At(NpyReader::Open(name, read, info.size), "array '", name, "'"));
   }
-  QCAST_REQUIRE(!arrays.empty(), "it holds no array. Save the samples with numpy.savez.");
+  QCAST_REQUIRE(!arrays.empty(),
+                "it holds no array. Save the samples with numpy.savez.");
   return arrays;
 }
 
 absl::StatusOr<std::string> EncodeNpy(const Tensor& array) {
   const auto* code = std::ranges::find(kTypeCodes, array.type, &TypeCode::type);
   if (code == std::end(kTypeCodes)) {
-    return Unsupported("NumPy has no type for '", array.name, "' (", ToString(array.type), ")");
+    return Unsupported("NumPy has no type for '", array.name, "' (",
+                       ToString(array.type), ")");
   }
-  std::string header =
-      absl::StrCat("{'descr': '<", code->code, "', 'fortran_order': False, 'shape': (");
+  std::string header = absl::StrCat("{'descr': '<", code->code,
+                                    "', 'fortran_order': False, 'shape': (");
   for (const int size : array.shape) absl::StrAppend(&header, size, ", ");
   header += ")}";
   // With the ten bytes before it, the header fills a multiple of 64.
   header.resize((header.size() + 10 + 64) / 64 * 64 - 10, ' ');
   header.back() = '\n';
   std::string file(kMagic);
-  file += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  file += {1, 0, static_cast<char>(header.size()),
+           static_cast<char>(header.size() >> 8)};
   file += header;
   file += array.data.view().substr(0, array.num_bytes());
   return file;
@@ -98,25 +105,30 @@ absl::StatusOr<std::string> EncodeNpy(const Tensor& array) {
 
 }  // namespace
 
-absl::StatusOr<NpyReader> NpyReader::Open(std::string name, ReadBytes read, uint64_t file_size) {
+absl::StatusOr<NpyReader> NpyReader::Open(std::string name, ReadBytes read,
+                                          uint64_t file_size) {
   NpyReader reader;
   reader.name_ = std::move(name);
   reader.read_ = std::move(read);
   std::string start(kMagic.size() + 2, '\0');
-  QCAST_REQUIRE(reader.read_(start.data(), start.size()).ok() && start.starts_with(kMagic),
-                "not a NumPy file. Give a .npy, an .npz or a folder of pictures.");
+  QCAST_REQUIRE(
+      reader.read_(start.data(), start.size()).ok() &&
+          start.starts_with(kMagic),
+      "not a NumPy file. Give a .npy, an .npz or a folder of pictures.");
   const size_t length_size = start[kMagic.size()] == 1 ? 2 : 4;
   uint32_t length = 0;
-  QCAST_RETURN_IF_ERROR(reader.read_(reinterpret_cast<char*>(&length), length_size));
+  QCAST_RETURN_IF_ERROR(
+      reader.read_(reinterpret_cast<char*>(&length), length_size));
   if (length > kMaxHeaderSize) return Damaged("its header is too long");
   std::string header(length, '\0');
   QCAST_RETURN_IF_ERROR(reader.read_(header.data(), length));
-  QCAST_RETURN_IF_ERROR(
-      reader.ParseHeader(header, file_size - start.size() - length_size - length));
+  QCAST_RETURN_IF_ERROR(reader.ParseHeader(
+      header, file_size - start.size() - length_size - length));
   return reader;
 }
 
-absl::Status NpyReader::ParseHeader(const std::string& header, uint64_t data_size) {
+absl::Status NpyReader::ParseHeader(const std::string& header,
+                                    uint64_t data_size) {
   static const LazyRE2 kType = {R"('descr'\s*:\s*'([<>|=]?)(\w+)')"};
   static const LazyRE2 kOrder = {R"('fortran_order'\s*:\s*(True|False))"};
   static const LazyRE2 kShape = {R"('shape'\s*:\s*\(([\d, L]*)\))"};
@@ -130,14 +142,17 @@ absl::Status NpyReader::ParseHeader(const std::string& header, uint64_t data_siz
   }
   RE2::PartialMatch(header, *kType, &endianness, &code);
   const auto* known = std::ranges::find(kTypeCodes, code, &TypeCode::code);
-  QCAST_REQUIRE(known != std::end(kTypeCodes), "its dtype '", code,
-                "' is not a plain number. Convert it with astype(numpy.float32).");
+  QCAST_REQUIRE(
+      known != std::end(kTypeCodes), "its dtype '", code,
+      "' is not a plain number. Convert it with astype(numpy.float32).");
   type_ = known->type;
   is_big_endian_ = endianness == ">";
   double bytes = ByteWidth(type_);
   double span = bytes;
-  for (const auto size : absl::StrSplit(sizes, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
-    if (!absl::SimpleAtoi(size, &shape_.emplace_back())) return Damaged("its shape is too large");
+  for (const auto size :
+       absl::StrSplit(sizes, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
+    if (!absl::SimpleAtoi(size, &shape_.emplace_back()))
+      return Damaged("its shape is too large");
     bytes *= static_cast<double>(shape_.back());
     span *= static_cast<double>(std::max<int64_t>(shape_.back(), 1));
   }
@@ -149,14 +164,16 @@ absl::Status NpyReader::ParseHeader(const std::string& header, uint64_t data_siz
 absl::Status NpyReader::LoadColumnMajor() {
   QCAST_ASSIGN_OR_RETURN(const Shape shape, CheckedShape(shape_));
   const int64_t width = ByteWidth(type_);
-  QCAST_ASSIGN_OR_RETURN(const Buffer stored, ReadBuffer(read_, NumElements(shape) * width));
+  QCAST_ASSIGN_OR_RETURN(const Buffer stored,
+                         ReadBuffer(read_, NumElements(shape) * width));
   Strides strides = StridesOf({shape.rbegin(), shape.rend()});
   std::ranges::reverse(strides);
   std::string ordered;
   StridedLoop<1>(shape, {strides}).ForEach([&](const auto& at) {
     ordered += stored.view().substr(at[0] * width, width);
   });
-  read_ = [rest = Buffer::Own(std::move(ordered))](char* to, size_t size) mutable {
+  read_ = [rest = Buffer::Own(std::move(ordered))](char* to,
+                                                   size_t size) mutable {
     std::copy_n(rest.data(), size, to);
     rest = rest.Slice(size, rest.size() - size);
     return absl::OkStatus();
@@ -173,8 +190,8 @@ absl::StatusOr<Tensor> NpyReader::Read(int64_t first, const Shape& shape) {
     position_ += count;
   }
   Tensor array = {.name = name_, .type = type_, .shape = shape};
-  QCAST_ASSIGN_OR_RETURN(array.data,
-                         ReadBuffer(read_, array.num_bytes(), is_big_endian_ ? width : 1));
+  QCAST_ASSIGN_OR_RETURN(array.data, ReadBuffer(read_, array.num_bytes(),
+                                                is_big_endian_ ? width : 1));
   position_ += array.num_elements();
   return array;
 }
@@ -189,12 +206,16 @@ absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path) {
   QCAST_REQUIRE(opened != nullptr, "cannot read ", path, ": ",
                 std::generic_category().message(errno), ". Check the path.");
   const std::shared_ptr<FILE> file(opened, [](FILE* f) { std::fclose(f); });
-  if (std::fgetc(opened) == 'P' && std::fgetc(opened) == 'K') return At(OpenArchive(path), path);
-  const int64_t size = std::fseek(opened, 0, SEEK_END) == 0 ? std::ftell(opened) : -1;
-  QCAST_REQUIRE(size >= 0 && std::fseek(opened, 0, SEEK_SET) == 0, "cannot read ", path,
+  if (std::fgetc(opened) == 'P' && std::fgetc(opened) == 'K')
+    return At(OpenArchive(path), path);
+  const int64_t size =
+      std::fseek(opened, 0, SEEK_END) == 0 ? std::ftell(opened) : -1;
+  QCAST_REQUIRE(size >= 0 && std::fseek(opened, 0, SEEK_SET) == 0,
+                "cannot read ", path,
                 ": it is not a regular file. Save the data to a file.");
   const auto read = [file](char* to, size_t count) {
-    return std::fread(to, 1, count, file.get()) == count ? absl::OkStatus() : Damaged();
+    return std::fread(to, 1, count, file.get()) == count ? absl::OkStatus()
+                                                         : Damaged();
   };
   std::vector<NpyReader> arrays(1);
   QCAST_ASSIGN_OR_RETURN(arrays[0], At(NpyReader::Open("", read, size), path));
@@ -215,7 +236,8 @@ absl::StatusOr<Buffer> EncodeNpz(const std::vector<Tensor>& arrays) {
   bool ok = archive != nullptr;
   for (size_t i = 0; ok && i < arrays.size(); ++i) {
     const std::string name = arrays[i].name + std::string(kExtension);
-    zip_source_t* source = zip_source_buffer(archive, members[i].data(), members[i].size(), 0);
+    zip_source_t* source =
+        zip_source_buffer(archive, members[i].data(), members[i].size(), 0);
     ok = zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_GUESS) >= 0 &&
          zip_set_file_compression(archive, i, ZIP_CM_STORE, 0) == 0 &&
          zip_file_set_dostime(archive, i, 0, kDosDate, 0) == 0;
@@ -226,8 +248,9 @@ absl::StatusOr<Buffer> EncodeNpz(const std::vector<Tensor>& arrays) {
   }
   members.clear();
   zip_stat_t info;
-  QCAST_REQUIRE(zip_source_stat(memory, &info) == 0 && zip_source_open(memory) == 0,
-                "there is no array to write");
+  QCAST_REQUIRE(
+      zip_source_stat(memory, &info) == 0 && zip_source_open(memory) == 0,
+      "there is no array to write");
   std::string bytes(info.size, '\0');
   zip_source_read(memory, bytes.data(), bytes.size());
   zip_source_close(memory);

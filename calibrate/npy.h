@@ -21,7 +21,8 @@ class NpyReader {
   using ReadBytes = std::function<absl::Status(char*, size_t)>;
 
   // Reads the header of a file of `file_size` bytes.
-  static absl::StatusOr<NpyReader> Open(std::string name, ReadBytes read, uint64_t file_size);
+  static absl::StatusOr<NpyReader> Open(std::string name, ReadBytes read,
+                                        uint64_t file_size);
 
   // Its key in an .npz; empty for a .npy.
   const std::string& name() const { return name_; }

@@ -21,7 +21,8 @@ struct PictureLayout {
 
 // Decodes a JPEG or a PNG, and stretches it to the layout with antialiasing.
 // The result is uint8, [H, W, C] or [C, H, W].
-absl::StatusOr<Tensor> LoadPicture(const std::string& path, const PictureLayout& layout);
+absl::StatusOr<Tensor> LoadPicture(const std::string& path,
+                                   const PictureLayout& layout);
 
 }  // namespace qcast
 

@@ -13,15 +13,16 @@ namespace qcast {
 namespace {
 
 // With float as its number type, values print short and read back exactly.
-using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t,
-                                  uint64_t, float>;
+using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector,
+                                  std::string, bool, int64_t, uint64_t, float>;
 
 constexpr const char* kFormat = "qcast-ranges";
 constexpr int kVersion = 1;
 
 Json ToJson(const Peaks& peaks) {
   Json list = Json::array();
-  for (const auto& [value, sample] : peaks.peaks()) list.push_back({value, sample});
+  for (const auto& [value, sample] : peaks.peaks())
+    list.push_back({value, sample});
   return list;
 }
 
@@ -30,7 +31,8 @@ Json ToJson(const Histogram& histogram) {
   Json runs = Json::array();
   for (int bin = -Histogram::kLastBin; bin <= Histogram::kLastBin; ++bin) {
     if (histogram.count(bin) == 0) continue;
-    if (bin == -Histogram::kLastBin || histogram.count(bin - 1) == 0) runs.push_back({bin});
+    if (bin == -Histogram::kLastBin || histogram.count(bin - 1) == 0)
+      runs.push_back({bin});
     runs.back().push_back(histogram.count(bin));
   }
   return runs;
@@ -50,7 +52,8 @@ std::string ArrayName(const Sample& sample, size_t input) {
 
 // What the file's "tensors" say, until someone edits them.
 Range ListedRange(const TensorStatistics& seen) {
-  return seen.pinned.value_or(seen.range().empty() ? Range{0, 0} : seen.range());
+  return seen.pinned.value_or(seen.range().empty() ? Range{0, 0}
+                                                   : seen.range());
 }
 
 TensorKey KeyOf(const Json& entry) {
@@ -58,16 +61,17 @@ TensorKey KeyOf(const Json& entry) {
 }
 
 absl::Status ReadStatistics(const Json& entry, TensorStatistics& statistics) {
-  for (const auto& [key, peaks] :
-       {std::pair("highest", &statistics.highest), {"negated_lowest", &statistics.lowest}}) {
+  for (const auto& [key, peaks] : {std::pair("highest", &statistics.highest),
+                                   {"negated_lowest", &statistics.lowest}}) {
     for (const Json& peak : entry.at(key)) peaks->Add({peak.at(0), peak.at(1)});
   }
   statistics.has_sentinel = entry.at("has_sentinel");
   for (const Json& run : entry.at("histogram")) {
     const int64_t first = run.at(0);
-    QCAST_REQUIRE(first >= -Histogram::kLastBin &&
-                      first <= Histogram::kLastBin + 2 - static_cast<int64_t>(run.size()),
-                  "a histogram has a bin that does not exist. Calibrate again.");
+    QCAST_REQUIRE(
+        first >= -Histogram::kLastBin &&
+            first <= Histogram::kLastBin + 2 - static_cast<int64_t>(run.size()),
+        "a histogram has a bin that does not exist. Calibrate again.");
     for (size_t i = 1; i < run.size(); ++i) {
       statistics.histogram.AddCount(static_cast<int>(first + i - 1), run[i]);
     }
@@ -75,36 +79,46 @@ absl::Status ReadStatistics(const Json& entry, TensorStatistics& statistics) {
   return absl::OkStatus();
 }
 
-absl::Status ReadReservoir(const Json& listing, const std::string& path, Reservoir& reservoir) {
+absl::Status ReadReservoir(const Json& listing, const std::string& path,
+                           Reservoir& reservoir) {
   std::error_code ignored;
-  if (listing.at("samples").empty() || !std::filesystem::exists(path, ignored)) {
+  if (listing.at("samples").empty() ||
+      !std::filesystem::exists(path, ignored)) {
     return absl::OkStatus();
   }
   QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
   reservoir = Reservoir(listing.at("capacity").get<size_t>());
   for (const Json& entry : listing.at("samples")) {
-    Sample sample = {.index = entry.at("index"), .subgraph = entry.at("subgraph")};
+    Sample sample = {.index = entry.at("index"),
+                     .subgraph = entry.at("subgraph")};
     sample.name = absl::StrCat("sample ", sample.index, " of ", path);
     for (size_t input = 0; input < entry.at("inputs").get<size_t>(); ++input) {
-      const auto array = std::ranges::find(arrays, ArrayName(sample, input), &NpyReader::name);
-      QCAST_REQUIRE(array != arrays.end(), path,
-                    " belongs to another ranges file. Remove it, or calibrate again.");
-      QCAST_ASSIGN_OR_RETURN(sample.inputs.emplace_back(), At(array->ReadAll(), path));
+      const auto array =
+          std::ranges::find(arrays, ArrayName(sample, input), &NpyReader::name);
+      QCAST_REQUIRE(
+          array != arrays.end(), path,
+          " belongs to another ranges file. Remove it, or calibrate again.");
+      QCAST_ASSIGN_OR_RETURN(sample.inputs.emplace_back(),
+                             At(array->ReadAll(), path));
     }
     reservoir.Add(std::move(sample));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Calibration> ReadRanges(const Json& root, const std::string& path,
+absl::StatusOr<Calibration> ReadRanges(const Json& root,
+                                       const std::string& path,
                                        const std::string& model_hash) {
   QCAST_REQUIRE(root.is_object() && root.value("format", "") == kFormat,
                 "not a ranges file. Make one with `quantize calibrate`.");
-  QCAST_REQUIRE(root.at("version") == kVersion, "its format version is ", root.at("version").dump(),
-                ", and this qcast reads version ", kVersion, ". Use a newer qcast.");
-  Calibration calibration = {.model_hash = root.at("model"), .samples = root.value("samples", int64_t{0})};
+  QCAST_REQUIRE(root.at("version") == kVersion, "its format version is ",
+                root.at("version").dump(), ", and this qcast reads version ",
+                kVersion, ". Use a newer qcast.");
+  Calibration calibration = {.model_hash = root.at("model"),
+                             .samples = root.value("samples", int64_t{0})};
   QCAST_REQUIRE(calibration.model_hash == model_hash,
-                "these ranges are of another model. Run `quantize calibrate` on this one.");
+                "these ranges are of another model. Run `quantize calibrate` "
+                "on this one.");
   for (const Json& shard : root.value("shards", Json::array())) {
     calibration.shards.insert({shard.at(0), shard.at(1)});
   }
@@ -114,16 +128,22 @@ absl::StatusOr<Calibration> ReadRanges(const Json& root, const std::string& path
   }
   for (const Json& entry : root.at("tensors")) {
     const TensorKey key = KeyOf(entry);
-    QCAST_REQUIRE(entry.at("min").is_number() && entry.at("max").is_number(), "tensor '", key.name,
+    QCAST_REQUIRE(entry.at("min").is_number() && entry.at("max").is_number(),
+                  "tensor '", key.name,
                   "': write min and max as numbers, without quotes.");
     const Range range = {entry.at("min"), entry.at("max")};
-    QCAST_RETURN_IF_ERROR(At(CalibratedType::Create(range).status(), "tensor '", key.name, "'"));
-    const auto [place, is_new] = calibration.tensors.emplace(key, observed.contains(key) ? observed[key] : TensorStatistics());
-    QCAST_REQUIRE(is_new, "tensor '", key.name, "' is listed twice. Keep one line.");
-    if (!observed.contains(key) || range != ListedRange(place->second)) place->second.pinned = range;
+    QCAST_RETURN_IF_ERROR(
+        At(CalibratedType::Create(range).status(), "tensor '", key.name, "'"));
+    const auto [place, is_new] = calibration.tensors.emplace(
+        key, observed.contains(key) ? observed[key] : TensorStatistics());
+    QCAST_REQUIRE(is_new, "tensor '", key.name,
+                  "' is listed twice. Keep one line.");
+    if (!observed.contains(key) || range != ListedRange(place->second))
+      place->second.pinned = range;
   }
   if (root.contains("reservoir")) {
-    QCAST_RETURN_IF_ERROR(ReadReservoir(root["reservoir"], ReservoirPath(path), calibration.reservoir));
+    QCAST_RETURN_IF_ERROR(ReadReservoir(root["reservoir"], ReservoirPath(path),
+                                        calibration.reservoir));
   }
   return calibration;
 }
@@ -131,21 +151,24 @@ absl::StatusOr<Calibration> ReadRanges(const Json& root, const std::string& path
 }  // namespace
 
 std::string ModelHash(const Buffer& model_file) {
-  return absl::StrFormat("xxh3:%016x", XXH3_64bits(model_file.data(), model_file.size()));
+  return absl::StrFormat("xxh3:%016x",
+                         XXH3_64bits(model_file.data(), model_file.size()));
 }
 
 std::string ReservoirPath(const std::string& ranges_path) {
   return std::filesystem::path(ranges_path).replace_extension(".reservoir.npz");
 }
 
-absl::StatusOr<std::vector<OutputFile>> EncodeRanges(const Calibration& calibration,
-                                                     const std::string& path) {
+absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
+    const Calibration& calibration, const std::string& path) {
   std::vector<Json> tensors;
   std::vector<Json> statistics;
   for (const auto& [key, seen] : calibration.tensors) {
     const Range range = ListedRange(seen);
-    tensors.push_back(
-        {{"subgraph", key.subgraph}, {"name", key.name}, {"min", range.min}, {"max", range.max}});
+    tensors.push_back({{"subgraph", key.subgraph},
+                       {"name", key.name},
+                       {"min", range.min},
+                       {"max", range.max}});
     statistics.push_back({{"subgraph", key.subgraph},
                           {"name", key.name},
                           {"has_sentinel", seen.has_sentinel},
@@ -154,12 +177,15 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(const Calibration& calibrat
                           {"histogram", ToJson(seen.histogram)}});
   }
   Json shards = Json::array();
-  for (const Shard& shard : calibration.shards) shards.push_back({shard.index, shard.count});
-  Json reservoir = {{"capacity", calibration.reservoir.capacity()}, {"samples", Json::array()}};
+  for (const Shard& shard : calibration.shards)
+    shards.push_back({shard.index, shard.count});
+  Json reservoir = {{"capacity", calibration.reservoir.capacity()},
+                    {"samples", Json::array()}};
   std::vector<Tensor> arrays;
   for (const Sample& sample : calibration.reservoir.samples()) {
-    reservoir["samples"].push_back(
-        {{"index", sample.index}, {"subgraph", sample.subgraph}, {"inputs", sample.inputs.size()}});
+    reservoir["samples"].push_back({{"index", sample.index},
+                                    {"subgraph", sample.subgraph},
+                                    {"inputs", sample.inputs.size()}});
     for (size_t input = 0; input < sample.inputs.size(); ++input) {
       arrays.emplace_back(sample.inputs[input]).name = ArrayName(sample, input);
     }
@@ -176,8 +202,8 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(const Calibration& calibrat
   "reservoir": %s
 }
 )",
-      kFormat, kVersion, calibration.model_hash, calibration.samples, shards.dump(), Lines(tensors),
-      Lines(statistics), reservoir.dump());
+      kFormat, kVersion, calibration.model_hash, calibration.samples,
+      shards.dump(), Lines(tensors), Lines(statistics), reservoir.dump());
   std::vector<OutputFile> files = {{path, {Buffer::Own(text)}}};
   if (!arrays.empty()) {
     QCAST_ASSIGN_OR_RETURN(const Buffer archive, EncodeNpz(arrays));
@@ -186,13 +212,15 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(const Calibration& calibrat
   return files;
 }
 
-absl::StatusOr<Calibration> LoadRanges(const std::string& path, const std::string& model_hash) try {
+absl::StatusOr<Calibration> LoadRanges(const std::string& path,
+                                       const std::string& model_hash) try {
   QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
   return At(ReadRanges(Json::parse(file.view()), path, model_hash), path);
 } catch (const Json::exception& error) {
   // The library's message starts with its own code for the error.
   const std::string cause = error.what();
-  return Invalid(path, ": not a valid ranges file (", cause.substr(cause.find(' ') + 1),
+  return Invalid(path, ": not a valid ranges file (",
+                 cause.substr(cause.find(' ') + 1),
                  "). Mend it, or calibrate again.");
 }
 

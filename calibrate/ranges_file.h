@@ -19,11 +19,12 @@ std::string ModelHash(const Buffer& model_file);
 std::string ReservoirPath(const std::string& ranges_path);
 
 // The ranges file, then its reservoir if that has samples.
-absl::StatusOr<std::vector<OutputFile>> EncodeRanges(const Calibration& calibration,
-                                                     const std::string& path);
+absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
+    const Calibration& calibration, const std::string& path);
 
 // Fails if the file is of another model. A missing reservoir is no error.
-absl::StatusOr<Calibration> LoadRanges(const std::string& path, const std::string& model_hash);
+absl::StatusOr<Calibration> LoadRanges(const std::string& path,
+                                       const std::string& model_hash);
 
 }  // namespace qcast
 

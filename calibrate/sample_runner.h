@@ -18,7 +18,8 @@ class SampleRunner {
 
   // Leaves the inputs that the model really got in `sample`: quantized if it
   // takes codes, and fed back from the last outputs.
-  absl::StatusOr<std::vector<Tensor>> Run(Sample& sample, const Observer& observer = {});
+  absl::StatusOr<std::vector<Tensor>> Run(Sample& sample,
+                                          const Observer& observer = {});
 
  private:
   absl::Status FeedBack(Sample& sample) const;
@@ -31,7 +32,8 @@ class SampleRunner {
 };
 
 // Samples that depend on those before them run on one thread.
-inline ParallelOptions Respecting(const StateOptions& state, ParallelOptions options) {
+inline ParallelOptions Respecting(const StateOptions& state,
+                                  ParallelOptions options) {
   if (state.any()) options.threads = 1;
   return options;
 }

@@ -14,7 +14,8 @@ namespace {
 
 int AvailableCores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
+                                                          : 1;
 }
 
 class Dispatcher {
@@ -39,7 +40,8 @@ class Dispatcher {
  private:
   absl::StatusOr<Commit> Process(int64_t position, const Worker& worker,
                                  std::unique_lock<std::mutex>& reading) try {
-    QCAST_ASSIGN_OR_RETURN(const SampleStream::Finish finish, samples_.Take(position));
+    QCAST_ASSIGN_OR_RETURN(const SampleStream::Finish finish,
+                           samples_.Take(position));
     reading.unlock();
     QCAST_ASSIGN_OR_RETURN(Sample sample, finish());
     const std::string name = sample.name;
@@ -51,7 +53,8 @@ class Dispatcher {
   void Finish(int64_t position, absl::StatusOr<Commit> result) {
     const std::lock_guard lock(committing_);
     waiting_.emplace(position, std::move(result));
-    while (status_.ok() && !waiting_.empty() && waiting_.begin()->first == done_) {
+    while (status_.ok() && !waiting_.empty() &&
+           waiting_.begin()->first == done_) {
       const auto entry = waiting_.extract(waiting_.begin());
       status_ = entry.mapped().status();
       if (!status_.ok()) return;
@@ -76,15 +79,20 @@ class Dispatcher {
 
 }  // namespace
 
-absl::Status ForEachSample(SampleStream& samples, const ParallelOptions& options,
+absl::Status ForEachSample(SampleStream& samples,
+                           const ParallelOptions& options,
                            const std::function<Worker()>& make_worker) {
+  // Far more threads than cores would only use up memory.
+  const int cores = AvailableCores();
   const int64_t count =
-      std::min<int64_t>(options.threads > 0 ? options.threads : AvailableCores(), samples.size());
+      std::min<int64_t>({options.threads > 0 ? options.threads : cores,
+                         int64_t{8} * cores, samples.size()});
   Dispatcher dispatcher(samples, options.progress);
   {
     std::vector<std::jthread> threads;
     for (int64_t i = 1; i < count; ++i) {
-      threads.emplace_back([&, worker = make_worker()] { dispatcher.Serve(worker); });
+      threads.emplace_back(
+          [&, worker = make_worker()] { dispatcher.Serve(worker); });
     }
     dispatcher.Serve(make_worker());
   }

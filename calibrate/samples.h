@@ -35,7 +35,8 @@ class SampleStream {
 
 class SampleList final : public SampleStream {
  public:
-  explicit SampleList(std::vector<Sample> samples) : samples_(std::move(samples)) {}
+  explicit SampleList(std::vector<Sample> samples)
+      : samples_(std::move(samples)) {}
 
   int64_t size() const override { return std::ssize(samples_); }
   absl::StatusOr<Finish> Take(int64_t position) override {
@@ -62,7 +63,8 @@ using Worker = std::function<absl::StatusOr<Commit>(Sample)>;
 
 // Makes a worker for each thread, and gives each sample to one of them. Returns
 // the failure of the earliest sample that has one.
-absl::Status ForEachSample(SampleStream& samples, const ParallelOptions& options,
+absl::Status ForEachSample(SampleStream& samples,
+                           const ParallelOptions& options,
                            const std::function<Worker()>& make_worker);
 
 }  // namespace qcast

@@ -17,17 +17,22 @@ namespace {
 namespace fs = std::filesystem;
 
 const Shape& DeclaredShape(const Tensor& input) {
-  return input.shape_signature.size() == input.shape.size() ? input.shape_signature : input.shape;
+  return input.shape_signature.size() == input.shape.size()
+             ? input.shape_signature
+             : input.shape;
 }
 
 // The shape in which the input takes an array that may lack axes of size one.
 std::optional<Shape> FitShape(const Shape& given, const Tensor& input) {
-  for (const auto& [before, after] : {std::pair(1, 0), {0, 0}, {1, 1}, {0, 1}}) {
+  for (const auto& [before, after] :
+       {std::pair(1, 0), {0, 0}, {1, 1}, {0, 1}}) {
     Shape shape = given;
     shape.insert(shape.begin(), before, 1);
     shape.insert(shape.end(), after, 1);
     if (std::ranges::equal(shape, DeclaredShape(input),
-                           [](int size, int wanted) { return size == wanted || wanted < 0; })) {
+                           [](int size, int wanted) {
+                             return size == wanted || wanted < 0;
+                           })) {
       return shape;
     }
   }
@@ -42,13 +47,16 @@ std::optional<Shape> FitShape(const Shape& given, const Tensor& input) {
 absl::Status WrongShape(const std::string& given, const Tensor& input) {
   Shape wanted = DeclaredShape(input);
   if (!wanted.empty() && std::abs(wanted[0]) == 1) wanted.erase(wanted.begin());
-  return Invalid("the shape ", given, " does not fit input '", input.name, "' of shape ",
-                 ToString(DeclaredShape(input)), ". Give N samples as an array of shape [N",
+  return Invalid("the shape ", given, " does not fit input '", input.name,
+                 "' of shape ", ToString(DeclaredShape(input)),
+                 ". Give N samples as an array of shape [N",
                  wanted.empty() ? "" : ", ", absl::StrJoin(wanted, ", "), "].");
 }
 
-absl::StatusOr<Tensor> Normalize(Tensor array, const Normalization& normalization) {
-  const size_t channels = std::max(normalization.mean.size(), normalization.std.size());
+absl::StatusOr<Tensor> Normalize(Tensor array,
+                                 const Normalization& normalization) {
+  const size_t channels =
+      std::max(normalization.mean.size(), normalization.std.size());
   if (channels == 0) return array;
   std::optional<int> axis;
   if (channels > 1) {
@@ -59,10 +67,12 @@ absl::StatusOr<Tensor> Normalize(Tensor array, const Normalization& normalizatio
         axis = candidate;
       }
     }
-    QCAST_REQUIRE(axis, "--mean and --std give ", channels, " channels, which the shape ",
-                  ToString(array.shape), " does not have. Give one number, or one per channel.");
+    QCAST_REQUIRE(axis, "--mean and --std give ", channels,
+                  " channels, which the shape ", ToString(array.shape),
+                  " does not have. Give one number, or one per channel.");
   }
-  const auto pick = [](const std::vector<float>& list, size_t channel, float absent) {
+  const auto pick = [](const std::vector<float>& list, size_t channel,
+                       float absent) {
     return list.empty() ? absent : list[channel % list.size()];
   };
   const ChannelLayout layout(array.shape, axis);
@@ -86,9 +96,11 @@ absl::StatusOr<Tensor> Normalize(Tensor array, const Normalization& normalizatio
 absl::Status CheckNumbers(std::span<const float> values) {
   const Extremes extremes = FindExtremes(values);
   if (!extremes.has_nan && !extremes.has_sentinel) return absl::OkStatus();
-  const auto bad = std::ranges::find_if(values, [](float x) { return !(x < Range::kInfinity); });
+  const auto bad = std::ranges::find_if(
+      values, [](float x) { return !(x < Range::kInfinity); });
   QCAST_REQUIRE(bad == values.end(), "element ", bad - values.begin(), " is ",
-                std::isnan(*bad) ? "NaN" : "infinite", ". Repair or remove that sample.");
+                std::isnan(*bad) ? "NaN" : "infinite",
+                ". Repair or remove that sample.");
   return absl::OkStatus();
 }
 
@@ -109,18 +121,19 @@ absl::StatusOr<Tensor> CastExactly(Tensor array, ElementType type) {
       return value >= Limits::lowest() && value <= highest &&
              (!Limits::is_integer || value == std::floor(value));
     });
-    if (fits) array.data = Buffer::Own(std::vector<T>(values.begin(), values.end()));
+    if (fits)
+      array.data = Buffer::Own(std::vector<T>(values.begin(), values.end()));
   });
-  QCAST_REQUIRE(fits, "it holds a value that the input's type, ", ToString(type),
-                ", cannot. Give data of that type.");
+  QCAST_REQUIRE(fits, "it holds a value that the input's type, ",
+                ToString(type), ", cannot. Give data of that type.");
   array.type = type;
   return array;
 }
 
 class Array final : public Source {
  public:
-  Array(std::string path, NpyReader array, int64_t size, Shape shape, Tensor input,
-        Normalization normalization)
+  Array(std::string path, NpyReader array, int64_t size, Shape shape,
+        Tensor input, Normalization normalization)
       : path_(std::move(path)),
         array_(std::move(array)),
         size_(size),
@@ -135,8 +148,10 @@ class Array final : public Source {
   }
 
   absl::StatusOr<Finish> Take(int64_t index) override {
-    QCAST_ASSIGN_OR_RETURN(Tensor values, array_.Read(index * NumElements(shape_), shape_));
-    return [this, values] { return AdaptToInput(values, input_, normalization_); };
+    QCAST_ASSIGN_OR_RETURN(Tensor values,
+                           array_.Read(index * NumElements(shape_), shape_));
+    return
+        [this, values] { return AdaptToInput(values, input_, normalization_); };
   }
 
  private:
@@ -154,8 +169,11 @@ std::string Extension(const fs::path& path) {
 
 class Folder final : public Source {
  public:
-  Folder(std::vector<std::string> files, Tensor input, Normalization normalization)
-      : files_(std::move(files)), input_(std::move(input)), normalization_(std::move(normalization)) {}
+  Folder(std::vector<std::string> files, Tensor input,
+         Normalization normalization)
+      : files_(std::move(files)),
+        input_(std::move(input)),
+        normalization_(std::move(normalization)) {}
 
   int64_t size() const override { return std::ssize(files_); }
   std::string Name(int64_t index) const override { return files_[index]; }
@@ -173,7 +191,8 @@ class Folder final : public Source {
       QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(file));
       return arrays[0].ReadAll();
     }
-    QCAST_ASSIGN_OR_RETURN(const PictureLayout layout, PictureLayout::Of(DeclaredShape(input_)));
+    QCAST_ASSIGN_OR_RETURN(const PictureLayout layout,
+                           PictureLayout::Of(DeclaredShape(input_)));
     QCAST_ASSIGN_OR_RETURN(Tensor picture, LoadPicture(file, layout));
     if (input_.rank() == 3 && layout.channels == 1) picture.shape.pop_back();
     return picture;
@@ -192,10 +211,13 @@ absl::StatusOr<Tensor> AdaptToInput(Tensor array, const Tensor& input,
   if (!shape) return WrongShape(ToString(array.shape), input);
   array.shape = *shape;
   if (!input.is_float() && !input.quantization) {
-    return array.type == input.type ? array : CastExactly(std::move(array), input.type);
+    return array.type == input.type ? array
+                                    : CastExactly(std::move(array), input.type);
   }
-  const bool normalizes = !normalization.mean.empty() || !normalization.std.empty();
-  if (input.quantization && array.type == input.type && !normalizes && !array.quantization) {
+  const bool normalizes =
+      !normalization.mean.empty() || !normalization.std.empty();
+  if (input.quantization && array.type == input.type && !normalizes &&
+      !array.quantization) {
     array.quantization = input.quantization;  // Raw codes.
     return array;
   }
@@ -205,44 +227,53 @@ absl::StatusOr<Tensor> AdaptToInput(Tensor array, const Tensor& input,
   return input.quantization ? Quantize(array, *input.quantization) : array;
 }
 
-absl::StatusOr<std::unique_ptr<Source>> ArraySource(const std::string& path, NpyReader array,
-                                                    const Tensor& input,
-                                                    const Normalization& normalization) {
+absl::StatusOr<std::unique_ptr<Source>> ArraySource(
+    const std::string& path, NpyReader array, const Tensor& input,
+    const Normalization& normalization) {
   const std::vector<int64_t> whole = array.shape();
   const absl::Status wrong_shape =
-      At(WrongShape(absl::StrCat("[", absl::StrJoin(whole, ", "), "]"), input), path);
+      At(WrongShape(absl::StrCat("[", absl::StrJoin(whole, ", "), "]"), input),
+         path);
   if (whole.empty()) return wrong_shape;
   int64_t size = whole[0];
-  QCAST_REQUIRE(size > 0, path, " holds no samples. Give at least one; 100 to 500 are usual.");
-  QCAST_ASSIGN_OR_RETURN(Shape shape, At(CheckedShape({whole.begin() + 1, whole.end()}), path));
+  QCAST_REQUIRE(size > 0, path,
+                " holds no samples. Give at least one; 100 to 500 are usual.");
+  QCAST_ASSIGN_OR_RETURN(
+      Shape shape, At(CheckedShape({whole.begin() + 1, whole.end()}), path));
   if (!FitShape(shape, input)) {
     // A model with a fixed batch takes that many rows at a time.
     const int batch = input.rank() > 0 ? input.shape[0] : 0;
     shape.insert(shape.begin(), batch);
-    if (batch <= 1 || size % batch != 0 || !FitShape(shape, input)) return wrong_shape;
+    if (batch <= 1 || size % batch != 0 || !FitShape(shape, input))
+      return wrong_shape;
     size /= batch;
   }
-  return std::make_unique<Array>(path, std::move(array), size, shape, input, normalization);
+  return std::make_unique<Array>(path, std::move(array), size, shape, input,
+                                 normalization);
 }
 
-absl::StatusOr<std::unique_ptr<Source>> FolderSource(const std::string& path, const Tensor& input,
-                                                     const Normalization& normalization) {
+absl::StatusOr<std::unique_ptr<Source>> FolderSource(
+    const std::string& path, const Tensor& input,
+    const Normalization& normalization) {
   std::vector<std::string> files;
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(path, fs::directory_options::follow_directory_symlink,
-                                              error);
-       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+  for (fs::recursive_directory_iterator entry(
+           path, fs::directory_options::follow_directory_symlink, error);
+       !error && entry != fs::recursive_directory_iterator();
+       entry.increment(error)) {
     const std::string extension = Extension(entry->path());
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (extension == ".jpg" || extension == ".jpeg" || extension == ".png" ||
-               extension == ".npy") {
+    } else if (extension == ".jpg" || extension == ".jpeg" ||
+               extension == ".png" || extension == ".npy") {
       files.push_back(entry->path());
     }
   }
-  QCAST_REQUIRE(!error, "cannot read ", path, ": ", error.message(), ". Check the folder.");
-  QCAST_REQUIRE(!files.empty(), path,
-                " holds no samples. Give a folder of .jpg, .png or .npy files.");
+  QCAST_REQUIRE(!error, "cannot read ", path, ": ", error.message(),
+                ". Check the folder.");
+  QCAST_REQUIRE(
+      !files.empty(), path,
+      " holds no samples. Give a folder of .jpg, .png or .npy files.");
   std::ranges::sort(files);
   return std::make_unique<Folder>(std::move(files), input, normalization);
 }

@@ -38,15 +38,17 @@ class Source {
 };
 
 // Samples along the first axis of an array.
-absl::StatusOr<std::unique_ptr<Source>> ArraySource(const std::string& path, NpyReader array,
-                                                    const Tensor& input,
-                                                    const Normalization& normalization);
+absl::StatusOr<std::unique_ptr<Source>> ArraySource(
+    const std::string& path, NpyReader array, const Tensor& input,
+    const Normalization& normalization);
 
 // A sample from each picture or .npy file below a folder, in sorted order.
-absl::StatusOr<std::unique_ptr<Source>> FolderSource(const std::string& path, const Tensor& input,
-                                                     const Normalization& normalization);
+absl::StatusOr<std::unique_ptr<Source>> FolderSource(
+    const std::string& path, const Tensor& input,
+    const Normalization& normalization);
 
-// Gives one sample's array the shape and type of `input`, or says why it cannot.
+// Gives one sample's array the shape and type of `input`, or says why it
+// cannot.
 absl::StatusOr<Tensor> AdaptToInput(Tensor array, const Tensor& input,
                                     const Normalization& normalization = {});
 

@@ -35,7 +35,8 @@ std::optional<float> Peaks::Without(const std::set<int64_t>& samples) const {
   return std::nullopt;
 }
 
-bool TensorStatistics::Observe(std::span<const float> values, int64_t sample, bool with_histogram) {
+bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
+                               bool with_histogram) {
   const Extremes extremes = FindExtremes(values);
   if (!extremes.range.empty()) {
     highest.Add({extremes.range.max, sample});
@@ -62,7 +63,8 @@ Range TensorStatistics::range(const std::set<int64_t>& without) const {
 }
 
 void Reservoir::Add(Sample sample) {
-  samples_.emplace(XXH64(&sample.index, sizeof(sample.index), 0), std::move(sample));
+  samples_.emplace(XXH64(&sample.index, sizeof(sample.index), 0),
+                   std::move(sample));
   while (samples_.size() > capacity_) samples_.erase(std::prev(samples_.end()));
 }
 
@@ -72,7 +74,9 @@ void Reservoir::Merge(const Reservoir& other) {
 }
 
 void Reservoir::Remove(const std::set<int64_t>& indices) {
-  std::erase_if(samples_, [&](const auto& entry) { return indices.contains(entry.second.index); });
+  std::erase_if(samples_, [&](const auto& entry) {
+    return indices.contains(entry.second.index);
+  });
 }
 
 std::vector<Sample> Reservoir::samples(size_t limit) const {
@@ -89,7 +93,8 @@ std::vector<TensorKey> TensorKeys(const Model& model, int subgraph) {
   for (const Tensor& tensor : model.subgraphs[subgraph].tensors) {
     // Names need not be valid UTF-8, and JSON must be.
     std::string name = tensor.name;
-    std::ranges::replace_if(name, [](char c) { return !absl::ascii_isprint(c); }, '?');
+    std::ranges::replace_if(
+        name, [](char c) { return !absl::ascii_isprint(c); }, '?');
     while (!taken.insert(name).second) absl::StrAppend(&name, "#", keys.size());
     keys.push_back({subgraph, name});
   }
@@ -97,14 +102,15 @@ std::vector<TensorKey> TensorKeys(const Model& model, int subgraph) {
 }
 
 absl::Status Calibration::Merge(const Calibration& other) {
-  
   for (const Shard& shard : other.shards) {
     // Whole runs may be of different data, so they can be repeated.
-    QCAST_REQUIRE(shards.insert(shard).second || shard.count == 1, "shard ", shard.index, "/",
-                  shard.count, " is given twice. Give each shard once.");
+    QCAST_REQUIRE(shards.insert(shard).second || shard.count == 1, "shard ",
+                  shard.index, "/", shard.count,
+                  " is given twice. Give each shard once.");
   }
   samples += other.samples;
-  for (const auto& [key, statistics] : other.tensors) tensors[key].Merge(statistics);
+  for (const auto& [key, statistics] : other.tensors)
+    tensors[key].Merge(statistics);
   reservoir.Merge(other.reservoir);
   return absl::OkStatus();
 }

@@ -49,7 +49,8 @@ class Peaks {
 
 struct TensorStatistics {
   // Returns false if there is a NaN among the values.
-  bool Observe(std::span<const float> values, int64_t sample, bool with_histogram);
+  bool Observe(std::span<const float> values, int64_t sample,
+               bool with_histogram);
   void Merge(const TensorStatistics& other);
 
   // The extremes of all samples but these. Empty if nothing was seen.
@@ -70,11 +71,11 @@ struct TensorStatistics {
 class Reservoir {
  public:
   Reservoir() = default;
- explicit Reservoir(size_t capacity) : capacity_(capacity) {}
+  explicit Reservoir(size_t capacity) : capacity_(capacity) {}
 
   void Add(Sample sample);
   void Merge(const Reservoir& other);
- void Remove(const std::set<int64_t>& indices);
+  void Remove(const std::set<int64_t>& indices);
 
   size_t capacity() const { return capacity_; }
 

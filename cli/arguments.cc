@@ -32,7 +32,8 @@ Examples:
 Exit status: 0 done; 1 bad model, bad data or a failed write; 2 bad usage.)";
 
 template <typename T>
-std::vector<T> Numbers(const std::string& flag, const std::string& text, char separator = ',') {
+std::vector<T> Numbers(const std::string& flag, const std::string& text,
+                       char separator = ',') {
   std::vector<T> numbers;
   for (const auto part : absl::StrSplit(text, separator)) {
     T& number = numbers.emplace_back();
@@ -42,7 +43,9 @@ std::vector<T> Numbers(const std::string& flag, const std::string& text, char se
     } else {
       is_valid = absl::SimpleAtof(part, &number) && std::isfinite(number);
     }
-    if (!is_valid) throw CLI::ValidationError(flag, absl::StrCat("'", part, "' is not a valid number"));
+    if (!is_valid)
+      throw CLI::ValidationError(
+          flag, absl::StrCat("'", part, "' is not a valid number"));
   }
   return numbers;
 }
@@ -57,44 +60,77 @@ ForInput<std::string> Named(const std::string& text) {
 // Declares the flags of one command.
 class Flags {
  public:
-  Flags(CLI::App& app, Arguments& arguments) : app_(app), arguments_(arguments), options_(arguments.options) {}
+  Flags(CLI::App& app, Arguments& arguments)
+      : app_(app), arguments_(arguments), options_(arguments.options) {}
 
   void Quantize() {
-    app_.description("Turns a float .tflite model into a quantized one that LiteRT runs.");
+    app_.description(
+        "Turns a float .tflite model into a quantized one that LiteRT runs.");
     app_.footer(kOverview);
     Model();
     Output("The quantized model");
-    app_.add_option("--json", arguments_.json, "Also write the summary as JSON; - prints it")->type_name("FILE");
-    Choice("--emit", options_.emit, {{"tflite", Emit::kTflite}, {"qdq", Emit::kQdq}, {"mlir", Emit::kMlir}},
-           "qdq: float operators between cast pairs; mlir: text");
+    app_.add_option("--json", arguments_.json,
+                    "Also write the summary as JSON; - prints it")
+        ->type_name("FILE");
+    Choice(
+        "--emit", options_.emit,
+        {{"tflite", Emit::kTflite}, {"qdq", Emit::kQdq}, {"mlir", Emit::kMlir}},
+        "qdq: float operators between cast pairs; mlir: text");
     Choice("--stage", options_.stage,
-           {{"fused", Stage::kFused}, {"normalized", Stage::kNormalized}, {"optimized", Stage::kOptimized},
-            {"calibrated", Stage::kCalibrated}, {"casts", Stage::kCasts}},
+           {{"fused", Stage::kFused},
+            {"normalized", Stage::kNormalized},
+            {"optimized", Stage::kOptimized},
+            {"calibrated", Stage::kCalibrated},
+            {"casts", Stage::kCasts}},
            "The step after which --emit mlir prints");
     group_ = "Precision (the first value is the default)";
-    Choice<std::optional<Mode>>("--mode", options_.mode,
-           {{"static", Mode::kStatic}, {"dynamic", Mode::kDynamic}, {"weight-only", Mode::kWeightOnly}, {"fp16", Mode::kFloat16}},
-           "static needs data or ranges; without them, dynamic");
+    Choice<std::optional<Mode>>(
+        "--mode", options_.mode,
+        {{"static", Mode::kStatic},
+         {"dynamic", Mode::kDynamic},
+         {"weight-only", Mode::kWeightOnly},
+         {"fp16", Mode::kFloat16}},
+        "static needs data or ranges; without them, dynamic");
     Graph();
-    Choice("--granularity", options_.granularity, {{"axis", Granularity::kAxis}, {"tensor", Granularity::kTensor}},
+    Only("--weights", "int8", "The type of integer weights");
+    Only("--target", "litert", "The runtime that is to run the model");
+    Choice("--granularity", options_.granularity,
+           {{"axis", Granularity::kAxis}, {"tensor", Granularity::kTensor}},
            "A weight scale for each channel, or one for all");
-    Choice<std::optional<StorageType>>("--io", options_.io,
-           {{"float", std::nullopt}, {"int8", StorageType::Int8()}, {"uint8", StorageType::UInt8()}, {"int16", StorageType::Int16()}},
-           "The type of the model's inputs and outputs");
-    Each("--input-range", "[INPUT=]LO,HI", "Pin an input's range, such as 0,255", [this](const std::string& text) {
-      const auto [input, value] = Named(text);
-      const std::vector<float> ends = Numbers<float>("--input-range", value);
-      if (ends.size() != 2) throw CLI::ValidationError("--input-range", "give two numbers, LO,HI");
-      options_.input_ranges.push_back({input, {ends[0], ends[1]}});
-    });
-    Each("--keep-float", "REGEX", "Spare operators by type or output name; repeatable",
-         [this](const std::string& pattern) { options_.keep_float.push_back(pattern); });
-    app_.add_flag("--strict", options_.strict, "Integer operators only; refuse if that cannot be")->group(group_);
+    Choice<std::optional<StorageType>>(
+        "--io", options_.io,
+        {{"float", std::nullopt},
+         {"int8", StorageType::Int8()},
+         {"uint8", StorageType::UInt8()},
+         {"int16", StorageType::Int16()}},
+        "The type of the model's inputs and outputs");
+    Each("--input-range", "[INPUT=]LO,HI",
+         "Pin an input's range, such as 0,255",
+         [this](const std::string& text) {
+           const auto [input, value] = Named(text);
+           const std::vector<float> ends =
+               Numbers<float>("--input-range", value);
+           if (ends.size() != 2)
+             throw CLI::ValidationError("--input-range",
+                                        "give two numbers, LO,HI");
+           options_.input_ranges.push_back({input, {ends[0], ends[1]}});
+         });
+    Each("--keep-float", "REGEX",
+         "Spare operators by type or output name; repeatable",
+         [this](const std::string& pattern) {
+           options_.keep_float.push_back(pattern);
+         });
+    app_.add_flag("--strict", options_.strict,
+                  "Integer operators only; refuse if that cannot be")
+        ->group(group_);
     group_ = "Calibration";
     Effort();
     Choice("--estimator", options_.estimator,
-           {{"auto", Estimator::kAuto}, {"minmax", Estimator::kMinMax}, {"mse", Estimator::kMse},
-            {"percentile", Estimator::kPercentile}, {"entropy", Estimator::kEntropy}},
+           {{"auto", Estimator::kAuto},
+            {"minmax", Estimator::kMinMax},
+            {"mse", Estimator::kMse},
+            {"percentile", Estimator::kPercentile},
+            {"entropy", Estimator::kEntropy}},
            "How a tensor's range follows from its values");
     Each("--ranges", "FILE", "From `quantize calibrate`; repeat to merge",
          [this](const std::string& path) { options_.ranges.push_back(path); });
@@ -102,47 +138,65 @@ class Flags {
   }
 
   void Calibrate() {
-    app_.description("Collects the ranges of a model's tensors, for `quantize --ranges`.");
+    app_.description(
+        "Collects the ranges of a model's tensors, for `quantize --ranges`.");
     Model();
     Output("The ranges file; some samples are saved beside it");
     Effort();
-    Each("--shard", "I/N", "Read only part I, from 0, of N", [this](const std::string& text) {
-      const std::vector<int> parts = Numbers<int>("--shard", text, '/');
-      if (parts.size() != 2 || parts[0] < 0 || parts[0] >= parts[1]) {
-        throw CLI::ValidationError("--shard", "give I/N, with I from 0 to N-1");
-      }
-      options_.run.data.shard = {parts[0], parts[1]};
-    });
+    Each("--shard", "I/N", "Read only part I, from 0, of N",
+         [this](const std::string& text) {
+           const std::vector<int> parts = Numbers<int>("--shard", text, '/');
+           if (parts.size() != 2 || parts[0] < 0 || parts[0] >= parts[1]) {
+             throw CLI::ValidationError("--shard",
+                                        "give I/N, with I from 0 to N-1");
+           }
+           options_.run.data.shard = {parts[0], parts[1]};
+         });
     Graph();
     Data()->required();
   }
 
   void Compare() {
-    app_.description("Runs a float model and a quantized one, and shows how they differ.");
-    app_.add_option("FLOAT", arguments_.model, "The float .tflite model")->required()->type_name("");
-    app_.add_option("QUANTIZED", arguments_.quantized_model, "A model made from it")->required()->type_name("");
-    app_.add_option("--labels", arguments_.labels, "A .npy of each sample's class, for top-1")->type_name("FILE");
-    app_.add_option("--json", arguments_.json, "Also write the result as JSON; - prints it")->type_name("FILE");
+    app_.description(
+        "Runs a float model and a quantized one, and shows how they differ.");
+    app_.add_option("FLOAT", arguments_.model, "The float .tflite model")
+        ->required()
+        ->type_name("");
+    app_.add_option("QUANTIZED", arguments_.quantized_model,
+                    "A model made from it")
+        ->required()
+        ->type_name("");
+    app_.add_option("--labels", arguments_.labels,
+                    "A .npy of each sample's class, for top-1")
+        ->type_name("FILE");
+    app_.add_option("--json", arguments_.json,
+                    "Also write the result as JSON; - prints it")
+        ->type_name("FILE");
     Data()->required();
   }
 
   void Inspect() {
     app_.description("Describes a model's interface and operators.");
     Model();
-    CLI::Option* json = app_.add_option("--json", arguments_.json, "Print JSON, or write it to FILE")
-                            ->type_name("[FILE]")->expected(0, 1);
-    app_.add_flag("--mlir", arguments_.mlir, "Print the graph as MLIR")->excludes(json);
+    CLI::Option* json = app_.add_option("--json", arguments_.json,
+                                        "Print JSON, or write it to FILE")
+                            ->type_name("[FILE]")
+                            ->expected(0, 1);
+    app_.add_flag("--mlir", arguments_.mlir, "Print the graph as MLIR")
+        ->excludes(json);
     app_.final_callback([&arguments = arguments_, json] {
       // In `inspect --json MODEL` the flag has taken the model for its file.
       if (arguments.model.empty()) std::swap(arguments.model, arguments.json);
       if (arguments.model.empty()) throw CLI::RequiredError("MODEL");
-      if (json->count() > 0 && arguments.json.empty()) arguments.json = kStandardOutput;
+      if (json->count() > 0 && arguments.json.empty())
+        arguments.json = kStandardOutput;
     });
     app_.get_option("MODEL")->required(false);
   }
 
   void Run() {
-    app_.description("Runs a float or quantized model, and saves its raw outputs by name.");
+    app_.description(
+        "Runs a float or quantized model, and saves its raw outputs by name.");
     Model();
     Output("The .npz of outputs");
     Data()->required();
@@ -157,70 +211,120 @@ class Flags {
 
  private:
   template <typename T>
-  void Choice(const std::string& flag, T& target, std::vector<std::pair<std::string, T>> choices, const std::string& help) {
-    const std::string names = absl::StrJoin(choices, "|", [](std::string* out, const auto& choice) { *out += choice.first; });
+  void Choice(const std::string& flag, T& target,
+              std::vector<std::pair<std::string, T>> choices,
+              const std::string& help) {
+    const std::string names = absl::StrJoin(
+        choices, "|",
+        [](std::string* out, const auto& choice) { *out += choice.first; });
     Each(flag, names, help, [=, &target](const std::string& name) {
-      const auto choice = std::ranges::find(choices, name, &std::pair<std::string, T>::first);
-      if (choice == choices.end()) throw CLI::ValidationError(flag, absl::StrCat("'", name, "' is not one of ", names));
+      const auto choice =
+          std::ranges::find(choices, name, &std::pair<std::string, T>::first);
+      if (choice == choices.end())
+        throw CLI::ValidationError(
+            flag, absl::StrCat("'", name, "' is not one of ", names));
       target = choice->second;
     });
   }
 
+  // A flag that has one valid value.
+  void Only(const std::string& flag, const std::string& value,
+            const std::string& help) {
+    Each(flag, value, help, [=](const std::string& given) {
+      if (given != value)
+        throw CLI::ValidationError(flag, "this version has only " + value);
+    });
+  }
+
   // A flag that takes one value each time that it is given.
-  CLI::Option* Each(const std::string& flag, const std::string& value, const std::string& help,
+  CLI::Option* Each(const std::string& flag, const std::string& value,
+                    const std::string& help,
                     const std::function<void(const std::string&)>& take) {
     const auto take_all = [take](const CLI::results_t& values) {
       std::ranges::for_each(values, take);
       return true;
     };
-    return app_.add_option(flag, CLI::callback_t(take_all), help)->type_name(value)->take_all()->group(group_);
+    return app_.add_option(flag, CLI::callback_t(take_all), help)
+        ->type_name(value)
+        ->take_all()
+        ->group(group_);
   }
 
   template <typename T>
   void Count(const std::string& flag, T& target, const std::string& help) {
     Each(flag, "N", help, [flag, &target](const std::string& text) {
-      if (!absl::SimpleAtoi(text, &target) || target < 1) throw CLI::ValidationError(flag, "give a whole number above zero");
+      if (!absl::SimpleAtoi(text, &target) || target < 1)
+        throw CLI::ValidationError(flag, "give a whole number above zero");
     });
   }
 
-  void Model() { app_.add_option("MODEL", arguments_.model, "A .tflite model")->required()->type_name(""); }
+  void Model() {
+    app_.add_option("MODEL", arguments_.model, "A .tflite model")
+        ->required()
+        ->type_name("");
+  }
 
-  void Output(const std::string& help) { app_.add_option("-o,--output", arguments_.output, help)->required()->type_name("FILE"); }
+  void Output(const std::string& help) {
+    app_.add_option("-o,--output", arguments_.output, help)
+        ->required()
+        ->type_name("FILE");
+  }
 
   void Effort() {
-    Choice("--effort", options_.effort, {{"default", Effort::kDefault}, {"fast", Effort::kFast}},
+    Choice("--effort", options_.effort,
+           {{"default", Effort::kDefault}, {"fast", Effort::kFast}},
            "fast: min/max only, without histograms");
   }
 
   void Graph() {
-    Choice("--activations", options_.graph.activations, {{"int8", StorageType::Int8()}, {"int16", StorageType::Int16()}},
+    Choice("--activations", options_.graph.activations,
+           {{"int8", StorageType::Int8()}, {"int16", StorageType::Int16()}},
            "int16 is more exact, and slower to run");
-    Each("--input-shape", "[INPUT=]N,H,W,C", "Fix a dynamic shape, for compilers that need it", [this](const std::string& text) {
-      const auto [input, value] = Named(text);
-      options_.graph.input_shapes.push_back({input, Numbers<int>("--input-shape", value)});
-    });
+    Each("--input-shape", "[INPUT=]N,H,W,C",
+         "Fix a dynamic shape, for compilers that need it",
+         [this](const std::string& text) {
+           const auto [input, value] = Named(text);
+           options_.graph.input_shapes.push_back(
+               {input, Numbers<int>("--input-shape", value)});
+         });
   }
 
   CLI::Option* Data() {
     group_ = "Data";
     DataOptions& data = options_.run.data;
-    CLI::Option* paths = Each("--data", "[SIGNATURE:][INPUT=]PATH", ".npy, .npz, or a folder of JPEG, PNG or .npy; repeatable",
-                              [&data](const std::string& path) { data.paths.push_back(path); });
-    Each("--mean", "X[,X...]", "input = (value - mean) / std; one, or one per channel",
-         [&data](const std::string& text) { data.normalization.mean = Numbers<float>("--mean", text); });
+    CLI::Option* paths =
+        Each("--data", "[SIGNATURE:][INPUT=]PATH",
+             ".npy, .npz, or a folder of JPEG, PNG or .npy; repeatable",
+             [&data](const std::string& path) { data.paths.push_back(path); });
+    Each("--mean", "X[,X...]",
+         "input = (value - mean) / std; one, or one per channel",
+         [&data](const std::string& text) {
+           data.normalization.mean = Numbers<float>("--mean", text);
+         });
     Each("--std", "X[,X...]", "See --mean", [&data](const std::string& text) {
       data.normalization.std = Numbers<float>("--std", text);
-      if (std::ranges::count(data.normalization.std, 0.0F) > 0) throw CLI::ValidationError("--std", "it cannot be zero");
+      if (std::ranges::count(data.normalization.std, 0.0F) > 0)
+        throw CLI::ValidationError("--std", "it cannot be zero");
     });
-    Count("--samples", data.max_samples, "Use only N, spread over the whole set");
-    app_.add_flag("--keep-state", data.state.keep, "Carry variables and LSTM state from sample to sample")->group(group_);
-    Each("--feed", "OUTPUT=INPUT", "Feed an output to the next sample's input; repeatable", [&data](const std::string& text) {
-      const auto [output, input] = Named(text);
-      if (output.empty() || input.empty()) throw CLI::ValidationError("--feed", "give OUTPUT=INPUT");
-      data.state.feedback.push_back({output, input});
-    });
-    Count("--threads", options_.run.parallel.threads, "Default: all cores. The result is the same");
-    Choice("--device", options_.run.device, {{"auto", Device::kCpu}, {"cpu", Device::kCpu}, {"reference", Device::kReference}},
+    Count("--samples", data.max_samples,
+          "Use only N, spread over the whole set");
+    app_.add_flag("--keep-state", data.state.keep,
+                  "Carry variables and LSTM state from sample to sample")
+        ->group(group_);
+    Each("--feed", "OUTPUT=INPUT",
+         "Feed an output to the next sample's input; repeatable",
+         [&data](const std::string& text) {
+           const auto [output, input] = Named(text);
+           if (output.empty() || input.empty())
+             throw CLI::ValidationError("--feed", "give OUTPUT=INPUT");
+           data.state.feedback.push_back({output, input});
+         });
+    Count("--threads", options_.run.parallel.threads,
+          "Default: all cores. The result is the same");
+    Choice("--device", options_.run.device,
+           {{"auto", Device::kCpu},
+            {"cpu", Device::kCpu},
+            {"reference", Device::kReference}},
            "reference: plain loops, slow");
     return paths;
   }
@@ -238,21 +342,25 @@ struct Subcommand {
 };
 
 constexpr Subcommand kMainJob = {"", Command::kQuantize, &Flags::Quantize};
-constexpr Subcommand kSubcommands[] = {{"calibrate", Command::kCalibrate, &Flags::Calibrate},
-                                       {"compare", Command::kCompare, &Flags::Compare},
-                                       {"inspect", Command::kInspect, &Flags::Inspect},
-                                       {"run", Command::kRun, &Flags::Run},
-                                       {"optimize", Command::kOptimize, &Flags::Optimize}};
+constexpr Subcommand kSubcommands[] = {
+    {"calibrate", Command::kCalibrate, &Flags::Calibrate},
+    {"compare", Command::kCompare, &Flags::Compare},
+    {"inspect", Command::kInspect, &Flags::Inspect},
+    {"run", Command::kRun, &Flags::Run},
+    {"optimize", Command::kOptimize, &Flags::Optimize}};
 
 }  // namespace
 
-std::optional<int> ParseArguments(int count, const char* const* words, Arguments& arguments) {
+std::optional<int> ParseArguments(int count, const char* const* words,
+                                  Arguments& arguments) {
   const Subcommand* chosen = &kMainJob;
   for (const Subcommand& subcommand : kSubcommands) {
-    if (count > 1 && std::string_view(words[1]) == subcommand.name) chosen = &subcommand;
+    if (count > 1 && std::string_view(words[1]) == subcommand.name)
+      chosen = &subcommand;
   }
   const int skipped = chosen == &kMainJob ? 0 : 1;
-  const std::string name = absl::StrCat("quantize", skipped == 0 ? "" : " ", chosen->name);
+  const std::string name =
+      absl::StrCat("quantize", skipped == 0 ? "" : " ", chosen->name);
   CLI::App app("", name);
   app.get_formatter()->column_width(36);
   arguments.command = chosen->command;
@@ -265,7 +373,8 @@ std::optional<int> ParseArguments(int count, const char* const* words, Arguments
     return 0;
   } catch (const CLI::ParseError& error) {
     if (count == 1) std::cerr << app.help();
-    std::cerr << "error: " << error.what() << ". See `" << name << " --help`.\n";
+    std::cerr << "error: " << error.what() << ". See `" << name
+              << " --help`.\n";
     return kBadUsage;
   }
   return std::nullopt;

@@ -8,7 +8,14 @@
 
 namespace qcast::cli {
 
-enum class Command { kQuantize, kCalibrate, kCompare, kInspect, kRun, kOptimize };
+enum class Command {
+  kQuantize,
+  kCalibrate,
+  kCompare,
+  kInspect,
+  kRun,
+  kOptimize
+};
 
 // Stands for standard output where a file is optional.
 constexpr const char* kStandardOutput = "-";
@@ -27,7 +34,8 @@ struct Arguments {
 
 // Returns an exit status if there is nothing more to do: after printing the
 // help, or what is wrong with the command line.
-std::optional<int> ParseArguments(int count, const char* const* words, Arguments& arguments);
+std::optional<int> ParseArguments(int count, const char* const* words,
+                                  Arguments& arguments);
 
 }  // namespace qcast::cli
 

@@ -19,21 +19,28 @@ namespace {
 bool IsSameFile(const std::string& a, const std::string& b) {
   namespace fs = std::filesystem;
   std::error_code ignored;
-  if (fs::exists(a, ignored)) return fs::is_regular_file(a, ignored) && fs::equivalent(a, b, ignored);
-  return !b.empty() && fs::absolute(a, ignored).lexically_normal() == fs::absolute(b, ignored).lexically_normal();
+  if (fs::exists(a, ignored))
+    return fs::is_regular_file(a, ignored) && fs::equivalent(a, b, ignored);
+  return !b.empty() && fs::absolute(a, ignored).lexically_normal() ==
+                           fs::absolute(b, ignored).lexically_normal();
 }
 
 // Stops before any work if a result could not be written, or would replace an
 // input.
 absl::Status CheckOutputs(const Arguments& arguments) {
-  std::vector<std::string> taken = {arguments.model, arguments.quantized_model, arguments.labels};
-  for (const auto* paths : {&arguments.options.run.data.paths, &arguments.options.ranges}) {
+  std::vector<std::string> taken = {arguments.model, arguments.quantized_model,
+                                    arguments.labels};
+  for (const auto* paths :
+       {&arguments.options.run.data.paths, &arguments.options.ranges}) {
     for (const std::string& path : *paths) {
-      taken.insert(taken.end(), {path, path.substr(path.find('=') + 1), path.substr(path.find(':') + 1)});
+      taken.insert(taken.end(), {path, path.substr(path.find('=') + 1),
+                                 path.substr(path.find(':') + 1)});
     }
   }
   for (const std::string* output : {&arguments.output, &arguments.json}) {
-    if (output->empty() || (output == &arguments.json && *output == kStandardOutput)) continue;
+    if (output->empty() ||
+        (output == &arguments.json && *output == kStandardOutput))
+      continue;
     for (const std::string& path : taken) {
       QCAST_REQUIRE(!IsSameFile(*output, path), "cannot write ", *output,
                     ": this command also uses that file. Choose another name.");
@@ -57,37 +64,57 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
   const std::string& output = arguments.output;
   switch (arguments.command) {
     case Command::kQuantize: {
-      QCAST_ASSIGN_OR_RETURN(const Quantized made, QuantizeModel(arguments.model, options));
-      const auto text = options.emit == Emit::kMlir ? SizeLine(made.summary, output) : ToText(made.summary, output);
-      return Result{{{output, made.pieces}}, text, ToJson(made.summary), made.summary.warnings};
+      QCAST_ASSIGN_OR_RETURN(const Quantized made,
+                             QuantizeModel(arguments.model, options));
+      const auto text = options.emit == Emit::kMlir
+                            ? SizeLine(made.summary, output)
+                            : ToText(made.summary, output);
+      return Result{{{output, made.pieces}},
+                    text,
+                    ToJson(made.summary),
+                    made.summary.warnings};
     }
     case Command::kOptimize: {
-      QCAST_ASSIGN_OR_RETURN(const Quantized made, OptimizeModel(arguments.model, options.graph));
+      QCAST_ASSIGN_OR_RETURN(const Quantized made,
+                             OptimizeModel(arguments.model, options.graph));
       return Result{{{output, made.pieces}}, SizeLine(made.summary, output)};
     }
     case Command::kCalibrate: {
-      QCAST_ASSIGN_OR_RETURN(const Calibrated made, CalibrateModel(arguments.model, {options.run, options.graph, options.effort}));
-      Result result = {.text = absl::StrCat("Wrote ", output, ": the ranges of ", made.calibration.tensors.size(),
-                                            " tensors over ", made.calibration.samples, " samples\n"),
+      QCAST_ASSIGN_OR_RETURN(
+          const Calibrated made,
+          CalibrateModel(arguments.model,
+                         {options.run, options.graph, options.effort}));
+      Result result = {.text = absl::StrCat(
+                           "Wrote ", output, ": the ranges of ",
+                           made.calibration.tensors.size(), " tensors over ",
+                           made.calibration.samples, " samples\n"),
                        .warnings = made.warnings};
-      QCAST_ASSIGN_OR_RETURN(result.files, EncodeRanges(made.calibration, output));
+      QCAST_ASSIGN_OR_RETURN(result.files,
+                             EncodeRanges(made.calibration, output));
       if (result.files.size() > 1) {
-        absl::StrAppend(&result.text, "Wrote ", result.files[1].path, ": ", made.calibration.reservoir.samples().size(),
-                        " of your samples, as a reservoir. Share it only if you may share the data.\n");
+        absl::StrAppend(&result.text, "Wrote ", result.files[1].path, ": ",
+                        made.calibration.reservoir.samples().size(),
+                        " of your samples, as a reservoir. Share it only if "
+                        "you may share the data.\n");
       }
       return result;
     }
     case Command::kCompare: {
-      QCAST_ASSIGN_OR_RETURN(const Comparison comparison,
-                             CompareModels(arguments.model, arguments.quantized_model, {options.run, arguments.labels}));
+      QCAST_ASSIGN_OR_RETURN(
+          const Comparison comparison,
+          CompareModels(arguments.model, arguments.quantized_model,
+                        {options.run, arguments.labels}));
       return Result{.text = ToText(comparison), .json = ToJson(comparison)};
     }
     case Command::kRun: {
-      QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> arrays, RunModel(arguments.model, options.run));
+      QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> arrays,
+                             RunModel(arguments.model, options.run));
       QCAST_ASSIGN_OR_RETURN(const Buffer archive, EncodeNpz(arrays));
-      Result result = {{{output, {archive}}}, absl::StrCat("Wrote ", output, "\n")};
+      Result result = {{{output, {archive}}},
+                       absl::StrCat("Wrote ", output, "\n")};
       for (const Tensor& array : arrays) {
-        absl::StrAppend(&result.text, "  ", Printable(array.name), ": ", ToString(array.type), " ", ToString(array.shape), "\n");
+        absl::StrAppend(&result.text, "  ", Printable(array.name), ": ",
+                        ToString(array.type), " ", ToString(array.shape), "\n");
       }
       return result;
     }
@@ -95,7 +122,8 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
       break;
   }
   if (arguments.mlir) {
-    QCAST_ASSIGN_OR_RETURN(const std::string text, ModelToMlir(arguments.model));
+    QCAST_ASSIGN_OR_RETURN(const std::string text,
+                           ModelToMlir(arguments.model));
     return Result{.text = text};
   }
   QCAST_ASSIGN_OR_RETURN(const ModelInfo info, InspectModel(arguments.model));
@@ -112,11 +140,13 @@ absl::Status Run(const Arguments& arguments) try {
   }
   QCAST_RETURN_IF_ERROR(WriteFiles(result.files));
   std::cout << result.text << std::flush;
-  for (const std::string& warning : result.warnings) std::cerr << "warning: " << Printable(warning) << "\n";
+  for (const std::string& warning : result.warnings)
+    std::cerr << "warning: " << Printable(warning) << "\n";
   QCAST_REQUIRE(std::cout.good(), "cannot write to standard output");
   return absl::OkStatus();
 } catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory. Check the model's shapes, or use a larger machine.");
+  return absl::ResourceExhaustedError(
+      "out of memory. Check the model's shapes, or use a larger machine.");
 }
 
 }  // namespace
@@ -127,10 +157,14 @@ int main(int argc, char** argv) {
   // A file that grows past its limit is then an error, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
   cli::Arguments arguments;
-  if (const std::optional<int> status = cli::ParseArguments(argc, argv, arguments)) return *status;
+  if (const std::optional<int> status =
+          cli::ParseArguments(argc, argv, arguments))
+    return *status;
   arguments.options.run.parallel.progress = cli::MakeProgressBar();
   const absl::Status status = cli::Run(arguments);
   if (status.ok()) return 0;
-  std::cerr << cli::ClearLine() << "error: " << cli::Printable(std::string(status.message())) << "\n";
+  std::cerr << cli::ClearLine()
+            << "error: " << cli::Printable(std::string(status.message()))
+            << "\n";
   return absl::IsFailedPrecondition(status) ? 2 : 1;
 }

@@ -50,8 +50,10 @@ struct Comparison {
 };
 
 // Every sample is for `entry`, an entry point of the float model.
-absl::StatusOr<Comparison> ComparePrograms(const Program& reference, const Program& quantized,
-                                           const EntryPoint& entry, SampleStream& samples,
+absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
+                                           const Program& quantized,
+                                           const EntryPoint& entry,
+                                           SampleStream& samples,
                                            const ComparisonOptions& options);
 
 // Class numbers, or one-hot rows, from a .npy or a lone array in an .npz.

@@ -7,7 +7,8 @@
 
 namespace qcast {
 
-void ErrorSums::Add(std::span<const float> expected, std::span<const float> actual) {
+void ErrorSums::Add(std::span<const float> expected,
+                    std::span<const float> actual) {
   ErrorSums sums;
   for (size_t i = 0; i < expected.size(); ++i) {
     const double wanted = expected[i];

@@ -14,10 +14,6 @@
 namespace qcast {
 namespace {
 
-
-
-
-
 // The type that kernels compute a tensor in.
 ElementType ComputedType(const Tensor& tensor) {
   return tensor.quantization ? ElementType::FLOAT32 : tensor.type;
@@ -29,8 +25,8 @@ absl::Status CheckStorage(const Tensor& tensor) {
                                ? tensor.is_constant() || !is_packed
                                : VisitElementType(tensor.type, [](auto) {});
   if (!is_readable || !HasRealValues(tensor)) {
-    return Unsupported("qcast cannot compute with '", tensor.name, "' (", ToString(tensor.type),
-                       ")");
+    return Unsupported("qcast cannot compute with '", tensor.name, "' (",
+                       ToString(tensor.type), ")");
   }
   return absl::OkStatus();
 }
@@ -42,6 +38,9 @@ absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
     if (op.inputs[i] == kNoTensor) continue;
     const Tensor& input = graph.tensors[op.inputs[i]];
     QCAST_RETURN_IF_ERROR(CheckStorage(input));
+    if (!HoldsValues(description.role(i)) && input.quantization) {
+      return Unsupported("its parameters are quantized");
+    }
     if (description.role(i) == Role::kState && input.is_constant()) {
       return Unsupported("its state is a constant");
     }
@@ -63,7 +62,8 @@ absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
     }
   }
   if (clamps && description.IndexOf(Role::kState) < 0) {
-    if (op.code == OpCode::CONCATENATION || op.code == OpCode::L2_NORMALIZATION) {
+    if (op.code == OpCode::CONCATENATION ||
+        op.code == OpCode::L2_NORMALIZATION) {
       return Unsupported("it has a fused activation");
     }
     return FusedClamp(op.options).status();
@@ -75,7 +75,8 @@ absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
 bool MovesCodes(const Node& node, const OpDescription& description) {
   const UniformType* type = node.output().quantization;
   if (type == nullptr || type->axis() || !description.shares_scale() ||
-      description.data_types != DataTypes::kAny || description.shape_rule == shape_rules::BroadcastInputs) {
+      description.data_types != DataTypes::kAny ||
+      description.shape_rule == shape_rules::BroadcastInputs) {
     return false;
   }
   const auto matches = [&](const Operand* operand) {
@@ -83,11 +84,13 @@ bool MovesCodes(const Node& node, const OpDescription& description) {
            operand->quantization->StoresSameAs(*type);
   };
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
-    if (node.has_input(i) && HoldsValues(description.role(i)) && node.input(i).type != node.output().type) {
+    if (node.has_input(i) && HoldsValues(description.role(i)) &&
+        node.input(i).type != node.output().type) {
       return false;
     }
   }
-  return std::ranges::all_of(node.inputs, matches) && std::ranges::all_of(node.outputs, matches);
+  return std::ranges::all_of(node.inputs, matches) &&
+         std::ranges::all_of(node.outputs, matches);
 }
 
 }  // namespace
@@ -106,19 +109,25 @@ absl::Status CheckRunnable(const Subgraph& graph, const Operator& op) {
 }
 
 absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
-  if (std::ranges::all_of(node.outputs, [](const Operand* output) { return output->size() == 0; })) {
+  if (std::ranges::all_of(node.outputs, [](const Operand* output) {
+        return output->size() == 0;
+      })) {
     return [](const Node&) { return absl::OkStatus(); };
   }
   const auto is_quantized = [](const Operand* operand) {
     return operand != nullptr && operand->quantization != nullptr;
   };
   for (const auto& operands :
-       {node.inputs, std::vector<const Operand*>(node.outputs.begin(), node.outputs.end())}) {
+       {node.inputs, std::vector<const Operand*>(node.outputs.begin(),
+                                                 node.outputs.end())}) {
     for (const Operand* operand : operands) {
-      const auto axis = is_quantized(operand) ? operand->quantization->axis() : std::nullopt;
+      const auto axis =
+          is_quantized(operand) ? operand->quantization->axis() : std::nullopt;
       QCAST_REQUIRE(!axis || (*axis < operand->rank() &&
-                              operand->shape[*axis] == std::ssize(operand->quantization->scales())),
-                    "its scales do not fit the shape ", ToString(operand->shape));
+                              operand->shape[*axis] ==
+                                  std::ssize(operand->quantization->scales())),
+                    "its scales do not fit the shape ",
+                    ToString(operand->shape));
     }
   }
   const OpDescription& description = *FindDescription(node.op->code);
@@ -133,22 +142,27 @@ absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
   }
   const int data = description.IndexOf(Role::kData);
   const int weights = description.IndexOf(Role::kWeights);
-  const bool is_hybrid = data >= 0 && node.has_input(weights) &&
-                         std::ranges::count_if(node.inputs, is_quantized) == 1 &&
-                         is_quantized(node.inputs[weights]) && !is_quantized(node.outputs[0]);
-  return is_hybrid ? PrepareHybrid(node, workspace) : PrepareThroughFloat(node, workspace);
+  const bool is_hybrid =
+      data >= 0 && node.has_input(weights) &&
+      std::ranges::count_if(node.inputs, is_quantized) == 1 &&
+      is_quantized(node.inputs[weights]) && !is_quantized(node.outputs[0]);
+  return is_hybrid ? PrepareHybrid(node, workspace)
+                   : PrepareThroughFloat(node, workspace);
 }
 
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph, const Operator& op) {
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
+                                             const Operator& op) {
   QCAST_RETURN_IF_ERROR(CheckRunnable(graph, op));
   std::deque<Operand> operands;
   Node node = {.op = &op};
   for (const TensorId id : op.inputs) {
     node.inputs.push_back(id == kNoTensor ? nullptr
-                                          : &operands.emplace_back(Operand::Of(graph.tensors[id])));
+                                          : &operands.emplace_back(Operand::Of(
+                                                graph.tensors[id])));
   }
   for (const TensorId id : op.outputs) {
-    node.outputs.push_back(&operands.emplace_back(Operand::Of(graph.tensors[id])));
+    node.outputs.push_back(
+        &operands.emplace_back(Operand::Of(graph.tensors[id])));
   }
   QCAST_RETURN_IF_ERROR(InferShapes(*FindDescription(op.code), node));
   std::deque<Block> blocks;

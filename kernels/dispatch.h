@@ -18,7 +18,8 @@ absl::Status CheckRunnable(const Subgraph& graph, const Operator& op);
 absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace);
 
 // The outputs of an operator whose inputs are all constants.
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph, const Operator& op);
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
+                                             const Operator& op);
 
 }  // namespace qcast
 

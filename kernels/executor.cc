@@ -32,18 +32,22 @@ class Executor::Frame {
         graph_(executor.program_.model().subgraphs[subgraph]),
         schedule_(executor.program_.schedule(subgraph)),
         slots_(schedule_.num_slots) {
-    for (const Tensor& tensor : graph_.tensors) operands_.push_back(Operand::Of(tensor));
+    for (const Tensor& tensor : graph_.tensors)
+      operands_.push_back(Operand::Of(tensor));
     for (const TensorId id : graph_.inputs) operands_[id].is_constant = false;
     for (const int index : schedule_.operators) {
       const Operator& op = graph_.operators[index];
-      Step& step = steps_.emplace_back(Step{{.op = &op}, FindDescription(op.code)});
+      Step& step =
+          steps_.emplace_back(Step{{.op = &op}, FindDescription(op.code)});
       for (const TensorId id : op.inputs) {
         step.node.inputs.push_back(id == kNoTensor ? nullptr : &operands_[id]);
         if (id != kNoTensor) AddStateIfUnwritten(id);
       }
-      for (const TensorId id : op.outputs) step.node.outputs.push_back(&operands_[id]);
+      for (const TensorId id : op.outputs)
+        step.node.outputs.push_back(&operands_[id]);
       step.node.trace = [this](TensorId id, std::span<float> values) {
-        Observe(id, {.shape = {static_cast<int>(values.size())}, .data = values.data()});
+        Observe(id, {.shape = {static_cast<int>(values.size())},
+                     .data = values.data()});
       };
     }
     if (schedule_.obstacle.ok()) {
@@ -63,26 +67,32 @@ class Executor::Frame {
       // A kernel updates state in place, and the caller's array is not ours.
       if (graph_.tensors[id].is_variable) {
         operands_[id].data = states_[id].Reserve(inputs[i].num_bytes());
-        std::copy_n(inputs[i].data.data(), inputs[i].num_bytes(), operands_[id].as<char>());
+        std::copy_n(inputs[i].data.data(), inputs[i].num_bytes(),
+                    operands_[id].as<char>());
       }
       Observe(id, operands_[id]);
     }
     for (Step& step : steps_) {
       const Operator& op = *step.node.op;
-      const absl::Status status = step.description != nullptr ? RunKernel(step) : RunCall(op);
+      const absl::Status status =
+          step.description != nullptr ? RunKernel(step) : RunCall(op);
       if (!status.ok()) return At(status, Describe(graph_, op));
       for (const TensorId id : op.outputs) Observe(id, operands_[id]);
     }
-    return schedule_.obstacle.ok() ? Copies(graph_.outputs) : std::vector<Tensor>();
+    return schedule_.obstacle.ok() ? Copies(graph_.outputs)
+                                   : std::vector<Tensor>();
   }
 
   void ResetState() {
     for (auto& [id, block] : states_) {
       Operand& state = operands_[id];
       state.data = block.Reserve(state.num_bytes());
-      const bool has_zero_point = state.quantization != nullptr && ByteWidth(state.type) == 1;
+      const bool has_zero_point =
+          state.quantization != nullptr && ByteWidth(state.type) == 1;
       std::fill_n(state.as<char>(), state.num_bytes(),
-                  has_zero_point ? static_cast<char>(state.quantization->zero_point()) : '\0');
+                  has_zero_point
+                      ? static_cast<char>(state.quantization->zero_point())
+                      : '\0');
     }
   }
 
@@ -103,7 +113,8 @@ class Executor::Frame {
   }
 
   absl::Status CheckType(TensorId id, const Tensor& value) const {
-    QCAST_REQUIRE(value.type == operands_[id].type, "'", graph_.tensors[id].name, "' takes ",
+    QCAST_REQUIRE(value.type == operands_[id].type, "'",
+                  graph_.tensors[id].name, "' takes ",
                   ToString(operands_[id].type), ", not ", ToString(value.type));
     return absl::OkStatus();
   }
@@ -113,12 +124,14 @@ class Executor::Frame {
   }
 
   void Allocate(TensorId id) {
-    operands_[id].data = slots_[schedule_.slots[id]].Reserve(operands_[id].num_bytes());
+    operands_[id].data =
+        slots_[schedule_.slots[id]].Reserve(operands_[id].num_bytes());
   }
 
   std::vector<Tensor> Copies(const std::vector<TensorId>& ids) const {
     std::vector<Tensor> copies;
-    for (const TensorId id : ids) copies.push_back(operands_[id].Copy(graph_.tensors[id].name));
+    for (const TensorId id : ids)
+      copies.push_back(operands_[id].Copy(graph_.tensors[id].name));
     return copies;
   }
 
@@ -130,12 +143,14 @@ class Executor::Frame {
       key_.push_back(input->rank());
       key_.insert(key_.end(), input->shape.begin(), input->shape.end());
       if (step.description->role(i) != Role::kParameter) continue;
-      key_.insert(key_.end(), input->as<char>(), input->as<char>() + input->num_bytes());
+      key_.insert(key_.end(), input->as<char>(),
+                  input->as<char>() + input->num_bytes());
     }
     if (!step.kernel || key_ != step.key) {
       step.kernel = nullptr;
       QCAST_RETURN_IF_ERROR(InferShapes(*step.description, step.node));
-      QCAST_ASSIGN_OR_RETURN(step.kernel, PrepareKernel(step.node, executor_.workspace_));
+      QCAST_ASSIGN_OR_RETURN(step.kernel,
+                             PrepareKernel(step.node, executor_.workspace_));
       step.key = key_;
     }
     for (const TensorId id : step.node.op->outputs) Allocate(id);
@@ -143,15 +158,17 @@ class Executor::Frame {
   }
 
   absl::Status RunCall(const Operator& op) {
-    QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                           IsControlFlow(op) ? executor_.RunControlFlow(op, Copies(op.inputs))
-                                             : executor_.AccessVariable(op, Copies(op.inputs)));
+    QCAST_ASSIGN_OR_RETURN(
+        const std::vector<Tensor> results,
+        IsControlFlow(op) ? executor_.RunControlFlow(op, Copies(op.inputs))
+                          : executor_.AccessVariable(op, Copies(op.inputs)));
     for (size_t i = 0; i < results.size(); ++i) {
       const TensorId id = op.outputs[i];
       QCAST_RETURN_IF_ERROR(CheckType(id, results[i]));
       operands_[id].shape = results[i].shape;
       Allocate(id);
-      std::copy_n(results[i].data.data(), results[i].num_bytes(), operands_[id].as<char>());
+      std::copy_n(results[i].data.data(), results[i].num_bytes(),
+                  operands_[id].as<char>());
     }
     return absl::OkStatus();
   }
@@ -174,8 +191,8 @@ Executor::Executor(const Program& program)
 
 Executor::~Executor() = default;
 
-absl::StatusOr<std::vector<Tensor>> Executor::Run(int subgraph, std::span<const Tensor> inputs,
-                                                  const Observer& observer) {
+absl::StatusOr<std::vector<Tensor>> Executor::Run(
+    int subgraph, std::span<const Tensor> inputs, const Observer& observer) {
   const cpu::ScopedKernelThread scope;
   observer_ = &observer;
   return Call(subgraph, inputs);
@@ -189,31 +206,34 @@ void Executor::ResetState() {
   }
 }
 
-absl::StatusOr<std::vector<Tensor>> Executor::Call(int subgraph, std::span<const Tensor> inputs) {
+absl::StatusOr<std::vector<Tensor>> Executor::Call(
+    int subgraph, std::span<const Tensor> inputs) {
   std::unique_ptr<Frame>& frame = frames_[subgraph];
   if (frame == nullptr) frame = std::make_unique<Frame>(*this, subgraph);
   return frame->Run(inputs);
 }
 
-absl::StatusOr<std::vector<Tensor>> Executor::RunControlFlow(const Operator& op,
-                                                             std::vector<Tensor> inputs) {
+absl::StatusOr<std::vector<Tensor>> Executor::RunControlFlow(
+    const Operator& op, std::vector<Tensor> inputs) {
   const std::vector<int> called = CalledSubgraphs(op);
   if (op.code == OpCode::WHILE) return RunWhile(op, std::move(inputs));
   if (op.code == OpCode::IF) {
     QCAST_ASSIGN_OR_RETURN(const int64_t truth, SingleInteger(inputs[0]));
     return Call(called[truth != 0 ? 0 : 1], std::span(inputs).subspan(1));
   }
-  if (op.code == OpCode::CALL_ONCE && !initialized_subgraphs_.insert(called[0]).second) {
+  if (op.code == OpCode::CALL_ONCE &&
+      !initialized_subgraphs_.insert(called[0]).second) {
     return std::vector<Tensor>();
   }
   return Call(called[0], inputs);
 }
 
-absl::StatusOr<std::vector<Tensor>> Executor::RunWhile(const Operator& op,
-                                                       std::vector<Tensor> values) {
+absl::StatusOr<std::vector<Tensor>> Executor::RunWhile(
+    const Operator& op, std::vector<Tensor> values) {
   const std::vector<int> called = CalledSubgraphs(op);
   for (int i = 0; i <= kMaxLoopIterations; ++i) {
-    QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> condition, Call(called[0], values));
+    QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> condition,
+                           Call(called[0], values));
     QCAST_ASSIGN_OR_RETURN(const int64_t truth, SingleInteger(condition[0]));
     if (truth == 0) return values;
     QCAST_ASSIGN_OR_RETURN(values, Call(called[1], values));
@@ -222,18 +242,21 @@ absl::StatusOr<std::vector<Tensor>> Executor::RunWhile(const Operator& op,
                  " iterations. Give data on which it ends.");
 }
 
-absl::StatusOr<std::vector<Tensor>> Executor::AccessVariable(const Operator& op,
-                                                             std::vector<Tensor> inputs) {
+absl::StatusOr<std::vector<Tensor>> Executor::AccessVariable(
+    const Operator& op, std::vector<Tensor> inputs) {
   if (op.code == OpCode::VAR_HANDLE) {
-    const int handle = handles_.emplace(VariableName(op), handles_.size()).first->second;
-    return std::vector{MakeConstant("", ElementType::RESOURCE, {}, std::vector{handle})};
+    const int handle =
+        handles_.emplace(VariableName(op), handles_.size()).first->second;
+    return std::vector{
+        MakeConstant("", ElementType::RESOURCE, {}, std::vector{handle})};
   }
   QCAST_ASSIGN_OR_RETURN(const int64_t handle, SingleInteger(inputs[0]));
   if (op.code == OpCode::ASSIGN_VARIABLE) {
     variables_[handle] = std::move(inputs[1]);
     return std::vector<Tensor>();
   }
-  QCAST_REQUIRE(variables_.contains(handle), "its variable has not been assigned");
+  QCAST_REQUIRE(variables_.contains(handle),
+                "its variable has not been assigned");
   return std::vector{variables_[handle]};
 }
 

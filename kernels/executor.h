@@ -28,7 +28,8 @@ class Executor {
 
   // Runs a subgraph on constants of its inputs' types, and returns its outputs.
   // If its schedule has an obstacle, this runs what it can and returns none.
-  absl::StatusOr<std::vector<Tensor>> Run(int subgraph, std::span<const Tensor> inputs,
+  absl::StatusOr<std::vector<Tensor>> Run(int subgraph,
+                                          std::span<const Tensor> inputs,
                                           const Observer& observer = {});
 
   // Forgets variables and recurrent state, as if the model were newly loaded.
@@ -37,12 +38,14 @@ class Executor {
  private:
   class Frame;
 
-  absl::StatusOr<std::vector<Tensor>> Call(int subgraph, std::span<const Tensor> inputs);
-  absl::StatusOr<std::vector<Tensor>> RunControlFlow(const Operator& op,
-                                                     std::vector<Tensor> inputs);
-  absl::StatusOr<std::vector<Tensor>> RunWhile(const Operator& op, std::vector<Tensor> values);
-  absl::StatusOr<std::vector<Tensor>> AccessVariable(const Operator& op,
-                                                     std::vector<Tensor> inputs);
+  absl::StatusOr<std::vector<Tensor>> Call(int subgraph,
+                                           std::span<const Tensor> inputs);
+  absl::StatusOr<std::vector<Tensor>> RunControlFlow(
+      const Operator& op, std::vector<Tensor> inputs);
+  absl::StatusOr<std::vector<Tensor>> RunWhile(const Operator& op,
+                                               std::vector<Tensor> values);
+  absl::StatusOr<std::vector<Tensor>> AccessVariable(
+      const Operator& op, std::vector<Tensor> inputs);
 
   const Program& program_;
   Workspace workspace_;

@@ -28,7 +28,8 @@ void AssignSlots(const Subgraph& graph, Program::Schedule& schedule) {
       for (const TensorId id : *ids) {
         if (id == kNoTensor || schedule.slots[id] == Program::kNoSlot ||
             uses.is_output(id) || is_freed[id] ||
-            (!uses.consumers(id).empty() && uses.consumers(id).back() > index)) {
+            (!uses.consumers(id).empty() &&
+             uses.consumers(id).back() > index)) {
           continue;
         }
         is_freed[id] = true;
@@ -41,8 +42,11 @@ void AssignSlots(const Subgraph& graph, Program::Schedule& schedule) {
 }  // namespace
 
 Program::Program(Model model, Device device)
-    : model_(std::move(model)), device_(device), schedules_(model_.subgraphs.size()) {
-  for (int subgraph = 0; subgraph < std::ssize(schedules_); ++subgraph) Plan(subgraph);
+    : model_(std::move(model)),
+      device_(device),
+      schedules_(model_.subgraphs.size()) {
+  for (int subgraph = 0; subgraph < std::ssize(schedules_); ++subgraph)
+    Plan(subgraph);
 }
 
 const Program::Schedule& Program::Plan(int subgraph) {
@@ -63,8 +67,10 @@ const Program::Schedule& Program::Plan(int subgraph) {
   for (int index = 0; index < std::ssize(graph.operators); ++index) {
     const Operator& op = graph.operators[index];
     const bool has_kernel = !IsControlFlow(op) && !IsVariableAccess(op);
-    absl::Status status = has_kernel ? CheckRunnable(graph, op) : check_values(op.inputs);
-    for (const int callee : CalledSubgraphs(op)) status.Update(Plan(callee).obstacle);
+    absl::Status status =
+        has_kernel ? CheckRunnable(graph, op) : check_values(op.inputs);
+    for (const int callee : CalledSubgraphs(op))
+      status.Update(Plan(callee).obstacle);
     schedule.obstacle.Update(At(status, "cannot run ", Describe(graph, op)));
     if (status.ok() && std::ranges::none_of(op.inputs, [&](TensorId id) {
           return id != kNoTensor && is_missing[id];

@@ -22,12 +22,15 @@ class FloatTwin {
     for (const Operand* input : original.inputs) {
       node.inputs.push_back(input != nullptr ? Add(*input) : nullptr);
     }
-    for (const Operand* output : original.outputs) node.outputs.push_back(Add(*output));
+    for (const Operand* output : original.outputs)
+      node.outputs.push_back(Add(*output));
   }
   FloatTwin(const FloatTwin&) = delete;
   FloatTwin& operator=(const FloatTwin&) = delete;
 
-  Operand& input(int index) { return *const_cast<Operand*>(node.inputs[index]); }
+  Operand& input(int index) {
+    return *const_cast<Operand*>(node.inputs[index]);
+  }
 
   Operator op;
   Node node;
@@ -53,17 +56,20 @@ void* Dequantized(const Operand& constant, const UniformType& type,
   };
   // Tensors with unlike parameters may share one buffer.
   const std::string form =
-      absl::StrCat(ToString(constant.type), ToString(constant.shape), type.axis().value_or(-1),
-                   bytes(type.scales()), bytes(type.zero_points()));
+      absl::StrCat(ToString(constant.type), ToString(constant.shape),
+                   type.axis().value_or(-1), bytes(type.scales()),
+                   bytes(type.zero_points()));
   return workspace.constants.Get(
       constant.data, form, constant.size() * sizeof(float), [&](void* values) {
         Tensor codes = constant.Copy("");
         codes.quantization = type;
-        std::ranges::copy(ToFloat32(codes)->values<float>(), static_cast<float*>(values));
+        std::ranges::copy(ToFloat32(codes)->values<float>(),
+                          static_cast<float*>(values));
       });
 }
 
-absl::Status RunThroughFloat(const Node& node, FloatTwin& twin, Workspace& workspace) {
+absl::Status RunThroughFloat(const Node& node, FloatTwin& twin,
+                             Workspace& workspace) {
   int copies = 0;
   const auto float_copy = [&](const Operand& operand) {
     return workspace.float_copies[copies++].Reserve<float>(operand.size());
@@ -71,9 +77,11 @@ absl::Status RunThroughFloat(const Node& node, FloatTwin& twin, Workspace& works
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     if (!node.has_input(i) || node.input(i).is_constant) continue;
     const Operand& input = node.input(i);
-    twin.input(i).data = input.quantization != nullptr ? float_copy(input) : input.data;
+    twin.input(i).data =
+        input.quantization != nullptr ? float_copy(input) : input.data;
     if (input.quantization == nullptr) continue;
-    DequantizeDense(input.data, input.shape, *input.quantization, twin.input(i).as<float>());
+    DequantizeDense(input.data, input.shape, *input.quantization,
+                    twin.input(i).as<float>());
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const Operand& output = *node.outputs[i];
@@ -125,12 +133,15 @@ class Hybrid {
 
   absl::Status Prepare(const Node& node) {
     const Operand& weights = node.input(weights_);
-    QCAST_ASSIGN_OR_RETURN(const UniformType whole_numbers,
-                           UniformType::PerTensor(weights.quantization->storage(), 1, 0));
-    twin_->input(weights_).data = Dequantized(weights, whole_numbers, *workspace_);
+    QCAST_ASSIGN_OR_RETURN(
+        const UniformType whole_numbers,
+        UniformType::PerTensor(weights.quantization->storage(), 1, 0));
+    twin_->input(weights_).data =
+        Dequantized(weights, whole_numbers, *workspace_);
     if (node.has_input(bias_)) twin_->node.inputs[bias_] = nullptr;
     twin_->op.options.Erase("fused_activation_function");
-    QCAST_ASSIGN_OR_RETURN(twin_->kernel, PrepareKernel(twin_->node, *workspace_));
+    QCAST_ASSIGN_OR_RETURN(twin_->kernel,
+                           PrepareKernel(twin_->node, *workspace_));
     return absl::OkStatus();
   }
 
@@ -148,15 +159,16 @@ class Hybrid {
     QCAST_RETURN_IF_ERROR(twin_->kernel(twin_->node));
 
     const UniformType& type = *node.input(weights_).quantization;
-    const float* bias = node.has_input(bias_) ? node.input(bias_).as<float>() : nullptr;
+    const float* bias =
+        node.has_input(bias_) ? node.input(bias_).as<float>() : nullptr;
     const int64_t channels = node.output().shape.back();
     const int64_t rows = node.output().size() / channels;
     float* value = node.output().as<float>();
     for (int64_t row = 0; row < rows; ++row) {
       const float scale = scales_[row / (rows / std::ssize(scales_))];
       for (int64_t c = 0; c < channels; ++c, ++value) {
-        *value = clamp_.Clamp(
-            std::fma(*value * scale, type.scale(c), bias != nullptr ? bias[c] : 0));
+        *value = clamp_.Clamp(std::fma(*value * scale, type.scale(c),
+                                       bias != nullptr ? bias[c] : 0));
       }
     }
     return absl::OkStatus();
@@ -183,17 +195,23 @@ int64_t HybridGroups(const Node& node) {
   const UniformType& type = *weights.quantization;
   const int axis = WeightAxis(*node.op, weights.rank());
   if (!weights.is_constant || type.axis().value_or(axis) != axis ||
-      std::ranges::any_of(type.zero_points(), [](int64_t zero) { return zero != 0; })) {
+      std::ranges::any_of(type.zero_points(),
+                          [](int64_t zero) { return zero != 0; })) {
     return 0;
   }
   if (description.hybrid == HybridForm::kPerSample) {
-    // XNNPACK runs a pointwise convolution as a FULLY_CONNECTED over the pixels.
-    const bool is_pointwise = node.op->code == OpCode::CONV_2D && NumElements(weights.shape, 1) == data.shape[3] &&
-        weights.shape[3] == data.shape[3] && node.options().Int("stride_h") == 1 && node.options().Int("stride_w") == 1;
+    // XNNPACK runs a pointwise convolution as a FULLY_CONNECTED over the
+    // pixels.
+    const bool is_pointwise = node.op->code == OpCode::CONV_2D &&
+                              NumElements(weights.shape, 1) == data.shape[3] &&
+                              weights.shape[3] == data.shape[3] &&
+                              node.options().Int("stride_h") == 1 &&
+                              node.options().Int("stride_w") == 1;
     return is_pointwise ? NumElements(data.shape, 0, 3) : data.shape[0];
   }
   // A transposed or broadcast matrix has no rows that match the output's.
-  if (node.options().Bool("adj_x") || NumElements(weights.shape, 0, weights.rank() - 2) > 1) {
+  if (node.options().Bool("adj_x") ||
+      NumElements(weights.shape, 0, weights.rank() - 2) > 1) {
     return 0;
   }
   return node.output().size() / node.output().shape.back();
@@ -201,12 +219,15 @@ int64_t HybridGroups(const Node& node) {
 
 }  // namespace
 
-absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node, Workspace& workspace) {
+absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node,
+                                           Workspace& workspace) {
   const auto twin = std::make_shared<FloatTwin>(node);
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     const Operand* input = node.inputs[i];
-    if (input != nullptr && input->is_constant && input->quantization != nullptr) {
-      twin->input(i).data = Dequantized(*input, *input->quantization, workspace);
+    if (input != nullptr && input->is_constant &&
+        input->quantization != nullptr) {
+      twin->input(i).data =
+          Dequantized(*input, *input->quantization, workspace);
     }
   }
   QCAST_ASSIGN_OR_RETURN(twin->kernel, PrepareKernel(twin->node, workspace));

@@ -9,7 +9,8 @@
 namespace qcast {
 
 // Dequantizes the inputs, computes in float and quantizes the outputs.
-absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node, Workspace& workspace);
+absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node,
+                                           Workspace& workspace);
 
 // For float data and integer weights. Like XNNPACK, it quantizes each row or
 // batch item of the data to its own asymmetric int8 range.

@@ -47,8 +47,7 @@ absl::StatusOr<Buffer> MoveArchive(std::string_view file, uint64_t new_start) {
   const std::optional<size_t> end = FindEndRecord(file);
   if (!end) return Buffer();
   const absl::Status damaged = Invalid(
-      "the zip appended to the model is damaged or in the ZIP64 format. "
-      "Attach its files again.");
+      "the zip appended to the model is damaged or in the ZIP64 format");
   const auto directory_size = Load<uint32_t>(file, *end + kEndDirectorySize);
   if (directory_size > *end) return damaged;
   const size_t directory = *end - directory_size;
@@ -56,7 +55,8 @@ absl::StatusOr<Buffer> MoveArchive(std::string_view file, uint64_t new_start) {
   std::vector<size_t> offset_fields = {*end + kEndDirectoryOffset};
   size_t entry = directory;
   for (int i = Load<uint16_t>(file, *end + kEndEntryCount); i > 0; --i) {
-    if (entry + kEntrySize > *end || !file.substr(entry).starts_with(kEntryMark)) {
+    if (entry + kEntrySize > *end ||
+        !file.substr(entry).starts_with(kEntryMark)) {
       return damaged;
     }
     offset_fields.push_back(entry + kEntryOffset);

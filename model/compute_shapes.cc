@@ -46,8 +46,8 @@ Result BroadcastInputs(const Node& node) {
 Result Select(const Node& node) {
   const Operand& condition = node.input(0);
   const Shape& shape = node.input(1).shape;
-  const bool by_row = condition.rank() == 1 && !shape.empty() &&
-                      condition.shape[0] == shape[0];
+  const bool by_row =
+      condition.rank() == 1 && !shape.empty() && condition.shape[0] == shape[0];
   QCAST_REQUIRE(
       node.input(1).size() == node.input(2).size() &&
           (by_row || condition.size() == 1 || condition.shape == shape),
@@ -180,6 +180,29 @@ Result Sequence(const Node& node) {
   }
   QCAST_REQUIRE(count >= 0 && count <= kMaxElements, "its step is wrong");
   return One({static_cast<int64_t>(std::ceil(count))});
+}
+
+Result Positions(const Node& node) {
+  const Operand& input = node.input(0);
+  int64_t zeros = 0;
+  VisitElementType(input.type, [&]<typename T>(T) {
+    zeros = std::count(input.as<T>(), input.as<T>() + input.size(), 0);
+  });
+  return One({input.size() - zeros, input.rank()});
+}
+
+Result BroadcastRank(const Node& node) {
+  return One({std::max(node.input(0).size(), node.input(1).size())});
+}
+
+Result OneHot(const Node& node) {
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+                                                     node.input(0).rank() + 1));
+  for (const int scalar : {1, 2, 3})
+    QCAST_RETURN_IF_ERROR(CheckSize(node, scalar, 1));
+  Sizes sizes = SizesOf(node.input(0).shape);
+  sizes.insert(sizes.begin() + axis, node.input(1).Ints()[0]);
+  return One(sizes);
 }
 
 Result Lstm(const Node& node) {

@@ -17,12 +17,12 @@ absl::Status CheckCall(const Model& model, const Operator& op) {
     const Subgraph& callee = model.subgraphs[called[i]];
     const bool is_while = op.code == OpCode::WHILE;
     const size_t skipped = op.code == OpCode::IF ? 1 : 0;
-    QCAST_REQUIRE(
-        callee.inputs.size() + skipped == op.inputs.size() &&
-            callee.outputs.size() == (is_while && i == 0 ? 1 : op.outputs.size()) &&
-            (!is_while || op.inputs.size() == op.outputs.size()) &&
-            std::ranges::count(op.inputs, kNoTensor) == 0,
-        "its operands do not fit subgraph ", called[i]);
+    QCAST_REQUIRE(callee.inputs.size() + skipped == op.inputs.size() &&
+                      callee.outputs.size() ==
+                          (is_while && i == 0 ? 1 : op.outputs.size()) &&
+                      (!is_while || op.inputs.size() == op.outputs.size()) &&
+                      std::ranges::count(op.inputs, kNoTensor) == 0,
+                  "its operands do not fit subgraph ", called[i]);
   }
   return absl::OkStatus();
 }

@@ -50,7 +50,8 @@ absl::StatusOr<Tensor> ToFloat32(const Tensor& tensor) {
   }
   if (tensor.is_float()) return tensor;
   std::vector<float> values(tensor.num_elements());
-  if (const auto& type = tensor.quantization; type && type->storage().bits() < 8) {
+  if (const auto& type = tensor.quantization;
+      type && type->storage().bits() < 8) {
     DequantizeDense(Unpack(tensor, type->storage()).data(), tensor.shape, *type,
                     values.data());
   } else if (type) {

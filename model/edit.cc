@@ -118,7 +118,8 @@ void InheritNames(const Subgraph& graph, const Operator& replaced,
   op.former_names.insert(op.former_names.end(), names.begin(), names.end());
 }
 
-void ReplaceOperator(const Subgraph& graph, Operator& op, Operator replacement) {
+void ReplaceOperator(const Subgraph& graph, Operator& op,
+                     Operator replacement) {
   InheritNames(graph, op, replacement);
   op = std::move(replacement);
 }

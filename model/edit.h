@@ -58,7 +58,8 @@ void ReplaceUses(Subgraph& graph, const std::vector<TensorId>& replacements);
 void InheritNames(const Subgraph& graph, const Operator& replaced,
                   Operator& op);
 
-// Puts `replacement` in the place of `op`, under whose names users still know it.
+// Puts `replacement` in the place of `op`, under whose names users still know
+// it.
 void ReplaceOperator(const Subgraph& graph, Operator& op, Operator replacement);
 
 // Makes `op` write the output of `next`, whose work it has taken over. The

@@ -12,8 +12,9 @@ struct StorageRow {
   bool is_signed;
 };
 constexpr StorageRow kStorageTypes[] = {
-    {INT2, true},   {INT4, true},  {UINT4, false},  {INT8, true},
-    {UINT8, false}, {INT16, true}, {UINT16, false}, {INT32, true}, {INT64, true}};
+    {INT2, true},    {INT4, true},   {UINT4, false},
+    {INT8, true},    {UINT8, false}, {INT16, true},
+    {UINT16, false}, {INT32, true},  {INT64, true}};
 
 }  // namespace
 

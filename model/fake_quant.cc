@@ -17,7 +17,8 @@ absl::StatusOr<UniformType> FakeQuantType(const Operator& op) {
   const auto steps = static_cast<float>(storage.max() - storage.min());
   const float scale = (range.max - range.min) / steps;
   // The range moves until zero falls on a code; the scale stays.
-  const float below_zero = std::clamp(std::round(-range.min / scale), 0.0F, steps);
+  const float below_zero =
+      std::clamp(std::round(-range.min / scale), 0.0F, steps);
   return UniformType::PerTensor(
       storage, scale,
       storage.min() + (scale > 0 ? static_cast<int64_t>(below_zero) : 0));

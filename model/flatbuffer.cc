@@ -118,7 +118,8 @@ class Decoder {
     if (type.element() == reflection::Obj) {
       Table::Tables tables(list.size());
       for (size_t i = 0; i < tables.size(); ++i) {
-        const auto* item = fb::GetAnyVectorElemPointer<const fb::Table>(&list, i);
+        const auto* item =
+            fb::GetAnyVectorElemPointer<const fb::Table>(&list, i);
         QCAST_ASSIGN_OR_RETURN(tables[i], Decode(ObjectOf(type), *item));
       }
       return tables;

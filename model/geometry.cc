@@ -87,12 +87,14 @@ absl::StatusOr<Window> TransposedWindow(const Node& node) {
   const Shape& input = node.input(2).shape;
   QCAST_REQUIRE(filter.size() == 4 && input.size() == 4,
                 "the filter and the input need rank 4");
-  QCAST_ASSIGN_OR_RETURN(const Shape output, CheckedShape(node.input(0).Ints()));
+  QCAST_ASSIGN_OR_RETURN(const Shape output,
+                         CheckedShape(node.input(0).Ints()));
   QCAST_ASSIGN_OR_RETURN(
       Window window, MakeWindow(node.options(), output, filter[1], filter[2]));
-  QCAST_REQUIRE(int64_t{input[1]} * window.rows.stride < kMaxWindowExtent &&
-                    int64_t{input[2]} * window.columns.stride < kMaxWindowExtent,
-                "the strides are too large");
+  QCAST_REQUIRE(
+      int64_t{input[1]} * window.rows.stride < kMaxWindowExtent &&
+          int64_t{input[2]} * window.columns.stride < kMaxWindowExtent,
+      "the strides are too large");
   window.rows.output = input[1];
   window.columns.output = input[2];
   return window;
@@ -203,7 +205,8 @@ absl::StatusOr<Slice> StridedSlice(const Node& node) {
       last = end[i] + (options.Bool("offset") ? begin[i] : 0);
     }
     if (HasBit(options.Int("shrink_axis_mask"), i)) {
-      QCAST_ASSIGN_OR_RETURN(const int index, CheckedAxis(first.value_or(0), size));
+      QCAST_ASSIGN_OR_RETURN(const int index,
+                             CheckedAxis(first.value_or(0), size));
       TakeAxis(slice, index, 1, 1);
       slice.result.pop_back();
     } else {

@@ -24,7 +24,8 @@ struct WindowAxis {
 
   // The input positions [first, last) under an undilated filter.
   std::pair<int, int> Covered(int position) const {
-    return {std::max(Source(position, 0), 0), std::min(Source(position, filter), input)};
+    return {std::max(Source(position, 0), 0),
+            std::min(Source(position, filter), input)};
   }
 
   // The padding that the last position reaches into, or zero.

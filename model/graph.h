@@ -50,6 +50,7 @@ struct Operator {
   // The rest is not stored.
   Precision precision = Precision::kAsGiven;
   std::string float_reason;  // Why the planner left it short of its mode.
+  bool was_hybrid = false;   // Until normalizing made its weights float.
   // A cast that qcast added, and that vanishes if nothing absorbs it.
   bool is_volatile = false;
   // The types and output names of the operators that this one has replaced, by
@@ -58,7 +59,9 @@ struct Operator {
   std::vector<std::string> former_names;
 };
 
-inline bool IsCast(const Operator& op) { return op.code == OpCode::QUANTIZE || op.code == OpCode::DEQUANTIZE; }
+inline bool IsCast(const Operator& op) {
+  return op.code == OpCode::QUANTIZE || op.code == OpCode::DEQUANTIZE;
+}
 
 struct Subgraph {
   std::string name;

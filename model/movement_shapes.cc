@@ -35,7 +35,8 @@ absl::StatusOr<std::pair<Sizes, Sizes>> Blocks(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Sizes blocks, Amounts(node.input(1), axes));
   QCAST_ASSIGN_OR_RETURN(const Sizes margins, Amounts(node.input(2), 2 * axes));
   for (const int64_t block : blocks) {
-    QCAST_REQUIRE(block > 0 && block < (1 << 15), "a block is ", block, " wide");
+    QCAST_REQUIRE(block > 0 && block < (1 << 15), "a block is ", block,
+                  " wide");
   }
   return std::pair(blocks, margins);
 }
@@ -118,15 +119,15 @@ Result Concatenate(const Node& node) {
   Sizes sizes = SizesOf(node.input(0).shape);
   // LiteRT joins scalars into a list.
   if (sizes.empty()) return Pack(node);
-  QCAST_ASSIGN_OR_RETURN(
-      const int axis,
-      CheckedAxis(node.options().Int("axis"), node.input(0).rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+                                                     node.input(0).rank()));
   sizes[axis] = 0;
   for (const Operand* input : node.inputs) {
     Shape expected = node.input(0).shape;
     if (axis < input->rank()) expected[axis] = input->shape[axis];
     QCAST_REQUIRE(input->shape == expected, "cannot join ",
-                  ToString(node.input(0).shape), " and ", ToString(input->shape));
+                  ToString(node.input(0).shape), " and ",
+                  ToString(input->shape));
     sizes[axis] += input->shape[axis];
   }
   return One(sizes);
@@ -137,18 +138,16 @@ Result Pack(const Node& node) {
     QCAST_REQUIRE(input->shape == node.input(0).shape,
                   "the shapes of its inputs differ");
   }
-  QCAST_ASSIGN_OR_RETURN(
-      const int axis,
-      CheckedAxis(node.options().Int("axis"), node.input(0).rank() + 1));
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+                                                     node.input(0).rank() + 1));
   Sizes sizes = SizesOf(node.input(0).shape);
   sizes.insert(sizes.begin() + axis, std::ssize(node.inputs));
   return One(sizes);
 }
 
 Result Unpack(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(
-      const int axis,
-      CheckedAxis(node.options().Int("axis"), node.input(0).rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+                                                     node.input(0).rank()));
   Sizes sizes = SizesOf(node.input(0).shape);
   QCAST_REQUIRE(sizes[axis] == std::ssize(node.outputs),
                 "it needs an output for each index of its axis");
@@ -161,8 +160,8 @@ Result Split(const Node& node) {
                          ScalarAxis(node.input(0), node.input(1).rank()));
   Sizes sizes = SizesOf(node.input(1).shape);
   const int64_t parts = std::ssize(node.outputs);
-  QCAST_REQUIRE(sizes[axis] % parts == 0, "cannot split ", sizes[axis], " into ",
-                parts);
+  QCAST_REQUIRE(sizes[axis] % parts == 0, "cannot split ", sizes[axis],
+                " into ", parts);
   sizes[axis] /= parts;
   return std::vector<Sizes>(parts, sizes);
 }
@@ -173,7 +172,8 @@ Result SplitSizes(const Node& node) {
   const int whole = node.input(0).shape[axis];
   Sizes parts = node.input(1).Ints();
   int64_t rest = whole;
-  for (const int64_t part : parts) rest -= std::clamp<int64_t>(part, 0, whole + 1LL);
+  for (const int64_t part : parts)
+    rest -= std::clamp<int64_t>(part, 0, whole + 1LL);
   if (const auto open = std::ranges::find(parts, -1); open != parts.end()) {
     *open = std::exchange(rest, 0);
   }
@@ -208,15 +208,14 @@ Result MirrorPad(const Node& node) {
 Result Gather(const Node& node) {
   const Shape& table = node.input(0).shape;
   const Shape& indices = node.input(1).shape;
-  QCAST_ASSIGN_OR_RETURN(
-      const int axis,
-      CheckedAxis(node.options().Int("axis"), node.input(0).rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+                                                     node.input(0).rank()));
   int batch = node.options().Int("batch_dims");
   if (batch < 0) batch += node.input(1).rank();
-  QCAST_REQUIRE(batch >= 0 && batch <= std::min(axis, node.input(1).rank()) &&
-                    std::equal(table.begin(), table.begin() + batch,
-                               indices.begin()),
-                "its batch dimensions differ");
+  QCAST_REQUIRE(
+      batch >= 0 && batch <= std::min(axis, node.input(1).rank()) &&
+          std::equal(table.begin(), table.begin() + batch, indices.begin()),
+      "its batch dimensions differ");
   Sizes sizes(table.begin(), table.begin() + axis);
   sizes.insert(sizes.end(), indices.begin() + batch, indices.end());
   sizes.insert(sizes.end(), table.begin() + axis + 1, table.end());
@@ -249,7 +248,8 @@ Result Tile(const Node& node) {
 }
 
 Result BroadcastTo(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const Shape target, CheckedShape(node.input(1).Ints()));
+  QCAST_ASSIGN_OR_RETURN(const Shape target,
+                         CheckedShape(node.input(1).Ints()));
   QCAST_ASSIGN_OR_RETURN(const Shape both,
                          Broadcast(node.input(0).shape, target));
   QCAST_REQUIRE(both == target, "cannot broadcast ",

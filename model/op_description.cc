@@ -11,7 +11,8 @@ int OpDescription::IndexOf(Role role) const {
 
 const OpDescription* FindDescription(OpCode code) {
   const std::span<const OpDescription> all = AllDescriptions();
-  const auto place = std::ranges::lower_bound(all, code, {}, &OpDescription::code);
+  const auto place =
+      std::ranges::lower_bound(all, code, {}, &OpDescription::code);
   return place != all.end() && place->code == code ? &*place : nullptr;
 }
 

@@ -25,7 +25,9 @@ enum class Role {
 };
 
 // Whether such an input holds real values, which quantization replaces.
-inline bool HoldsValues(Role role) { return role != Role::kParameter && role != Role::kIndices; }
+inline bool HoldsValues(Role role) {
+  return role != Role::kParameter && role != Role::kIndices;
+}
 
 // How the integer form ties the output's scale to the inputs'.
 enum class ScaleRule {
@@ -133,7 +135,8 @@ const OpDescription* FindDescription(OpCode code);
 int WeightAxis(const Operator& op, int weights_rank);
 
 // Whether the operator has the inputs that its description asks for.
-absl::Status CheckOperands(const OpDescription& description, const Operator& op);
+absl::Status CheckOperands(const OpDescription& description,
+                           const Operator& op);
 
 // Checks a node and gives its outputs their shapes.
 absl::Status InferShapes(const OpDescription& description, const Node& node);

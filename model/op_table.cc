@@ -69,7 +69,8 @@ class Row {
 
 Row Product(OpCode code, std::vector<Role> inputs, ShapeRule rule,
             Versions versions) {
-  return Row(code, std::move(inputs), rule).Free(versions, ScaleFloor::kProduct);
+  return Row(code, std::move(inputs), rule)
+      .Free(versions, ScaleFloor::kProduct);
 }
 
 Row Layer(OpCode code, ShapeRule rule, Versions versions) {
@@ -87,7 +88,8 @@ Row Binary(OpCode code) {
 }
 
 Row Comparison(OpCode code, Versions versions) {
-  return Row(code, {kData, kData}, rules::BroadcastInputs, DataTypes::kOwnOutput)
+  return Row(code, {kData, kData}, rules::BroadcastInputs,
+             DataTypes::kOwnOutput)
       .Integer(kNoOutput, versions)
       .Set(&OpDescription::needs_fine_input)
       .Fragile();
@@ -112,7 +114,8 @@ Row Movement(OpCode code, std::vector<Role> inputs, ShapeRule rule,
 Row Lstm(OpCode code, Versions versions) {
   std::vector<Role> inputs(lstm::kInputs, kBias);
   inputs[0] = kData;
-  std::fill_n(inputs.begin() + lstm::kInputWeights, lstm::kBiases - 1, kWeights);
+  std::fill_n(inputs.begin() + lstm::kInputWeights, lstm::kBiases - 1,
+              kWeights);
   inputs[lstm::kProjectionWeights] = kWeights;
   inputs[lstm::kOutputState] = inputs[lstm::kCellState] = kState;
   return Row(code, inputs, rules::Lstm)
@@ -227,7 +230,7 @@ std::vector<OpDescription> MakeDescriptions() {
       Reduction(SUM).Linear({2, 1}),
       Reduction(REDUCE_MAX).Integer(kSelects, {2, 3}),
       Reduction(REDUCE_MIN).Integer(kSelects, {2, 3}),
-      Reduction(REDUCE_PROD),
+      Reduction(REDUCE_PROD).Free({2}).Fragile(),
       Reduction(REDUCE_ANY),
       Reduction(REDUCE_ALL),
       ArgReduction(ARG_MAX),
@@ -259,7 +262,8 @@ std::vector<OpDescription> MakeDescriptions() {
       Movement(SPLIT, {kParameter, kData}, rules::Split, {2, 4}),
       Movement(SPLIT_V, with_two, rules::SplitSizes, {2, 1}),
       Movement(PAD, with_parameter, rules::Pad, {2, 3}),
-      Movement(PADV2, {kData, kParameter, kData}, rules::Pad, {2, 3}).Optional(1),
+      Movement(PADV2, {kData, kParameter, kData}, rules::Pad, {2, 3})
+          .Optional(1),
       Movement(MIRROR_PAD, with_parameter, rules::MirrorPad, {2, 3}),
       Movement(GATHER, {kData, kIndices}, rules::Gather, {2, 4}),
       Movement(GATHER_ND, {kData, kIndices}, rules::GatherNd, {1, 3}),
@@ -273,7 +277,12 @@ std::vector<OpDescription> MakeDescriptions() {
       Movement(BATCH_TO_SPACE_ND, with_two, rules::BatchToSpace, {2, 4}),
 
       // Shapes and indices.
-      Row(SHAPE, {kData}, rules::ShapeOf, kOwnOutput).Integer(kNoOutput, {1, 1}),
+      Row(SHAPE, {kData}, rules::ShapeOf, kOwnOutput)
+          .Integer(kNoOutput, {1, 1}),
+      Row(WHERE, {kParameter}, rules::Positions, kOwnOutput),
+      Row(BROADCAST_ARGS, {kParameter, kParameter}, rules::BroadcastRank,
+          kOwnOutput),
+      Row(ONE_HOT, {kIndices, kParameter, kData, kData}, rules::OneHot, kAny),
       Row(RANGE, {kParameter, kParameter, kParameter}, rules::Sequence,
           kOwnOutput),
   };

@@ -17,7 +17,7 @@ constexpr int kFormatVersion = 3;
 
 absl::Status CheckIndex(int64_t index, size_t count, const char* what) {
   QCAST_REQUIRE(index >= 0 && std::cmp_less(index, count), what, " ", index,
-                " does not exist. The model is corrupt: convert it again.");
+                " does not exist");
   return absl::OkStatus();
 }
 
@@ -49,9 +49,10 @@ std::optional<UniformType> TakeUniformType(Table& stored,
     return std::nullopt;
   }
   auto type =
-      per_axis ? UniformType::PerAxis(*storage, axis,
-                                      {scales.begin(), scales.end()}, zero_points)
-               : UniformType::PerTensor(*storage, scales[0], zero_points[0]);
+      per_axis
+          ? UniformType::PerAxis(*storage, axis, {scales.begin(), scales.end()},
+                                 zero_points)
+          : UniformType::PerTensor(*storage, scales[0], zero_points[0]);
   if (!type.ok()) return std::nullopt;
   stored.Erase("scale");
   stored.Erase("zero_point");
@@ -77,8 +78,9 @@ absl::StatusOr<std::vector<Signature::Port>> ReadPorts(
                   "' is no input or output of its subgraph");
     // A tensor that is returned twice has a name for each position.
     for (auto again = place; again != ids.end(); ++again) {
-      if (*again == *place && std::ranges::count(ports, again - ids.begin(),
-                                                 &Signature::Port::position) == 0) {
+      if (*again == *place &&
+          std::ranges::count(ports, again - ids.begin(),
+                             &Signature::Port::position) == 0) {
         place = again;
         break;
       }
@@ -97,8 +99,7 @@ class Reader {
   absl::StatusOr<Model> Read(Table root) && {
     const auto version = root.Take<int64_t>("version");
     QCAST_REQUIRE(version == kFormatVersion, "its format version is ", version,
-                  ", and LiteRT reads only ", kFormatVersion,
-                  ". Convert the model again.");
+                  ", and LiteRT reads only ", kFormatVersion);
     codes_ = root.Take<Tables>("operator_codes");
     for (Table& stored : root.Take<Tables>("buffers")) {
       QCAST_ASSIGN_OR_RETURN(buffers_.emplace_back(),
@@ -112,8 +113,7 @@ class Reader {
       QCAST_RETURN_IF_ERROR(
           ReadSubgraph(stored, model_.subgraphs.emplace_back()));
     }
-    QCAST_REQUIRE(!model_.subgraphs.empty(),
-                  "the model has no subgraph. Convert it again.");
+    QCAST_REQUIRE(!model_.subgraphs.empty(), "the model has no subgraph");
     for (Table& stored : root.Take<Tables>("signature_defs")) {
       QCAST_RETURN_IF_ERROR(
           ReadSignature(stored, model_.signatures.emplace_back()));
@@ -137,13 +137,13 @@ class Reader {
                                    std::string_view offset_field,
                                    std::string_view size_field) {
     const auto data = table.Take<Buffer>(data_field);
-    const auto offset = static_cast<uint64_t>(table.Take<int64_t>(offset_field));
+    const auto offset =
+        static_cast<uint64_t>(table.Take<int64_t>(offset_field));
     const auto size = static_cast<uint64_t>(table.Take<int64_t>(size_field));
     if (data.has_value() || offset <= 1) return data;
     QCAST_REQUIRE(offset <= file_.size() && size <= file_.size() - offset,
                   "the model is truncated: it has ", file_.size(),
-                  " bytes, and weights at byte ", offset,
-                  ". Copy or download it again.");
+                  " bytes, and weights at byte ", offset);
     model_.uses_offset_buffers = true;
     return file_.Slice(offset, size);
   }
@@ -174,10 +174,10 @@ class Reader {
       tensor.data = Buffer();
     }
     if (!tensor.is_dense_constant()) return absl::OkStatus();
-    QCAST_REQUIRE(std::cmp_greater_equal(tensor.data.size(), tensor.num_bytes()),
-                  "it has ", tensor.data.size(), " bytes, and its shape needs ",
-                  tensor.num_bytes(),
-                  ". The model is corrupt: convert it again.");
+    QCAST_REQUIRE(
+        std::cmp_greater_equal(tensor.data.size(), tensor.num_bytes()),
+        "it has ", tensor.data.size(), " bytes, and its shape needs ",
+        tensor.num_bytes());
     const auto address = reinterpret_cast<uintptr_t>(tensor.data.data());
     if (address % std::max(ByteWidth(tensor.type), 1) != 0) {
       const std::string_view bytes = tensor.data.view();
@@ -225,7 +225,8 @@ class Reader {
         QCAST_RETURN_IF_ERROR(CheckIndex(id, graph.tensors.size(), "tensor"));
       }
     }
-    QCAST_ASSIGN_OR_RETURN(graph.inputs, TakeTensorIds(stored, "inputs", graph));
+    QCAST_ASSIGN_OR_RETURN(graph.inputs,
+                           TakeTensorIds(stored, "inputs", graph));
     QCAST_ASSIGN_OR_RETURN(graph.outputs,
                            TakeTensorIds(stored, "outputs", graph));
     for (Table& item : stored.Take<Tables>("operators")) {
@@ -265,7 +266,10 @@ class Reader {
 
 absl::StatusOr<Model> ParseModel(const Buffer& file) {
   QCAST_ASSIGN_OR_RETURN(Table root, DecodeFlatbuffer(file));
-  return Reader(file).Read(std::move(root));
+  absl::StatusOr<Model> model = Reader(file).Read(std::move(root));
+  QCAST_REQUIRE(model.ok(), model.status().message(),
+                ". Copy, download or convert the model again.");
+  return model;
 }
 
 }  // namespace qcast

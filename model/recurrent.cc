@@ -25,10 +25,12 @@ absl::StatusOr<LstmSizes> SizesOfLstm(const Node& node) {
   }
 
   absl::Status status;
-  const auto check = [&](int index, int64_t rows, int64_t columns, bool needed) {
+  const auto check = [&](int index, int64_t rows, int64_t columns,
+                         bool needed) {
     if (node.has_input(index) ? node.input(index).size() != rows * columns
                               : needed) {
-      status.Update(Invalid("input ", index, " needs ", rows * columns, " values"));
+      status.Update(
+          Invalid("input ", index, " needs ", rows * columns, " values"));
     }
   };
   for (int gate = 0; gate < lstm::kGates; ++gate) {

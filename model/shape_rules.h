@@ -16,7 +16,9 @@ namespace qcast::shape_rules {
 using Sizes = std::vector<int64_t>;
 using Result = absl::StatusOr<std::vector<Sizes>>;
 
-inline Sizes SizesOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
+inline Sizes SizesOf(const Shape& shape) {
+  return {shape.begin(), shape.end()};
+}
 inline Result One(Sizes sizes) { return std::vector<Sizes>{std::move(sizes)}; }
 
 // Arithmetic: compute_shapes.cc.
@@ -37,6 +39,9 @@ Result Cumulate(const Node& node);
 Result TopK(const Node& node);
 Result ShapeOf(const Node& node);
 Result Sequence(const Node& node);
+Result Positions(const Node& node);
+Result BroadcastRank(const Node& node);
+Result OneHot(const Node& node);
 Result Lstm(const Node& node);
 Result Svdf(const Node& node);
 

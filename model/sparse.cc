@@ -7,7 +7,9 @@
 namespace qcast {
 namespace {
 
-absl::Status Corrupt() { return Invalid("its sparse indices are corrupt. Convert the model again."); }
+absl::Status Corrupt() {
+  return Invalid("its sparse indices are corrupt. Convert the model again.");
+}
 
 Table::Ints Indices(const Table& level, std::string_view field) {
   for (const Table& list : level.Get<Table::Tables>(field)) {
@@ -29,19 +31,21 @@ struct Level {
   Table::Ints indices;
 };
 
-absl::StatusOr<std::vector<Level>> ReadLevels(const Table& sparsity, const Shape& shape) {
+absl::StatusOr<std::vector<Level>> ReadLevels(const Table& sparsity,
+                                              const Shape& shape) {
   const auto order = sparsity.Get<Table::Ints>("traversal_order");
   const auto blocked_axes = sparsity.Get<Table::Ints>("block_map");
   const auto stored = sparsity.Get<Table::Tables>("dim_metadata");
   std::vector<int64_t> sizes(shape.begin(), shape.end());
   Strides strides = StridesOf(shape);
-  if (order.size() != shape.size() + blocked_axes.size() || stored.size() != order.size() ||
-      blocked_axes.size() > shape.size()) {
+  if (order.size() != shape.size() + blocked_axes.size() ||
+      stored.size() != order.size() || blocked_axes.size() > shape.size()) {
     return Corrupt();
   }
   for (const int64_t axis : blocked_axes) {
     const auto level = std::ranges::find(order, std::ssize(sizes));
-    if (level == order.end() || axis < 0 || axis >= std::ssize(shape)) return Corrupt();
+    if (level == order.end() || axis < 0 || axis >= std::ssize(shape))
+      return Corrupt();
     const int block = stored[level - order.begin()].Int("dense_size");
     if (block <= 0 || sizes[axis] % block != 0) return Corrupt();
     sizes[axis] /= block;
@@ -50,24 +54,31 @@ absl::StatusOr<std::vector<Level>> ReadLevels(const Table& sparsity, const Shape
   }
   std::vector<Level> levels;
   for (size_t i = 0; i < order.size(); ++i) {
-    if (order[i] < 0 || order[i] >= std::ssize(sizes) || std::ranges::count(order, order[i]) != 1) {
+    if (order[i] < 0 || order[i] >= std::ssize(sizes) ||
+        std::ranges::count(order, order[i]) != 1) {
       return Corrupt();
     }
-    levels.push_back({sizes[order[i]], strides[order[i]], stored[i].Int("format") == 0,
-                      Indices(stored[i], "array_segments"), Indices(stored[i], "array_indices")});
+    levels.push_back({sizes[order[i]], strides[order[i]],
+                      stored[i].Int("format") == 0,
+                      Indices(stored[i], "array_segments"),
+                      Indices(stored[i], "array_indices")});
   }
   return levels;
 }
 
 // Calls place(value's index, dense offset) for each leaf below a node.
 template <typename Place>
-bool Walk(std::span<const Level> levels, int64_t node, int64_t offset, const Place& place) {
+bool Walk(std::span<const Level> levels, int64_t node, int64_t offset,
+          const Place& place) {
   if (levels.empty()) return place(node, offset);
   const Level& level = levels.front();
   if (!level.is_dense && node + 1 >= std::ssize(level.segments)) return false;
-  const int64_t first = level.is_dense ? node * level.size : level.segments[node];
-  const int64_t last = level.is_dense ? first + level.size : level.segments[node + 1];
-  if (!level.is_dense && (first < 0 || last > std::ssize(level.indices) || last - first > level.size)) {
+  const int64_t first =
+      level.is_dense ? node * level.size : level.segments[node];
+  const int64_t last =
+      level.is_dense ? first + level.size : level.segments[node + 1];
+  if (!level.is_dense && (first < 0 || last > std::ssize(level.indices) ||
+                          last - first > level.size)) {
     return false;
   }
   for (int64_t child = first; child < last; ++child) {
@@ -86,12 +97,15 @@ absl::StatusOr<Tensor> Densify(const Tensor& tensor) {
   Tensor dense = tensor;
   const Table sparsity = dense.extras.Take<Table::Tables>("sparsity").at(0);
   const int64_t width = ByteWidth(tensor.type);
-  if (width == 0) return Unsupported("it is sparse and of type ", ToString(tensor.type));
-  QCAST_ASSIGN_OR_RETURN(const std::vector<Level> levels, ReadLevels(sparsity, tensor.shape));
+  if (width == 0)
+    return Unsupported("it is sparse and of type ", ToString(tensor.type));
+  QCAST_ASSIGN_OR_RETURN(const std::vector<Level> levels,
+                         ReadLevels(sparsity, tensor.shape));
   std::vector<char> bytes(tensor.num_bytes());
   const bool is_whole = Walk(levels, 0, 0, [&](int64_t index, int64_t offset) {
     if (std::cmp_greater((index + 1) * width, tensor.data.size())) return false;
-    std::copy_n(tensor.data.data() + index * width, width, &bytes[offset * width]);
+    std::copy_n(tensor.data.data() + index * width, width,
+                &bytes[offset * width]);
     return true;
   });
   if (!is_whole) return Corrupt();

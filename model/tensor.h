@@ -58,10 +58,10 @@ struct Tensor {
 template <typename T>
 Tensor MakeConstant(std::string name, ElementType type, Shape shape,
                     std::vector<T> values) {
-  return {.name = std::move(name),
-          .type = type,
-          .shape = std::move(shape),
-          .data = Buffer::Own(std::move(values))};
+  Tensor constant = {
+      .name = std::move(name), .type = type, .shape = std::move(shape)};
+  constant.data = Buffer::Own(std::move(values));
+  return constant;
 }
 
 }  // namespace qcast

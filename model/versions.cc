@@ -7,49 +7,71 @@
 namespace qcast {
 namespace {
 
-bool IsPerAxis(const Tensor& tensor) { return tensor.quantization && tensor.quantization->axis(); }
+bool IsPerAxis(const Tensor& tensor) {
+  return tensor.quantization && tensor.quantization->axis();
+}
 
 int VersionForPrecision(const Subgraph& graph, const Operator& op) {
   const OpDescription* description = FindDescription(op.code);
   if (description == nullptr) return 1;
   const Versions& versions = description->versions;
   if (op.precision == Precision::kHybrid) {
-    const bool per_axis = std::ranges::any_of(
-        op.inputs, [&](TensorId id) { return id != kNoTensor && IsPerAxis(graph.tensors[id]); });
+    const bool per_axis = std::ranges::any_of(op.inputs, [&](TensorId id) {
+      return id != kNoTensor && IsPerAxis(graph.tensors[id]);
+    });
     return per_axis ? versions.hybrid_per_axis : versions.hybrid;
   }
   if (op.precision != Precision::kInteger) return 1;
   const int data = description->IndexOf(Role::kData);
   const TensorId typical = data >= 0 ? op.inputs[data] : op.outputs[0];
-  return graph.tensors[typical].type == ElementType::INT16 ? versions.int16 : versions.int8;
+  return graph.tensors[typical].type == ElementType::INT16 ? versions.int16
+                                                           : versions.int8;
 }
 
 int VersionForOptions(const Subgraph& graph, const Operator& op) {
-  const auto input = [&](int index) -> const Tensor& { return graph.tensors[op.inputs[index]]; };
-  const auto output = [&]() -> const Tensor& { return graph.tensors[op.outputs[0]]; };
+  const auto input = [&](int index) -> const Tensor& {
+    return graph.tensors[op.inputs[index]];
+  };
+  const auto output = [&]() -> const Tensor& {
+    return graph.tensors[op.outputs[0]];
+  };
   const Table& options = op.options;
   switch (op.code) {
     case OpCode::CONV_2D:  // Grouped.
-      return input(0).rank() == 4 && input(1).rank() == 4 && input(0).shape[3] > input(1).shape[3] ? 6 : 1;
+      return input(0).rank() == 4 && input(1).rank() == 4 &&
+                     input(0).shape[3] > input(1).shape[3]
+                 ? 6
+                 : 1;
     case OpCode::DEPTHWISE_CONV_2D:
-      return options.Int("dilation_h_factor", 1) * int64_t{options.Int("dilation_w_factor", 1)} > 1 ? 2 : 1;
+      return options.Int("dilation_h_factor", 1) *
+                         int64_t{options.Int("dilation_w_factor", 1)} >
+                     1
+                 ? 2
+                 : 1;
     case OpCode::TRANSPOSE_CONV:
-      return options.Bool("fused_activation_function") ? 4 : op.input(3) != kNoTensor ? 3 : 1;
+      return options.Bool("fused_activation_function") ? 4
+             : op.input(3) != kNoTensor                ? 3
+                                                       : 1;
     case OpCode::FULLY_CONNECTED:
       return op.inputs.size() == 2 ? 6 : options.Bool("keep_num_dims") ? 5 : 1;
     case OpCode::BROADCAST_TO:
       return 2;
     case OpCode::MUL:
       return op.precision == Precision::kInteger &&
-                     input(0).quantization->scale() * input(1).quantization->scale() >=
+                     input(0).quantization->scale() *
+                             input(1).quantization->scale() >=
                          output().quantization->scale()
                  ? 3
                  : 1;
     case OpCode::QUANTIZE:
-      return IsPerAxis(output()) ? 3 : output().type == ElementType::INT16 ? 2 : 1;
+      return IsPerAxis(output())                   ? 3
+             : output().type == ElementType::INT16 ? 2
+                                                   : 1;
     case OpCode::DEQUANTIZE:
       if (IsPerAxis(input(0))) return 5;
-      return BitWidth(input(0).type) == 16 ? 3 : input(0).type == ElementType::INT8 ? 2 : 1;
+      return BitWidth(input(0).type) == 16        ? 3
+             : input(0).type == ElementType::INT8 ? 2
+                                                  : 1;
     default:
       return 1;
   }

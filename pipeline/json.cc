@@ -9,7 +9,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // A model's names need not be valid UTF-8.
-std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
 
 Json Ports(const std::vector<ModelInfo::Port>& ports) {
   Json list = Json::array();
@@ -32,29 +34,41 @@ Json Describe(const ModelInfo& info) {
   for (const ModelInfo::Op& op : info.operators) {
     ++counts[op.type];
     if (!op.is_float) continue;
-    float_operators.push_back({{"type", op.type}, {"name", op.name}, {"subgraph", op.subgraph}});
+    float_operators.push_back(
+        {{"type", op.type}, {"name", op.name}, {"subgraph", op.subgraph}});
     if (!op.weights.empty()) float_operators.back()["weights"] = op.weights;
     if (!op.reason.empty()) float_operators.back()["reason"] = op.reason;
   }
-  return {{"size_bytes", info.size_bytes}, {"inputs", Ports(info.inputs)},
-          {"outputs", Ports(info.outputs)}, {"float_operators", float_operators},
-          {"operators", counts},            {"signatures", info.signatures},
+  return {{"size_bytes", info.size_bytes},
+          {"inputs", Ports(info.inputs)},
+          {"outputs", Ports(info.outputs)},
+          {"float_operators", float_operators},
+          {"operators", counts},
+          {"signatures", info.signatures},
           {"metadata", info.metadata}};
 }
 
 Json Errors(const std::string& name, const ErrorSums& error) {
-  return {{"name", name}, {"sqnr_db", error.sqnr_db()}, {"cosine", error.cosine()}, {"max_abs_error", error.max_abs_error}};
+  return {{"name", name},
+          {"sqnr_db", error.sqnr_db()},
+          {"cosine", error.cosine()},
+          {"max_abs_error", error.max_abs_error}};
 }
 
 Json Describe(const Comparison& comparison) {
-  Json json = {{"samples", comparison.samples}, {"outputs", Json::array()}, {"top1_agreement", comparison.top1_agreement}};
-  for (const Comparison::Output& output : comparison.outputs) json["outputs"].push_back(Errors(output.name, output.error));
+  Json json = {{"samples", comparison.samples},
+               {"outputs", Json::array()},
+               {"top1_agreement", comparison.top1_agreement}};
+  for (const Comparison::Output& output : comparison.outputs)
+    json["outputs"].push_back(Errors(output.name, output.error));
   if (const auto& accuracy = comparison.accuracy) {
-    json["accuracy"] = {{"float", accuracy->of_float}, {"quantized", accuracy->of_quantized}};
+    json["accuracy"] = {{"float", accuracy->of_float},
+                        {"quantized", accuracy->of_quantized}};
   }
   json["layers"] = Json::array();
   for (const Comparison::Layer& layer : comparison.layers) {
-    json["layers"].emplace_back(Errors(layer.name, layer.error))["type"] = layer.op;
+    json["layers"].emplace_back(Errors(layer.name, layer.error))["type"] =
+        layer.op;
   }
   return json;
 }
@@ -77,7 +91,9 @@ const char* ToString(Mode mode) {
 
 std::string ToJson(const ModelInfo& info) { return Dump(Describe(info)); }
 
-std::string ToJson(const Comparison& comparison) { return Dump(Describe(comparison)); }
+std::string ToJson(const Comparison& comparison) {
+  return Dump(Describe(comparison));
+}
 
 std::string ToJson(const Summary& summary) {
   Json json = {{"mode", ToString(summary.mode)},

@@ -5,25 +5,30 @@
 namespace qcast {
 namespace {
 
-std::vector<ModelInfo::Port> Ports(const Subgraph& graph, const std::vector<TensorId>& ids,
+std::vector<ModelInfo::Port> Ports(const Subgraph& graph,
+                                   const std::vector<TensorId>& ids,
                                    const std::vector<std::string>& names) {
   std::vector<ModelInfo::Port> ports;
   for (size_t i = 0; i < ids.size(); ++i) {
     const Tensor& tensor = graph.tensors[ids[i]];
-    ports.push_back({names[i], tensor.name, tensor.shape,
-                     tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature, tensor.type,
-                     tensor.quantization});
+    ports.push_back(
+        {names[i], tensor.name, tensor.shape,
+         tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature,
+         tensor.type, tensor.quantization});
   }
   return ports;
 }
 
-std::string StoredWeights(const Subgraph& graph, const Uses& uses, const Operator& op) {
+std::string StoredWeights(const Subgraph& graph, const Uses& uses,
+                          const Operator& op) {
   for (TensorId id : InputsWithRole(op, Role::kWeights)) {
     const int producer = uses.producer(id);
-    if (producer != Uses::kNone && graph.operators[producer].code == OpCode::DEQUANTIZE) {
+    if (producer != Uses::kNone &&
+        graph.operators[producer].code == OpCode::DEQUANTIZE) {
       id = graph.operators[producer].input(0);
     }
-    if (id != kNoTensor && graph.tensors[id].is_constant()) return ToString(graph.tensors[id].type);
+    if (id != kNoTensor && graph.tensors[id].is_constant())
+      return ToString(graph.tensors[id].type);
   }
   return "";
 }
@@ -33,26 +38,35 @@ std::string StoredWeights(const Subgraph& graph, const Uses& uses, const Operato
 ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
   const EntryPoint entry = EntryPoints(model).front();
   const Subgraph& main = model.subgraphs[entry.subgraph];
-  ModelInfo info = {.size_bytes = size_bytes,
-                    .inputs = Ports(main, main.inputs, entry.inputs),
-                    .outputs = Ports(main, main.outputs, entry.outputs),
-                    .archive_bytes = static_cast<int64_t>(model.archive.size())};
+  ModelInfo info = {
+      .size_bytes = size_bytes,
+      .inputs = Ports(main, main.inputs, entry.inputs),
+      .outputs = Ports(main, main.outputs, entry.outputs),
+      .archive_bytes = static_cast<int64_t>(model.archive.size())};
   for (int subgraph = 0; subgraph < std::ssize(model.subgraphs); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
     const Uses uses(graph);
     for (const Operator& op : graph.operators) {
-      ModelInfo::Op& row = info.operators.emplace_back(ModelInfo::Op{
-          .subgraph = subgraph, .type = op.name(), .weights = StoredWeights(graph, uses, op), .reason = op.float_reason});
+      ModelInfo::Op& row = info.operators.emplace_back(
+          ModelInfo::Op{.subgraph = subgraph,
+                        .type = op.name(),
+                        .weights = StoredWeights(graph, uses, op),
+                        .reason = op.float_reason});
       if (op.outputs.empty()) continue;
       const Tensor& output = graph.tensors[op.outputs[0]];
       row.name = output.name;
-      row.result = absl::StrCat(ToString(output.type), " ", ToString(output.shape));
-      row.is_float = !IsCast(op) &&
-                     std::ranges::any_of(op.outputs, [&](TensorId id) { return graph.tensors[id].is_float(); });
+      row.result =
+          absl::StrCat(ToString(output.type), " ", ToString(output.shape));
+      row.is_float =
+          !IsCast(op) && std::ranges::any_of(op.outputs, [&](TensorId id) {
+            return graph.tensors[id].is_float();
+          });
     }
   }
-  for (const Signature& signature : model.signatures) info.signatures.push_back(signature.key);
-  for (const Metadata& entry : model.metadata) info.metadata.push_back(entry.name);
+  for (const Signature& signature : model.signatures)
+    info.signatures.push_back(signature.key);
+  for (const Metadata& entry : model.metadata)
+    info.metadata.push_back(entry.name);
   return info;
 }
 

@@ -35,23 +35,28 @@ struct Quantized {
   Summary summary;
 };
 
-absl::StatusOr<Quantized> QuantizeModel(const std::string& path, const QuantizeOptions& options);
+absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
+                                        const QuantizeOptions& options);
 
 struct Calibrated {
   Calibration calibration;  // For EncodeRanges.
   std::vector<std::string> warnings;
 };
 
-absl::StatusOr<Calibrated> CalibrateModel(const std::string& path, const CalibrateOptions& options);
+absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
+                                          const CalibrateOptions& options);
 
 // Normalizes and optimizes only. The result computes what the model did.
-absl::StatusOr<Quantized> OptimizeModel(const std::string& path, const GraphOptions& options);
+absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
+                                        const GraphOptions& options);
 
-absl::StatusOr<Comparison> CompareModels(const std::string& float_path, const std::string& quantized_path,
+absl::StatusOr<Comparison> CompareModels(const std::string& float_path,
+                                         const std::string& quantized_path,
                                          const CompareOptions& options);
 
 // The raw outputs, by name, with the samples along their first axis.
-absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path, const RunOptions& options);
+absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
+                                             const RunOptions& options);
 
 absl::StatusOr<ModelInfo> InspectModel(const std::string& path);
 absl::StatusOr<std::string> ModelToMlir(const std::string& path);

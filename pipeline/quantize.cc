@@ -20,16 +20,23 @@ const char* StaticOption(const QuantizeOptions& options) {
   if (options.strict) return "--strict";
   if (options.io) return "an integer --io";
   if (!options.input_ranges.empty()) return "--input-range";
-  return options.graph.activations != StorageType::Int8() ? "--activations int16" : nullptr;
+  return options.graph.activations != StorageType::Int8()
+             ? "--activations int16"
+             : nullptr;
 }
 
-absl::StatusOr<Mode> ChooseMode(const Model& model, const QuantizeOptions& options) {
-  const bool has_ranges = !options.run.data.paths.empty() || !options.ranges.empty() || BringsRanges(model);
+absl::StatusOr<Mode> ChooseMode(const Model& model,
+                                const QuantizeOptions& options) {
+  const bool has_ranges = !options.run.data.paths.empty() ||
+                          !options.ranges.empty() || BringsRanges(model);
   const char* static_option = StaticOption(options);
-  const Mode mode = options.mode.value_or(has_ranges || static_option != nullptr ? Mode::kStatic : Mode::kDynamic);
+  const Mode mode = options.mode.value_or(
+      has_ranges || static_option != nullptr ? Mode::kStatic : Mode::kDynamic);
   if (mode == Mode::kStatic && !has_ranges) {
-    return UsageError(static_option != nullptr ? static_option : "--mode static",
-                      " needs the ranges of the activations. Give samples with --data, or a file with --ranges.");
+    return UsageError(
+        static_option != nullptr ? static_option : "--mode static",
+        " needs the ranges of the activations. Give samples with --data, or a "
+        "file with --ranges.");
   }
   if (mode != Mode::kStatic && static_option != nullptr) {
     return UsageError(static_option, " goes only with --mode static");
@@ -40,34 +47,41 @@ absl::StatusOr<Mode> ChooseMode(const Model& model, const QuantizeOptions& optio
 class Job {
  public:
   Job(LoadedModel source, const QuantizeOptions& options)
-      : source_(std::move(source)), options_(options), summary_(result_.summary) {}
+      : source_(std::move(source)),
+        options_(options),
+        summary_(result_.summary) {}
 
   absl::StatusOr<Quantized> Run() && {
-    QCAST_ASSIGN_OR_RETURN(model_, PrepareGraph(source_.model, options_.graph, options_.stage));
+    QCAST_ASSIGN_OR_RETURN(
+        model_, PrepareGraph(source_.model, options_.graph, options_.stage));
     QCAST_ASSIGN_OR_RETURN(summary_.mode, ChooseMode(model_, options_));
     if (options_.stage >= Stage::kCalibrated) {
       QCAST_RETURN_IF_ERROR(LoadRangesFiles());
-      QCAST_RETURN_IF_ERROR(summary_.mode == Mode::kStatic ? Calibrate() : PickSamples());
+      QCAST_RETURN_IF_ERROR(summary_.mode == Mode::kStatic ? Calibrate()
+                                                           : PickSamples());
       QCAST_RETURN_IF_ERROR(FindRanges());
     }
     if (options_.stage >= Stage::kCasts) QCAST_RETURN_IF_ERROR(Rewrite());
     QCAST_RETURN_IF_ERROR(Package(model_, source_, options_.emit, result_));
     if (options_.emit != Emit::kMlir) {
-      QCAST_RETURN_IF_ERROR(
-          CheckAccuracy(source_.model, model_, calibration_.reservoir.samples(kCheckSamples), options_.run, summary_));
+      QCAST_RETURN_IF_ERROR(CheckAccuracy(
+          source_.model, model_, calibration_.reservoir.samples(kCheckSamples),
+          options_.run, summary_));
     }
     return std::move(result_);
   }
 
  private:
   Estimator estimator() const {
-    const bool is_fast = options_.effort == Effort::kFast && options_.estimator == Estimator::kAuto;
+    const bool is_fast = options_.effort == Effort::kFast &&
+                         options_.estimator == Estimator::kAuto;
     return is_fast ? Estimator::kMinMax : options_.estimator;
   }
 
   absl::Status LoadRangesFiles() {
     for (const std::string& path : options_.ranges) {
-      QCAST_ASSIGN_OR_RETURN(const Calibration part, LoadRanges(path, ModelHash(source_.file)));
+      QCAST_ASSIGN_OR_RETURN(const Calibration part,
+                             LoadRanges(path, ModelHash(source_.file)));
       QCAST_RETURN_IF_ERROR(At(calibration_.Merge(part), path));
     }
     return absl::OkStatus();
@@ -76,24 +90,32 @@ class Job {
   absl::Status Calibrate() {
     const Program program(model_, options_.run.device);
     if (!options_.run.data.paths.empty()) {
-      QCAST_ASSIGN_OR_RETURN(const Calibration own,
-                             CalibrateGraph(program, options_.run, options_.effort, estimator() != Estimator::kMinMax));
+      QCAST_ASSIGN_OR_RETURN(
+          const Calibration own,
+          CalibrateGraph(program, options_.run, options_.effort,
+                         estimator() != Estimator::kMinMax));
       QCAST_RETURN_IF_ERROR(calibration_.Merge(own));
     }
     summary_.samples = calibration_.samples;
-    if (summary_.samples > 0) summary_.warnings = CalibrationWarnings(program, calibration_);
-    for (int subgraph = 0; subgraph < std::ssize(model_.subgraphs); ++subgraph) {
+    if (summary_.samples > 0)
+      summary_.warnings = CalibrationWarnings(program, calibration_);
+    for (int subgraph = 0; subgraph < std::ssize(model_.subgraphs);
+         ++subgraph) {
       const bool is_blocked = !program.schedule(subgraph).obstacle.ok();
-      gaps_.emplace_back(summary_.samples == 0 ? "it has no range, and there is no --data"
-                         : is_blocked          ? "it lies after an operator that qcast cannot run"
-                                               : "");
+      gaps_.emplace_back(
+          summary_.samples == 0 ? "it has no range, and there is no --data"
+          : is_blocked ? "it lies after an operator that qcast cannot run"
+                       : "");
     }
-    const bool lacks_histograms = std::ranges::any_of(calibration_.tensors, [](const auto& entry) {
-      return entry.second.histogram.empty() && !entry.second.pinned;
-    });
-    if (lacks_histograms && estimator() != Estimator::kMinMax && estimator() != Estimator::kAuto) {
+    const bool lacks_histograms =
+        std::ranges::any_of(calibration_.tensors, [](const auto& entry) {
+          return entry.second.histogram.empty() && !entry.second.pinned;
+        });
+    if (lacks_histograms && estimator() != Estimator::kMinMax &&
+        estimator() != Estimator::kAuto) {
       summary_.warnings.emplace_back(
-          "the ranges were made with --effort fast and have no histograms, so --estimator falls back to minmax.");
+          "the ranges were made with --effort fast and have no histograms, so "
+          "--estimator falls back to minmax.");
     }
     return absl::OkStatus();
   }
@@ -105,9 +127,29 @@ class Job {
     if (few.max_samples == 0) few.max_samples = kCheckSamples;
     QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model_, few));
     calibration_.reservoir = Reservoir(kCheckSamples);
-    return ForEachSample(data, {.threads = options_.run.parallel.threads}, [&]() -> Worker {
-      return [&](const Sample& sample) { return [this, sample] { calibration_.reservoir.Add(sample); }; };
-    });
+    return ForEachSample(
+        data, {.threads = options_.run.parallel.threads}, [&]() -> Worker {
+          return [&](const Sample& sample) {
+            return [this, sample] { calibration_.reservoir.Add(sample); };
+          };
+        });
+  }
+
+  // An edited name that matches nothing would otherwise change nothing,
+  // silently.
+  void WarnOfStrayRanges() {
+    std::set<TensorKey> known;
+    for (int subgraph = 0; subgraph < std::ssize(model_.subgraphs);
+         ++subgraph) {
+      for (TensorKey& key : TensorKeys(model_, subgraph))
+        known.insert(std::move(key));
+    }
+    for (const auto& [key, statistics] : calibration_.tensors) {
+      if (!statistics.pinned || known.contains(key)) continue;
+      summary_.warnings.push_back(
+          absl::StrCat("the ranges file lists '", key.name,
+                       "', which the model does not have."));
+    }
   }
 
   absl::Status PinInputs() {
@@ -117,25 +159,33 @@ class Job {
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const auto seen = calibration_.tensors.find(keys[graph.inputs[i]]);
       if (seen != calibration_.tensors.end() && !seen->second.range().empty()) {
-        summary_.input_ranges.push_back({entry.inputs[i], seen->second.range()});
+        summary_.input_ranges.push_back(
+            {entry.inputs[i], seen->second.range()});
       }
     }
     for (const auto& [name, range] : options_.input_ranges) {
-      QCAST_ASSIGN_OR_RETURN(const int position, FindInput(model_, name, "--input-range"));
+      QCAST_ASSIGN_OR_RETURN(const int position,
+                             FindInput(model_, name, "--input-range"));
       const TensorId id = graph.inputs[position];
-      if (!graph.tensors[id].is_float() || !CalibratedType::Create(range).ok() || range.min == range.max) {
-        return UsageError("--input-range needs a float input, and finite numbers with LO below HI");
+      if (!graph.tensors[id].is_float() ||
+          !CalibratedType::Create(range).ok() || range.min == range.max) {
+        return UsageError(
+            "--input-range needs a float input, and finite numbers with LO "
+            "below HI");
       }
       TensorStatistics& statistics = calibration_.tensors[keys[id]];
       statistics.pinned = range;
       const Range seen = statistics.range();
       const float slack = (range.max - range.min) / 100;
       if (seen.min < range.min - slack || seen.max > range.max + slack) {
-        summary_.warnings.push_back(absl::StrCat("the samples of input '", entry.inputs[position], "' span ", seen.min,
-                                                 " to ", seen.max, ", so --input-range clips them."));
+        summary_.warnings.push_back(absl::StrCat(
+            "the samples of input '", entry.inputs[position], "' span ",
+            seen.min, " to ", seen.max, ", so --input-range clips them."));
       }
       if (range.min > 0 || range.max < 0) {
-        summary_.warnings.emplace_back("--input-range is widened to hold zero, as every quantized range must.");
+        summary_.warnings.emplace_back(
+            "--input-range is widened to hold zero, as every quantized range "
+            "must.");
       }
     }
     return absl::OkStatus();
@@ -144,59 +194,73 @@ class Job {
   absl::Status FindRanges() {
     ranges_.resize(model_.subgraphs.size());
     if (summary_.mode != Mode::kStatic) return absl::OkStatus();
+    WarnOfStrayRanges();
     QCAST_RETURN_IF_ERROR(PinInputs());
     const StorageType& storage = options_.graph.activations;
-    RangeOptions settings = {.estimator = estimator(), .steps = static_cast<int>(storage.max() - storage.min())};
+    RangeOptions settings = {
+        .estimator = estimator(),
+        .steps = static_cast<int>(storage.max() - storage.min())};
     for (const WildSample& wild : FindWildSamples(model_, calibration_)) {
-      if (estimator() != Estimator::kMinMax) settings.wild_samples.insert(wild.index);
+      if (estimator() != Estimator::kMinMax)
+        settings.wild_samples.insert(wild.index);
     }
     calibration_.reservoir.Remove(settings.wild_samples);
     for (int subgraph = 0; subgraph < std::ssize(ranges_); ++subgraph) {
-      ranges_[subgraph] = ChooseRanges(model_, subgraph, calibration_, settings);
+      ranges_[subgraph] =
+          ChooseRanges(model_, subgraph, calibration_, settings);
       if (options_.stage != Stage::kCalibrated) continue;
       for (size_t id = 0; id < ranges_[subgraph].size(); ++id) {
         Tensor& tensor = model_.subgraphs[subgraph].tensors[id];
-        if (tensor.is_float() && !tensor.is_constant()) SetStoredRange(tensor, ranges_[subgraph][id].chosen);
+        if (tensor.is_float() && !tensor.is_constant())
+          SetStoredRange(tensor, ranges_[subgraph][id].chosen);
       }
     }
     return absl::OkStatus();
   }
 
   void WarnOf(const Plan& plan) {
-    summary_.warnings.insert(summary_.warnings.end(), plan.warnings.begin(), plan.warnings.end());
+    summary_.warnings.insert(summary_.warnings.end(), plan.warnings.begin(),
+                             plan.warnings.end());
     if (std::ranges::all_of(plan.subgraphs, [](const SubgraphPlan& steps) {
-          return std::ranges::count(steps.operators, Precision::kAsGiven, &OperatorPlan::precision) ==
+          return std::ranges::count(steps.operators, Precision::kAsGiven,
+                                    &OperatorPlan::precision) ==
                  std::ssize(steps.operators);
         })) {
       summary_.warnings.emplace_back(
-          "nothing was quantized: the model is quantized already, or has nothing that this mode can take.");
+          "nothing was quantized: the model is quantized already, or has "
+          "nothing that this mode can take.");
     }
-    if (options_.io && std::ranges::count(model_.metadata, "TFLITE_METADATA", &Metadata::name) > 0) {
+    if (options_.io && std::ranges::count(model_.metadata, "TFLITE_METADATA",
+                                          &Metadata::name) > 0) {
       summary_.warnings.emplace_back(
-          "with an integer --io, the normalization in TFLITE_METADATA is stale. Write the metadata again.");
+          "with an integer --io, the normalization in TFLITE_METADATA is "
+          "stale. Write the metadata again.");
     }
   }
 
   absl::Status Rewrite() {
-    QCAST_ASSIGN_OR_RETURN(const Plan plan, MakePlan(model_, ranges_,
-                                                     {.mode = summary_.mode,
-                                                      .granularity = options_.granularity,
-                                                      .activations = options_.graph.activations,
-                                                      .io = options_.io,
-                                                      .keep_float = options_.keep_float,
-                                                      .strict = options_.strict,
-                                                      .gaps = gaps_}));
+    QCAST_ASSIGN_OR_RETURN(const Plan plan,
+                           MakePlan(model_, ranges_,
+                                    {.mode = summary_.mode,
+                                     .granularity = options_.granularity,
+                                     .activations = options_.graph.activations,
+                                     .io = options_.io,
+                                     .keep_float = options_.keep_float,
+                                     .strict = options_.strict,
+                                     .gaps = gaps_}));
     WarnOf(plan);
     for (size_t subgraph = 0; subgraph < plan.subgraphs.size(); ++subgraph) {
       Subgraph& graph = model_.subgraphs[subgraph];
       InsertCasts(graph, plan.subgraphs[subgraph]);
-      const bool fuses = options_.emit != Emit::kQdq && options_.stage == Stage::kFused;
+      const bool fuses =
+          options_.emit != Emit::kQdq && options_.stage == Stage::kFused;
       if (fuses) {
         FuseCasts(graph);
       } else {
         for (Operator& op : graph.operators) op.precision = Precision::kAsGiven;
       }
-      if (options_.stage == Stage::kFused) QCAST_RETURN_IF_ERROR(FoldConstantCasts(graph));
+      if (options_.stage == Stage::kFused)
+        QCAST_RETURN_IF_ERROR(FoldConstantCasts(graph));
       if (fuses) SimplifyCasts(graph);
     }
     return absl::OkStatus();
@@ -214,11 +278,14 @@ class Job {
 
 }  // namespace
 
-absl::StatusOr<Quantized> QuantizeModel(const std::string& path, const QuantizeOptions& options) {
+absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
+                                        const QuantizeOptions& options) {
   for (const std::string& pattern : options.keep_float) {
-    if (const absl::Status status = CheckPattern(pattern); !status.ok()) return UsageError(status.message());
+    if (const absl::Status status = CheckPattern(pattern); !status.ok())
+      return UsageError(status.message());
   }
-  if (options.stage != Stage::kFused && options.emit != Emit::kMlir) return UsageError("--stage goes only with --emit mlir");
+  if (options.stage != Stage::kFused && options.emit != Emit::kMlir)
+    return UsageError("--stage goes only with --emit mlir");
   QCAST_ASSIGN_OR_RETURN(LoadedModel source, ReadRunnableModel(path));
   return Job(std::move(source), options).Run();
 }

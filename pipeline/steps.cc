@@ -22,17 +22,22 @@ absl::StatusOr<LoadedModel> ReadModel(const std::string& path) {
 absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path) {
   QCAST_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(path));
   const absl::Status structure = CheckStructure(loaded.model);
-  QCAST_REQUIRE(structure.ok(), path, ": ", structure.message(), ". The model is not valid: convert it again.");
+  QCAST_REQUIRE(structure.ok(), path, ": ", structure.message(),
+                ". The model is not valid: convert it again.");
   QCAST_RETURN_IF_ERROR(At(MakeRunnable(loaded.model), path));
   return loaded;
 }
 
-absl::StatusOr<int> FindInput(const Model& model, const std::string& name, const char* flag) {
+absl::StatusOr<int> FindInput(const Model& model, const std::string& name,
+                              const char* flag) {
   const EntryPoint entry = EntryPoints(model).front();
   const Subgraph& graph = model.subgraphs[entry.subgraph];
-  const int position = name.empty() && entry.inputs.size() == 1 ? 0 : FindPort(name, entry.inputs, graph, graph.inputs);
+  const int position = name.empty() && entry.inputs.size() == 1
+                           ? 0
+                           : FindPort(name, entry.inputs, graph, graph.inputs);
   if (position >= 0) return position;
-  return UsageError(flag, " needs INPUT= to name one of the model's inputs: ", absl::StrJoin(entry.inputs, ", "));
+  return UsageError(flag, " needs INPUT= to name one of the model's inputs: ",
+                    absl::StrJoin(entry.inputs, ", "));
 }
 
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
@@ -40,49 +45,64 @@ absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
     const int subgraph = EntryPoints(model).front().subgraph;
     std::vector<Shape> shapes(model.subgraphs[subgraph].inputs.size());
     for (const auto& [input, shape] : options.input_shapes) {
-      QCAST_ASSIGN_OR_RETURN(const int position, FindInput(model, input, "--input-shape"));
+      QCAST_ASSIGN_OR_RETURN(const int position,
+                             FindInput(model, input, "--input-shape"));
       shapes[position] = shape;
     }
-    QCAST_RETURN_IF_ERROR(At(FixShapes(model, subgraph, shapes), "--input-shape"));
+    QCAST_RETURN_IF_ERROR(
+        At(FixShapes(model, subgraph, shapes), "--input-shape"));
   }
   Optimize(model, {.for_int16 = options.activations.bits() == 16});
   return absl::OkStatus();
 }
 
-absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options, Stage stage) {
+absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
+                                   Stage stage) {
   QCAST_RETURN_IF_ERROR(Normalize(model));
-  if (stage != Stage::kNormalized) QCAST_RETURN_IF_ERROR(OptimizeGraph(model, options));
+  if (stage != Stage::kNormalized)
+    QCAST_RETURN_IF_ERROR(OptimizeGraph(model, options));
   return model;
 }
 
-absl::StatusOr<Calibration> CalibrateGraph(const Program& program, const RunOptions& options, Effort effort,
+absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
+                                           const RunOptions& options,
+                                           Effort effort,
                                            bool with_histograms) {
   // The fast effort needs samples only for the check in the summary.
   constexpr size_t kFastReservoirSamples = 8;
-  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(program.model(), options.data));
-  CalibratorOptions settings = {
-      .with_histograms = with_histograms, .state = options.data.state, .parallel = options.parallel};
-  if (effort == Effort::kFast) settings.max_reservoir_samples = kFastReservoirSamples;
-  QCAST_ASSIGN_OR_RETURN(Calibration calibration, Observe(program, data, settings));
+  QCAST_ASSIGN_OR_RETURN(Dataset data,
+                         Dataset::Open(program.model(), options.data));
+  CalibratorOptions settings = {.with_histograms = with_histograms,
+                                .state = options.data.state,
+                                .parallel = options.parallel};
+  if (effort == Effort::kFast)
+    settings.max_reservoir_samples = kFastReservoirSamples;
+  QCAST_ASSIGN_OR_RETURN(Calibration calibration,
+                         Observe(program, data, settings));
   calibration.shards = {options.data.shard};
   return calibration;
 }
 
-std::vector<std::string> CalibrationWarnings(const Program& program, const Calibration& calibration) {
+std::vector<std::string> CalibrationWarnings(const Program& program,
+                                             const Calibration& calibration) {
   std::vector<std::string> warnings;
   for (const EntryPoint& entry : EntryPoints(program.model())) {
     const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
-    if (!obstacle.ok()) warnings.push_back(absl::StrCat(obstacle.message(), ". What depends on it is not calibrated."));
+    if (!obstacle.ok())
+      warnings.push_back(absl::StrCat(
+          obstacle.message(), ". What depends on it is not calibrated."));
   }
   for (const WildSample& wild : FindWildSamples(program.model(), calibration)) {
-    warnings.push_back(absl::StrCat("sample ", wild.index, " is wild: input '", wild.input, "' reaches ", wild.magnitude,
-                                    ", and the others ", wild.usual_magnitude,
-                                    ". Every estimator but minmax leaves it out; check that it is real."));
+    warnings.push_back(absl::StrCat(
+        "sample ", wild.index, " is wild: input '", wild.input, "' reaches ",
+        wild.magnitude, ", and the others ", wild.usual_magnitude,
+        ". Every estimator but minmax leaves it out; check that it is real."));
   }
   return warnings;
 }
 
-absl::Status Package(Model& model, const LoadedModel& source, Emit emit, Quantized& result) {
+absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
+                     Quantized& result) {
   Finalize(model, source.model);
   QCAST_RETURN_IF_ERROR(Verify(model));
   if (emit == Emit::kMlir) {

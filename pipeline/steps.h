@@ -31,24 +31,31 @@ absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path);
 // Fixes the shapes that the options give, then optimizes.
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options);
 
-// Normalizes a runnable model, then, unless `stage` ends before that, optimizes.
-absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options, Stage stage = Stage::kOptimized);
+// Normalizes a runnable model, then, unless `stage` ends before that,
+// optimizes.
+absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
+                                   Stage stage = Stage::kOptimized);
 
 // The position among the first entry point's inputs that a flag names.
-absl::StatusOr<int> FindInput(const Model& model, const std::string& name, const char* flag);
+absl::StatusOr<int> FindInput(const Model& model, const std::string& name,
+                              const char* flag);
 
-absl::StatusOr<Calibration> CalibrateGraph(const Program& program, const RunOptions& options, Effort effort,
-                                           bool with_histograms);
+absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
+                                           const RunOptions& options,
+                                           Effort effort, bool with_histograms);
 
 // Of operators that could not run, and of wild samples.
-std::vector<std::string> CalibrationWarnings(const Program& program, const Calibration& calibration);
+std::vector<std::string> CalibrationWarnings(const Program& program,
+                                             const Calibration& calibration);
 
 // Finalizes and serializes `model`, and describes it in the summary.
-absl::Status Package(Model& model, const LoadedModel& source, Emit emit, Quantized& result);
+absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
+                     Quantized& result);
 
-// Runs both models on a few samples, and adds the result and what it warns of to
-// the summary.
-absl::Status CheckAccuracy(const Model& reference, const Model& quantized, std::vector<Sample> samples,
+// Runs both models on a few samples, and adds the result and what it warns of
+// to the summary.
+absl::Status CheckAccuracy(const Model& reference, const Model& quantized,
+                           std::vector<Sample> samples,
                            const RunOptions& options, Summary& summary);
 
 }  // namespace qcast

@@ -12,14 +12,20 @@
 namespace qcast {
 namespace {
 
-// One array for all samples if their shapes agree, else NAME/0, NAME/1 and so on.
-void Stack(const std::string& name, std::vector<Tensor> samples, std::vector<Tensor>& arrays) {
-  Tensor stacked = {.name = name, .type = samples[0].type, .shape = samples[0].shape};
-  if (std::ranges::count(samples, stacked.shape, &Tensor::shape) != std::ssize(samples)) {
-    for (size_t i = 0; i < samples.size(); ++i) arrays.emplace_back(samples[i]).name = absl::StrCat(name, "/", i);
+// One array for all samples if their shapes agree, else NAME/0, NAME/1 and so
+// on.
+void Stack(const std::string& name, std::vector<Tensor> samples,
+           std::vector<Tensor>& arrays) {
+  Tensor stacked = {
+      .name = name, .type = samples[0].type, .shape = samples[0].shape};
+  if (std::ranges::count(samples, stacked.shape, &Tensor::shape) !=
+      std::ssize(samples)) {
+    for (size_t i = 0; i < samples.size(); ++i)
+      arrays.emplace_back(samples[i]).name = absl::StrCat(name, "/", i);
     return;
   }
-  if (stacked.rank() == 0 || stacked.shape[0] != 1) stacked.shape.insert(stacked.shape.begin(), 1);
+  if (stacked.rank() == 0 || stacked.shape[0] != 1)
+    stacked.shape.insert(stacked.shape.begin(), 1);
   stacked.shape[0] = static_cast<int>(samples.size());
   std::string bytes;
   bytes.reserve(stacked.num_bytes());
@@ -30,19 +36,23 @@ void Stack(const std::string& name, std::vector<Tensor> samples, std::vector<Ten
 
 }  // namespace
 
-absl::StatusOr<Calibrated> CalibrateModel(const std::string& path, const CalibrateOptions& options) {
+absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
+                                          const CalibrateOptions& options) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
-  QCAST_ASSIGN_OR_RETURN(Model model, PrepareGraph(source.model, options.graph));
+  QCAST_ASSIGN_OR_RETURN(Model model,
+                         PrepareGraph(source.model, options.graph));
   const Program program(std::move(model), options.run.device);
   Calibrated result;
   QCAST_ASSIGN_OR_RETURN(result.calibration,
-                         CalibrateGraph(program, options.run, options.effort, options.effort != Effort::kFast));
+                         CalibrateGraph(program, options.run, options.effort,
+                                        options.effort != Effort::kFast));
   result.calibration.model_hash = ModelHash(source.file);
   result.warnings = CalibrationWarnings(program, result.calibration);
   return result;
 }
 
-absl::StatusOr<Quantized> OptimizeModel(const std::string& path, const GraphOptions& options) {
+absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
+                                        const GraphOptions& options) {
   QCAST_ASSIGN_OR_RETURN(LoadedModel source, ReadRunnableModel(path));
   // Hybrid operators stay, because in float they would compute something else.
   Model model = source.model;
@@ -53,41 +63,60 @@ absl::StatusOr<Quantized> OptimizeModel(const std::string& path, const GraphOpti
   return result;
 }
 
-absl::StatusOr<Comparison> CompareModels(const std::string& float_path, const std::string& quantized_path,
+absl::StatusOr<Comparison> CompareModels(const std::string& float_path,
+                                         const std::string& quantized_path,
                                          const CompareOptions& options) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel reference, ReadRunnableModel(float_path));
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized, ReadRunnableModel(quantized_path));
-  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(reference.model, options.run.data));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel reference,
+                         ReadRunnableModel(float_path));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized,
+                         ReadRunnableModel(quantized_path));
+  QCAST_ASSIGN_OR_RETURN(Dataset data,
+                         Dataset::Open(reference.model, options.run.data));
   const EntryPoint& entry = data.KeepFirstEntry();
-  ComparisonOptions settings = {.with_layers = true, .state = options.run.data.state, .parallel = options.run.parallel};
+  ComparisonOptions settings = {.with_layers = true,
+                                .state = options.run.data.state,
+                                .parallel = options.run.parallel};
   if (!options.labels.empty()) {
     QCAST_ASSIGN_OR_RETURN(settings.labels, LoadLabels(options.labels));
-    QCAST_REQUIRE(std::ssize(settings.labels) == data.whole_size(), options.labels, " has ", settings.labels.size(),
-                  " labels, and the data has ", data.whole_size(), " samples. Give one label for each sample.");
+    QCAST_REQUIRE(std::ssize(settings.labels) == data.whole_size(),
+                  options.labels, " has ", settings.labels.size(),
+                  " labels, and the data has ", data.whole_size(),
+                  " samples. Give one label for each sample.");
   }
-  return ComparePrograms(Program(reference.model, options.run.device), Program(quantized.model, options.run.device),
-                         entry, data, settings);
+  return ComparePrograms(Program(reference.model, options.run.device),
+                         Program(quantized.model, options.run.device), entry,
+                         data, settings);
 }
 
-absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path, const RunOptions& options) {
+absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
+                                             const RunOptions& options) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
-  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(source.model, options.data));
+  QCAST_ASSIGN_OR_RETURN(Dataset data,
+                         Dataset::Open(source.model, options.data));
   const EntryPoint& entry = data.KeepFirstEntry();
   const Program program(source.model, options.device);
-  QCAST_RETURN_IF_ERROR(At(program.schedule(entry.subgraph).obstacle, path));
+  const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
+  if (!obstacle.ok())
+    return Unsupported(path, ": ", obstacle.message(),
+                       ". Run this model in LiteRT.");
   std::vector<std::vector<Tensor>> results(entry.outputs.size());
   std::list<SampleRunner> runners;
-  QCAST_RETURN_IF_ERROR(ForEachSample(data, Respecting(options.data.state, options.parallel), [&]() -> Worker {
-    SampleRunner& runner = runners.emplace_back(program, options.data.state);
-    return [&](Sample sample) -> absl::StatusOr<Commit> {
-      QCAST_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, runner.Run(sample));
-      return [&results, outputs = std::move(outputs)] {
-        for (size_t i = 0; i < outputs.size(); ++i) results[i].push_back(outputs[i]);
-      };
-    };
-  }));
+  QCAST_RETURN_IF_ERROR(ForEachSample(
+      data, Respecting(options.data.state, options.parallel), [&]() -> Worker {
+        SampleRunner& runner =
+            runners.emplace_back(program, options.data.state);
+        return [&](Sample sample) -> absl::StatusOr<Commit> {
+          QCAST_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                                 runner.Run(sample));
+          return [&results, outputs = std::move(outputs)] {
+            for (size_t i = 0; i < outputs.size(); ++i)
+              results[i].push_back(outputs[i]);
+          };
+        };
+      }));
   std::vector<Tensor> arrays;
-  for (size_t i = 0; i < results.size() && data.size() > 0; ++i) Stack(entry.outputs[i], std::move(results[i]), arrays);
+  for (size_t i = 0; i < results.size() && data.size() > 0; ++i)
+    Stack(entry.outputs[i], std::move(results[i]), arrays);
   return arrays;
 }
 

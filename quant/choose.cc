@@ -70,7 +70,8 @@ absl::StatusOr<UniformType> ChooseWeightType(std::span<const float> weights,
 }
 
 absl::StatusOr<UniformType> BiasType(const UniformType& input,
-                                     const UniformType& weights, StorageType storage) {
+                                     const UniformType& weights,
+                                     StorageType storage) {
   std::vector<double> scales(weights.scales().size());
   for (int64_t i = 0; i < std::ssize(scales); ++i) {
     scales[i] = double{input.scale()} * weights.scale(i);

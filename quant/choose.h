@@ -13,7 +13,8 @@
 namespace qcast {
 
 // Covers `range`, widened to hold zero, which is then exact. The scale is at
-// least `min_scale`. Storage of 16 bits or more is symmetric, as kernels demand.
+// least `min_scale`. Storage of 16 bits or more is symmetric, as kernels
+// demand.
 absl::StatusOr<UniformType> ChooseActivationType(Range range,
                                                  StorageType storage,
                                                  double min_scale = 0);
@@ -33,8 +34,9 @@ absl::StatusOr<UniformType> ChooseWeightType(std::span<const float> weights,
                                              const WeightTypeOptions& options);
 
 // The one type that kernels accept for the bias of `weights` times `input`.
-absl::StatusOr<UniformType> BiasType(const UniformType& input,
-                                     const UniformType& weights, StorageType storage = StorageType::Int32());
+absl::StatusOr<UniformType> BiasType(
+    const UniformType& input, const UniformType& weights,
+    StorageType storage = StorageType::Int32());
 
 }  // namespace qcast
 

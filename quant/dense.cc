@@ -42,8 +42,11 @@ size_t FindPlainExtremes(const float* values, size_t count, Range* range) {
   return i;
 }
 
-size_t FindExtremesOfVectors(const float* values, size_t count, Extremes* found) {
-  if (const size_t done = FindPlainExtremes(values, count, &found->range); done > 0) return done;
+size_t FindExtremesOfVectors(const float* values, size_t count,
+                             Extremes* found) {
+  if (const size_t done = FindPlainExtremes(values, count, &found->range);
+      done > 0)
+    return done;
   const Floats d;
   auto low = hn::Set(d, Range::kInfinity);
   auto high = hn::Neg(low);
@@ -56,10 +59,13 @@ size_t FindExtremesOfVectors(const float* values, size_t count, Extremes* found)
     low = hn::Min(low, hn::IfThenElse(is_real, value, low));
     high = hn::Max(high, hn::IfThenElse(is_real, value, high));
     nans = hn::Or(nans, hn::IsNaN(value));
-    sentinels = hn::Or(sentinels, hn::Ge(hn::Abs(value), hn::Set(d, Range::kSentinel)));
+    sentinels =
+        hn::Or(sentinels, hn::Ge(hn::Abs(value), hn::Set(d, Range::kSentinel)));
   }
-  *found = {{hn::GetLane(hn::MinOfLanes(d, low)), hn::GetLane(hn::MaxOfLanes(d, high))},
-            !hn::AllFalse(d, nans), !hn::AllFalse(d, sentinels)};
+  *found = {{hn::GetLane(hn::MinOfLanes(d, low)),
+             hn::GetLane(hn::MaxOfLanes(d, high))},
+            !hn::AllFalse(d, nans),
+            !hn::AllFalse(d, sentinels)};
   return i;
 }
 

@@ -19,8 +19,8 @@ std::string ShortestText(Real value) {
   Real parsed = 0;
   std::from_chars(text.data(), text.data() + text.size(), parsed);
   if (parsed != value) {
-    text = absl::StrFormat("%.*G", std::numeric_limits<Real>::max_digits10,
-                           value);
+    text =
+        absl::StrFormat("%.*G", std::numeric_limits<Real>::max_digits10, value);
   }
   const size_t exponent = std::min(text.find('E'), text.size());
   if (exponent < text.size() && text[exponent + 2] == '0') {

@@ -22,7 +22,9 @@ void RestorePortNames(Subgraph& graph, const Subgraph& original) {
   }
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
     Tensor& tensor = graph.tensors[id];
-    if (!ports.contains(id) && tensor.quantization && names.contains(tensor.name)) tensor.name += "/quantized";
+    if (!ports.contains(id) && tensor.quantization &&
+        names.contains(tensor.name))
+      tensor.name += "/quantized";
   }
 }
 
@@ -30,15 +32,18 @@ void RestorePortNames(Subgraph& graph, const Subgraph& original) {
 
 void Finalize(Model& model, const Model& original) {
   for (const EntryPoint& entry : EntryPoints(model)) {
-    RestorePortNames(model.subgraphs[entry.subgraph], original.subgraphs[entry.subgraph]);
+    RestorePortNames(model.subgraphs[entry.subgraph],
+                     original.subgraphs[entry.subgraph]);
   }
   for (Subgraph& graph : model.subgraphs) {
-    for (Operator& op : graph.operators) op.version = std::max(op.version, RequiredVersion(graph, op));
+    for (Operator& op : graph.operators)
+      op.version = std::max(op.version, RequiredVersion(graph, op));
     DropUnusedTensors(graph);
   }
   // The first depends on the operators' versions, the second on their order.
   std::erase_if(model.metadata, [](const Metadata& entry) {
-    return entry.name == "min_runtime_version" || entry.name == "model_control_dependencies";
+    return entry.name == "min_runtime_version" ||
+           entry.name == "model_control_dependencies";
   });
 }
 

@@ -5,9 +5,9 @@
 
 namespace qcast {
 
-// Makes a rewritten model ready to write: the interface gets back its names from
-// `original`, operators get their lowest valid versions, and unused tensors and
-// stale metadata go. Tensors are renumbered.
+// Makes a rewritten model ready to write: the interface gets back its names
+// from `original`, operators get their lowest valid versions, and unused
+// tensors and stale metadata go. Tensors are renumbered.
 void Finalize(Model& model, const Model& original);
 
 }  // namespace qcast

@@ -13,7 +13,9 @@ absl::Status FoldConstantCasts(Subgraph& graph) {
     Tensor& output = graph.tensors[op.outputs[0]];
     const bool quantizes = op.code == OpCode::QUANTIZE;
     if (!quantizes && BitWidth(input.type) <= 16) continue;
-    QCAST_ASSIGN_OR_RETURN(output, quantizes ? Quantize(input, *output.quantization) : ToFloat32(input));
+    QCAST_ASSIGN_OR_RETURN(output, quantizes
+                                       ? Quantize(input, *output.quantization)
+                                       : ToFloat32(input));
     erase[index] = true;
   }
   EraseOperators(graph, erase);

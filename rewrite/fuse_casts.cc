@@ -26,15 +26,23 @@ void RetypeInPlace(Subgraph& graph, const Operator& op) {
 }
 
 void SetIntegerOptions(const Subgraph& graph, Operator& op) {
-  if (op.outputs.empty() || graph.tensors[op.outputs[0]].type != ElementType::INT16 || op.options.type().empty()) return;
-  // Else scales that happen to be powers of two pick a kernel that refuses them.
-  if (op.code == OpCode::ADD || op.code == OpCode::SUB) op.options.Set("pot_scale_int16", false);
+  if (op.outputs.empty() ||
+      graph.tensors[op.outputs[0]].type != ElementType::INT16 ||
+      op.options.type().empty())
+    return;
+  // Else scales that happen to be powers of two pick a kernel that refuses
+  // them.
+  if (op.code == OpCode::ADD || op.code == OpCode::SUB)
+    op.options.Set("pot_scale_int16", false);
   // It sets the accumulator's width too. The depthwise kernel has only 64 bits.
   const OpDescription* description = FindDescription(op.code);
-  if (description == nullptr || description->IndexOf(Role::kBias) < 0 || op.code == OpCode::DEPTHWISE_CONV_2D) return;
+  if (description == nullptr || description->IndexOf(Role::kBias) < 0 ||
+      op.code == OpCode::DEPTHWISE_CONV_2D)
+    return;
   const std::vector<TensorId> bias = InputsWithRole(op, Role::kBias);
   op.options.Set("quantized_bias_type",
-                 static_cast<int>(bias.empty() ? ElementType::INT64 : graph.tensors[bias[0]].type));
+                 static_cast<int>(bias.empty() ? ElementType::INT64
+                                               : graph.tensors[bias[0]].type));
 }
 
 }  // namespace
@@ -48,18 +56,24 @@ void FuseCasts(Subgraph& graph) {
     const OpDescription* description = FindDescription(op.code);
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
       TensorId& id = op.inputs[i];
-      if (id == kNoTensor || (!is_integer && description->role(i) != Role::kWeights)) continue;
-      if (const Operator* dcast = VolatileCast(graph, uses.producer(id), OpCode::DEQUANTIZE)) id = dcast->inputs[0];
+      if (id == kNoTensor ||
+          (!is_integer && description->role(i) != Role::kWeights))
+        continue;
+      if (const Operator* dcast =
+              VolatileCast(graph, uses.producer(id), OpCode::DEQUANTIZE))
+        id = dcast->inputs[0];
     }
     if (!is_integer) {
-      if (description->hybrid == HybridForm::kPerRow && !op.options.type().empty()) {
+      if (description->hybrid == HybridForm::kPerRow &&
+          !op.options.type().empty()) {
         op.options.Set("asymmetric_quantize_inputs", true);
       }
       continue;
     }
     for (TensorId& id : op.outputs) {
       const int consumer = uses.sole_consumer(id);
-      if (const Operator* qcast = VolatileCast(graph, consumer, OpCode::QUANTIZE)) {
+      if (const Operator* qcast =
+              VolatileCast(graph, consumer, OpCode::QUANTIZE)) {
         id = qcast->outputs[0];
         erase[consumer] = true;
       }

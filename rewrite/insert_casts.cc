@@ -18,11 +18,14 @@ class Inserter {
     for (size_t i = 0; i < plan.inputs.size(); ++i) {
       if (plan.inputs[i]) CastInput(graph_.inputs[i], *plan.inputs[i]);
     }
-    for (size_t i = 0; i < originals.size(); ++i) Rewrite(std::move(originals[i]), plan.operators[i]);
+    for (size_t i = 0; i < originals.size(); ++i)
+      Rewrite(std::move(originals[i]), plan.operators[i]);
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
       if (!plan.outputs[i]) continue;
-      const TensorId codes = Add(QuantizedLike(graph_.tensors[graph_.outputs[i]], "/quantized", *plan.outputs[i]));
-      Emit(OpCode::QUANTIZE, std::exchange(graph_.outputs[i], codes), codes, /*is_volatile=*/false);
+      const TensorId codes = Add(QuantizedLike(
+          graph_.tensors[graph_.outputs[i]], "/quantized", *plan.outputs[i]));
+      Emit(OpCode::QUANTIZE, std::exchange(graph_.outputs[i], codes), codes,
+           /*is_volatile=*/false);
     }
   }
 
@@ -36,7 +39,10 @@ class Inserter {
   TensorId Add(Tensor tensor) { return AddTensor(graph_, std::move(tensor)); }
 
   void Emit(OpCode code, TensorId from, TensorId to, bool is_volatile = true) {
-    graph_.operators.push_back({.code = code, .inputs = {from}, .outputs = {to}, .is_volatile = is_volatile});
+    graph_.operators.push_back({.code = code,
+                                .inputs = {from},
+                                .outputs = {to},
+                                .is_volatile = is_volatile});
   }
 
   // The codes take the tensor's name, since they take its place once fused.
@@ -57,7 +63,8 @@ class Inserter {
     const auto same = std::ranges::find(known, type, &Rounded::type);
     if (same != known.end()) return same->id;
     const Tensor source = graph_.tensors[id];
-    const TensorId codes = Add(QuantizedLike(source, source.is_constant() ? "" : "/quantized", type));
+    const TensorId codes = Add(
+        QuantizedLike(source, source.is_constant() ? "" : "/quantized", type));
     const TensorId result = Add(ActivationLike(source, "/rounded"));
     Emit(OpCode::QUANTIZE, id, codes);
     Emit(OpCode::DEQUANTIZE, codes, result);
@@ -68,14 +75,15 @@ class Inserter {
   TensorId Halve(TensorId id) {
     if (!halved_.contains(id)) {
       halved_[id] = Add(ActivationLike(graph_.tensors[id], "/dequantized"));
-      Emit(OpCode::DEQUANTIZE, Add(ToFloat16(graph_.tensors[id])), halved_[id], /*is_volatile=*/false);
+      Emit(OpCode::DEQUANTIZE, Add(ToFloat16(graph_.tensors[id])), halved_[id],
+           /*is_volatile=*/false);
     }
     return halved_[id];
   }
 
   void Rewrite(Operator op, const OperatorPlan& step) {
     op.precision = step.precision;
- op.float_reason = step.reason;
+    op.float_reason = step.reason;
     const OpDescription* description = FindDescription(op.code);
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
       if (!step.inputs[i]) continue;
@@ -87,7 +95,8 @@ class Inserter {
       }
     }
     for (const int i : step.float16_inputs) op.inputs[i] = Halve(op.inputs[i]);
-    for (size_t i = 0; i < step.intermediates.size(); ++i) graph_.tensors[op.intermediates[i]].grid = step.intermediates[i];
+    for (size_t i = 0; i < step.intermediates.size(); ++i)
+      graph_.tensors[op.intermediates[i]].grid = step.intermediates[i];
 
     const size_t index = graph_.operators.size();
     graph_.operators.push_back(op);
@@ -110,6 +119,8 @@ class Inserter {
 
 }  // namespace
 
-void InsertCasts(Subgraph& graph, const SubgraphPlan& plan) { Inserter(graph).Run(plan); }
+void InsertCasts(Subgraph& graph, const SubgraphPlan& plan) {
+  Inserter(graph).Run(plan);
+}
 
 }  // namespace qcast

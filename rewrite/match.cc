@@ -8,15 +8,17 @@
 namespace qcast {
 
 bool IsFloatConstant(const Subgraph& graph, TensorId id) {
-  return id != kNoTensor && graph.tensors[id].is_float() && graph.tensors[id].is_dense_constant() &&
+  return id != kNoTensor && graph.tensors[id].is_float() &&
+         graph.tensors[id].is_dense_constant() &&
          std::ranges::count(graph.inputs, id) == 0;
 }
 
-std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph, TensorId id) {
+std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph,
+                                                 TensorId id) {
   if (id == kNoTensor) return std::nullopt;
   const Tensor& tensor = graph.tensors[id];
-  if (!tensor.is_dense_constant() ||
-      (tensor.type != ElementType::INT32 && tensor.type != ElementType::INT64)) {
+  if (!tensor.is_dense_constant() || (tensor.type != ElementType::INT32 &&
+                                      tensor.type != ElementType::INT64)) {
     return std::nullopt;
   }
   return Operand::Of(tensor).Ints();
@@ -39,19 +41,22 @@ bool IsPlainFloat(const Subgraph& graph, const Operator& op) {
       return false;
     }
   }
-  return description.data_types == DataTypes::kOwnOutput || graph.tensors[op.outputs[0]].is_float();
+  return description.data_types == DataTypes::kOwnOutput ||
+         graph.tensors[op.outputs[0]].is_float();
 }
 
 std::vector<TensorId> InputsWithRole(const Operator& op, Role role) {
   std::vector<TensorId> ids;
   const OpDescription* description = FindDescription(op.code);
   for (int i = 0; description != nullptr && i < std::ssize(op.inputs); ++i) {
-    if (op.inputs[i] != kNoTensor && description->role(i) == role) ids.push_back(op.inputs[i]);
+    if (op.inputs[i] != kNoTensor && description->role(i) == role)
+      ids.push_back(op.inputs[i]);
   }
   return ids;
 }
 
-std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph, const Operator& op) {
+std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph,
+                                                 const Operator& op) {
   if (op.inputs.size() != 2) return std::nullopt;
   const bool first = IsFloatConstant(graph, op.inputs[0]);
   if (first == IsFloatConstant(graph, op.inputs[1])) return std::nullopt;
@@ -61,7 +66,8 @@ std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph, const Op
 float Spread(const Tensor& constant) {
   Range magnitudes;
   for (const float value : constant.values<float>()) {
-    if (value != 0) magnitudes = magnitudes.Union({std::abs(value), std::abs(value)});
+    if (value != 0)
+      magnitudes = magnitudes.Union({std::abs(value), std::abs(value)});
   }
   return magnitudes.empty() ? 1 : magnitudes.max / magnitudes.min;
 }
@@ -70,7 +76,8 @@ std::vector<bool> FindTail(const Subgraph& graph) {
   std::vector<bool> is_tail(graph.tensors.size(), true);
   for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
     if (InputsWithRole(*op, Role::kWeights).empty() &&
-        std::ranges::all_of(op->outputs, [&](TensorId id) { return is_tail[id]; })) {
+        std::ranges::all_of(op->outputs,
+                            [&](TensorId id) { return is_tail[id]; })) {
       continue;
     }
     for (const TensorId id : op->inputs) {

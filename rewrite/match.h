@@ -15,7 +15,8 @@ namespace qcast {
 bool IsFloatConstant(const Subgraph& graph, TensorId id);
 
 // The values of a constant of integers; nothing for any other tensor.
-std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph, TensorId id);
+std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph,
+                                                 TensorId id);
 
 // Whether the sizes of the axes from `first` up to, and without, `last` are
 // fixed.
@@ -32,7 +33,8 @@ struct WithConstant {
   TensorId computed;
   TensorId constant;
 };
-std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph, const Operator& op);
+std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph,
+                                                 const Operator& op);
 
 // How many times the largest magnitude holds the smallest that is not zero.
 float Spread(const Tensor& constant);

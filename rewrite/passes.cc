@@ -13,7 +13,6 @@ absl::Status MakeRunnable(Model& model) {
 }
 
 absl::Status Normalize(Model& model) {
-  
   for (Subgraph& graph : model.subgraphs) {
     QCAST_RETURN_IF_ERROR(ExpandHybridWeights(graph));
     PinFakeQuant(graph);

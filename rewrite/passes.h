@@ -31,7 +31,8 @@ void Optimize(Model& model, const OptimizeOptions& options = {});
 
 // Gives an entry's inputs these shapes (an empty one stays as it is), and makes
 // all that depends on them static.
-absl::Status FixShapes(Model& model, int subgraph, const std::vector<Shape>& input_shapes);
+absl::Status FixShapes(Model& model, int subgraph,
+                       const std::vector<Shape>& input_shapes);
 
 // Normalizing.
 
@@ -46,7 +47,6 @@ void LowerMediapipe(Subgraph& graph);
 void LowerStablehlo(Subgraph& graph);
 // FAKE_QUANT becomes a pinned qcast and dcast.
 void PinFakeQuant(Subgraph& graph);
-
 
 // Optimizing.
 
@@ -65,7 +65,8 @@ void FoldTransposes(Subgraph& graph);
 void MatmulToFullyConnected(Subgraph& graph);
 // MUL, ADD or SUB of a constant for each channel goes into the layer before it.
 void FoldBatchNorm(Subgraph& graph);
-// RELU, RELU6 and the same clamps by MINIMUM and MAXIMUM go into their producer.
+// RELU, RELU6 and the same clamps by MINIMUM and MAXIMUM go into their
+// producer.
 void FuseActivations(Subgraph& graph);
 // PAD goes into a convolution where it is exactly SAME padding.
 void FoldPads(Subgraph& graph);

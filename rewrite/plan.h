@@ -52,7 +52,8 @@ struct PlanOptions {
   StorageType activations = StorageType::Int8();
   // Of the entry points' float inputs and outputs. Nothing to keep them float.
   std::optional<StorageType> io;
-  // Regular expressions for a whole operator type or a part of an output's name.
+  // Regular expressions for a whole operator type or a part of an output's
+  // name.
   std::vector<std::string> keep_float;
   // Integer operators only, even where float would be more accurate.
   bool strict = false;

@@ -27,8 +27,12 @@ class KeepFloat {
     InheritNames(graph, op, named);
     bool matches = false;
     for (const RE2& pattern : patterns_) {
-      if (std::ranges::any_of(named.former_types, [&](auto& type) { return RE2::FullMatch(type, pattern); }) ||
-          std::ranges::any_of(named.former_names, [&](auto& name) { return RE2::PartialMatch(name, pattern); })) {
+      if (std::ranges::any_of(
+              named.former_types,
+              [&](auto& type) { return RE2::FullMatch(type, pattern); }) ||
+          std::ranges::any_of(named.former_names, [&](auto& name) {
+            return RE2::PartialMatch(name, pattern);
+          })) {
         std::erase(unused_, pattern.pattern());
         matches = true;
       }
@@ -44,9 +48,11 @@ class KeepFloat {
 };
 
 bool TouchesFloat(const Subgraph& graph, const Operator& op) {
-  const auto is_float = [&](TensorId id) { return id != kNoTensor && graph.tensors[id].is_float(); };
-  return !IsCast(op) &&
-         (std::ranges::any_of(op.inputs, is_float) || std::ranges::any_of(op.outputs, is_float));
+  const auto is_float = [&](TensorId id) {
+    return id != kNoTensor && graph.tensors[id].is_float();
+  };
+  return !IsCast(op) && (std::ranges::any_of(op.inputs, is_float) ||
+                         std::ranges::any_of(op.outputs, is_float));
 }
 
 // The tensors whose ranges an integer form is made from.
@@ -55,48 +61,69 @@ std::vector<TensorId> NeededRanges(const Subgraph& graph, const Operator& op) {
   for (const TensorId id : InputsWithRole(op, Role::kWeights)) {
     if (!graph.tensors[id].is_constant()) ids.push_back(id);
   }
-  std::ranges::copy_if(op.outputs, std::back_inserter(ids), [&](TensorId id) { return graph.tensors[id].is_float(); });
-  if (const std::vector<TensorId> states = InputsWithRole(op, Role::kState); !states.empty()) {
+  std::ranges::copy_if(op.outputs, std::back_inserter(ids), [&](TensorId id) {
+    return graph.tensors[id].is_float();
+  });
+  if (const std::vector<TensorId> states = InputsWithRole(op, Role::kState);
+      !states.empty()) {
     ids.push_back(states.back());
   }
   return ids;
 }
 
 // Empty if LiteRT's integer kernel takes the operator.
-std::string KernelObstacle(const planning::Context& context, const Operator& op) {
+std::string KernelObstacle(const planning::Context& context,
+                           const Operator& op) {
   const Subgraph& graph = context.graph;
   const OpDescription* description = FindDescription(op.code);
   if (description == nullptr) {
-    return op.code == OpCode::CUSTOM ? "a custom operator" : "qcast knows no integer form of it";
+    return op.code == OpCode::CUSTOM ? "a custom operator"
+                                     : "qcast knows no integer form of it";
   }
-  if (description->scale_rule == ScaleRule::kNoIntegerForm) return "LiteRT has no integer kernel for it";
-  if (context.options.activations.bits() == 16 && description->versions.int16 == 0) {
+  if (description->scale_rule == ScaleRule::kNoIntegerForm)
+    return "LiteRT has no integer kernel for it";
+  if (context.options.activations.bits() == 16 &&
+      description->versions.int16 == 0) {
     return "LiteRT has no int16 kernel for it";
   }
-  if (const absl::Status status = CheckRunnable(graph, op); !status.ok()) return std::string(status.message());
+  if (const absl::Status status = CheckRunnable(graph, op); !status.ok())
+    return std::string(status.message());
   if (!IsPlainFloat(graph, op)) return "its weights are quantized already";
-  const auto is_constant = [&](TensorId id) { return IsFloatConstant(graph, id); };
-  if (!std::ranges::all_of(InputsWithRole(op, Role::kBias), is_constant)) return "its bias is not a constant";
-  const bool takes_computed_weights = description->scale_rule == ScaleRule::kFree;
-  if (!takes_computed_weights && !std::ranges::all_of(InputsWithRole(op, Role::kWeights), is_constant)) {
+  const auto is_constant = [&](TensorId id) {
+    return IsFloatConstant(graph, id);
+  };
+  if (!std::ranges::all_of(InputsWithRole(op, Role::kBias), is_constant))
+    return "its bias is not a constant";
+  const bool takes_computed_weights =
+      description->scale_rule == ScaleRule::kFree;
+  if (!takes_computed_weights &&
+      !std::ranges::all_of(InputsWithRole(op, Role::kWeights), is_constant)) {
     return "its weights are not constants";
   }
-  return planning::IsRecurrent(*description) ? planning::RecurrentObstacle(context, op) : "";
+  return planning::IsRecurrent(*description)
+             ? planning::RecurrentObstacle(context, op)
+             : "";
 }
 
 // Empty if the operator's values suit an integer kernel.
-std::string ValueObstacle(const planning::Context& context, const Operator& op) {
+std::string ValueObstacle(const planning::Context& context,
+                          const Operator& op) {
   const OpDescription& description = *FindDescription(op.code);
   for (const TensorId id : NeededRanges(context.graph, op)) {
     const TensorRange& range = context.ranges[id];
     if (!range.is_known()) return context.gap;
-    if (range.has_sentinel && !range.is_mask && description.scale_rule != ScaleRule::kSelects) {
+    if (range.has_sentinel && !range.is_mask &&
+        description.scale_rule != ScaleRule::kSelects) {
       return "it computes with infinity";
     }
-    const float step = (std::max(range.observed.max, 0.0F) - std::min(range.observed.min, 0.0F)) /
-                       static_cast<float>(context.options.activations.max() - context.options.activations.min());
-    if (description.needs_fine_input && step >= 0.5F) return "its integer kernel fails on values this large";
-    if (op.code == OpCode::DIV && id == op.inputs[1] && range.observed.min <= step && range.observed.max >= -step) {
+    const float step = (std::max(range.observed.max, 0.0F) -
+                        std::min(range.observed.min, 0.0F)) /
+                       static_cast<float>(context.options.activations.max() -
+                                          context.options.activations.min());
+    if (description.needs_fine_input && step >= 0.5F)
+      return "its integer kernel fails on values this large";
+    if (op.code == OpCode::DIV && id == op.inputs[1] &&
+        range.observed.min <= step && range.observed.max >= -step) {
       return "its divisor may round to zero, which stops LiteRT";
     }
   }
@@ -104,14 +131,17 @@ std::string ValueObstacle(const planning::Context& context, const Operator& op) 
 }
 
 // Sets each operator's precision to kInteger, or gives the reason why not.
-void ChooseIntegerOperators(const planning::Context& context, SubgraphPlan& plan,
+void ChooseIntegerOperators(const planning::Context& context,
+                            SubgraphPlan& plan,
                             std::vector<std::string>& warnings) {
   const Subgraph& graph = context.graph;
   const std::vector<planning::Hazard> hazards = planning::FindHazards(context);
   for (size_t index = 0; index < graph.operators.size(); ++index) {
     const Operator& op = graph.operators[index];
     OperatorPlan& step = plan.operators[index];
-    if (!step.reason.empty() || !TouchesFloat(graph, op) || IsControlFlow(op) || IsVariableAccess(op)) continue;
+    if (!step.reason.empty() || !TouchesFloat(graph, op) || IsControlFlow(op) ||
+        IsVariableAccess(op))
+      continue;
     step.reason = KernelObstacle(context, op);
     if (step.reason.empty()) step.reason = ValueObstacle(context, op);
     const planning::Hazard& hazard = hazards[index];
@@ -119,8 +149,9 @@ void ChooseIntegerOperators(const planning::Context& context, SubgraphPlan& plan
     if (!context.options.strict) step.reason = hazard.reason;
     if (step.reason.empty()) step.precision = Precision::kInteger;
     if (context.options.strict && hazard.is_source) {
-      warnings.push_back(absl::StrCat(Describe(graph, op), " may be inaccurate in integers: ", hazard.reason,
-                                      ". Without --strict it stays float."));
+      warnings.push_back(
+          absl::StrCat(Describe(graph, op), " may be inaccurate in integers: ",
+                       hazard.reason, ". Without --strict it stays float."));
     }
   }
 }
@@ -131,9 +162,11 @@ absl::Status CheckStrict(const Model& model, const Plan& plan) {
   for (size_t subgraph = 0; subgraph < plan.subgraphs.size(); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
     for (size_t index = 0; index < graph.operators.size(); ++index) {
-      const std::string& reason = plan.subgraphs[subgraph].operators[index].reason;
+      const std::string& reason =
+          plan.subgraphs[subgraph].operators[index].reason;
       if (reason.empty() || reason == kKeptFloat) continue;
-      refused.push_back(absl::StrCat(Describe(graph, graph.operators[index]), " (", reason, ")"));
+      refused.push_back(absl::StrCat(Describe(graph, graph.operators[index]),
+                                     " (", reason, ")"));
     }
   }
   if (refused.size() > kMaxNamed) {
@@ -141,7 +174,9 @@ absl::Status CheckStrict(const Model& model, const Plan& plan) {
     refused.resize(kMaxNamed);
     refused.push_back(absl::StrCat("and ", more, " more"));
   }
-  QCAST_REQUIRE(refused.empty(), "--strict, but these operators cannot be integer: ", absl::StrJoin(refused, "; "),
+  QCAST_REQUIRE(refused.empty(),
+                "--strict, but these operators cannot be integer: ",
+                absl::StrJoin(refused, "; "),
                 ". Leave out --strict, or allow them with --keep-float.");
   return absl::OkStatus();
 }
@@ -150,33 +185,40 @@ absl::Status CheckStrict(const Model& model, const Plan& plan) {
 
 absl::Status CheckPattern(const std::string& keep_float) {
   const RE2 pattern(keep_float, RE2::Quiet);
-  QCAST_REQUIRE(pattern.ok(), "--keep-float: '", keep_float, "' is no regular expression (", pattern.error(), ")");
+  QCAST_REQUIRE(pattern.ok(), "--keep-float: '", keep_float,
+                "' is no regular expression (", pattern.error(), ")");
   return absl::OkStatus();
 }
 
-absl::StatusOr<Plan> MakePlan(const Model& model, const std::vector<GraphRanges>& ranges,
+absl::StatusOr<Plan> MakePlan(const Model& model,
+                              const std::vector<GraphRanges>& ranges,
                               const PlanOptions& options) {
-  for (const std::string& pattern : options.keep_float) QCAST_RETURN_IF_ERROR(CheckPattern(pattern));
+  for (const std::string& pattern : options.keep_float)
+    QCAST_RETURN_IF_ERROR(CheckPattern(pattern));
   KeepFloat keep_float(options.keep_float);
   Plan plan;
   std::vector<planning::Context> contexts;
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
-    const bool has_gap = subgraph < options.gaps.size() && !options.gaps[subgraph].empty();
-    contexts.push_back({model, graph, Uses(graph), ranges[subgraph], options,
-                        has_gap ? options.gaps[subgraph] : "no sample reached it"});
+    const bool has_gap =
+        subgraph < options.gaps.size() && !options.gaps[subgraph].empty();
+    contexts.push_back(
+        {model, graph, Uses(graph), ranges[subgraph], options,
+         has_gap ? options.gaps[subgraph] : "no sample reached it"});
     SubgraphPlan& steps = plan.subgraphs.emplace_back();
     steps.inputs.resize(graph.inputs.size());
     steps.outputs.resize(graph.outputs.size());
     for (const Operator& op : graph.operators) {
-      const bool is_kept = keep_float.Matches(graph, op) && TouchesFloat(graph, op);
+      const bool is_kept =
+          keep_float.Matches(graph, op) && TouchesFloat(graph, op);
       steps.operators.push_back({.inputs = OperandTypes(op.inputs.size()),
                                  .outputs = OperandTypes(op.outputs.size()),
                                  .reason = is_kept ? kKeptFloat : ""});
     }
   }
   if (options.mode == Mode::kStatic) {
-    for (size_t i = 0; i < contexts.size(); ++i) ChooseIntegerOperators(contexts[i], plan.subgraphs[i], plan.warnings);
+    for (size_t i = 0; i < contexts.size(); ++i)
+      ChooseIntegerOperators(contexts[i], plan.subgraphs[i], plan.warnings);
     QCAST_RETURN_IF_ERROR(planning::PlanBoundaries(contexts, plan));
     if (options.strict) QCAST_RETURN_IF_ERROR(CheckStrict(model, plan));
   }
@@ -185,19 +227,24 @@ absl::StatusOr<Plan> MakePlan(const Model& model, const std::vector<GraphRanges>
     const planning::Context& context = contexts[subgraph];
     SubgraphPlan& steps = plan.subgraphs[subgraph];
     if (options.mode == Mode::kStatic) {
-      const bool is_entry = std::ranges::count(entries, subgraph, &EntryPoint::subgraph) > 0;
-      QCAST_RETURN_IF_ERROR(planning::AssignIntegerTypes(context, is_entry ? options.io : std::nullopt, steps));
+      const bool is_entry =
+          std::ranges::count(entries, subgraph, &EntryPoint::subgraph) > 0;
+      QCAST_RETURN_IF_ERROR(planning::AssignIntegerTypes(
+          context, is_entry ? options.io : std::nullopt, steps));
     }
     for (size_t index = 0; index < steps.operators.size(); ++index) {
       const Operator& op = context.graph.operators[index];
       OperatorPlan& step = steps.operators[index];
-      if (step.precision == Precision::kInteger || step.reason == kKeptFloat) continue;
-      QCAST_RETURN_IF_ERROR(At(planning::PlanStoredWeights(context, op, step), Describe(context.graph, op)));
+      if (step.precision == Precision::kInteger || step.reason == kKeptFloat)
+        continue;
+      QCAST_RETURN_IF_ERROR(At(planning::PlanStoredWeights(context, op, step),
+                               Describe(context.graph, op)));
     }
   }
   for (const std::string& pattern : keep_float.unused()) {
     plan.warnings.push_back(
-        absl::StrCat("--keep-float '", pattern, "' matches no operator. `quantize inspect` lists them."));
+        absl::StrCat("--keep-float '", pattern,
+                     "' matches no operator. `quantize inspect` lists them."));
   }
   return plan;
 }

@@ -12,7 +12,8 @@ namespace qcast {
 absl::Status CheckPattern(const std::string& keep_float);
 
 // `ranges` has an entry for each subgraph, and is read in static mode only.
-absl::StatusOr<Plan> MakePlan(const Model& model, const std::vector<GraphRanges>& ranges,
+absl::StatusOr<Plan> MakePlan(const Model& model,
+                              const std::vector<GraphRanges>& ranges,
                               const PlanOptions& options);
 
 }  // namespace qcast

@@ -23,12 +23,13 @@ std::vector<bool> FindDecisive(const Subgraph& graph) {
     const OpDescription* description = FindDescription(op->code);
     bool decides = description == nullptr || description->ranks_input;
     if (!decides && !description->has_weights()) {
-      const auto computed = std::ranges::count_if(InputsWithRole(*op, Role::kData), [&](TensorId id) {
-        return !graph.tensors[id].is_constant();
-      });
+      const auto computed = std::ranges::count_if(
+          InputsWithRole(*op, Role::kData),
+          [&](TensorId id) { return !graph.tensors[id].is_constant(); });
       // A sum of branches leads back into the body of the network.
       decides = (computed == 1 || description->shares_scale()) &&
-                std::ranges::any_of(op->outputs, [&](TensorId id) { return is_decisive[id]; });
+                std::ranges::any_of(
+                    op->outputs, [&](TensorId id) { return is_decisive[id]; });
     }
     for (const TensorId id : op->inputs) {
       if (decides && id != kNoTensor) is_decisive[id] = true;
@@ -40,7 +41,10 @@ std::vector<bool> FindDecisive(const Subgraph& graph) {
 class Chooser {
  public:
   Chooser(const Subgraph& graph, const RangeOptions& options)
-      : graph_(graph), options_(options), uses_(graph), is_decisive_(FindDecisive(graph)),
+      : graph_(graph),
+        options_(options),
+        uses_(graph),
+        is_decisive_(FindDecisive(graph)),
         ranges_(graph.tensors.size()) {}
 
   void TakeStatistics(TensorId id, const TensorStatistics& seen) {
@@ -53,14 +57,15 @@ class Chooser {
     if (range.is_pinned) return;
     const bool is_auto = options_.estimator == Estimator::kAuto;
     if (is_auto) range.chosen = range.chosen.ClampedTo(ResponsiveRange(id));
-    // A recurrence would carry a clipping error on from step to step.
-    if (is_auto && (is_decisive_[id] || graph_.tensors[id].is_variable)) return;
-    range.chosen = EstimateRange(seen.histogram, range.chosen, options_.estimator, options_.steps);
+    if (is_auto && (is_decisive_[id] || IsRecurrentState(id))) return;
+    range.chosen = EstimateRange(seen.histogram, range.chosen,
+                                 options_.estimator, options_.steps);
   }
 
   GraphRanges Finish() && {
     for (TensorId id = 0; id < std::ssize(ranges_); ++id) {
-      if (!ranges_[id].is_known() && !graph_.tensors[id].is_constant()) Assume(id, StoredRange(graph_.tensors[id]));
+      if (!ranges_[id].is_known() && !graph_.tensors[id].is_constant())
+        Assume(id, StoredRange(graph_.tensors[id]));
     }
     for (const Operator& op : graph_.operators) TakeCast(op);
     for (const Operator& op : graph_.operators) {
@@ -74,15 +79,30 @@ class Chooser {
   }
 
  private:
-  void Assume(TensorId id, const Range& range) { ranges_[id].chosen = ranges_[id].observed = range; }
+  void Assume(TensorId id, const Range& range) {
+    ranges_[id].chosen = ranges_[id].observed = range;
+  }
+
+  // A recurrence would carry a clipping error on from step to step.
+  bool IsRecurrentState(TensorId id) const {
+    const int producer = uses_.producer(id);
+    return producer == Uses::kNone
+               ? graph_.tensors[id].is_variable
+               : !InputsWithRole(graph_.operators[producer], Role::kState)
+                      .empty();
+  }
 
   // What any consumer can tell apart, at 8 bits.
   Range ResponsiveRange(TensorId id) const {
-    if (uses_.is_output(id) || uses_.consumers(id).empty() || options_.steps > 255) return Range::All();
+    if (uses_.is_output(id) || uses_.consumers(id).empty() ||
+        options_.steps > 255)
+      return Range::All();
     Range range;
     for (const int consumer : uses_.consumers(id)) {
-      const OpDescription* description = FindDescription(graph_.operators[consumer].code);
-      range = range.Union(description != nullptr ? description->responsive_range : Range::All());
+      const OpDescription* description =
+          FindDescription(graph_.operators[consumer].code);
+      range = range.Union(description != nullptr ? description->responsive_range
+                                                 : Range::All());
     }
     return range;
   }
@@ -91,22 +111,28 @@ class Chooser {
     const bool quantizes = op.code == OpCode::QUANTIZE;
     if (!quantizes && op.code != OpCode::DEQUANTIZE) return;
     const TensorId real = quantizes ? op.inputs[0] : op.outputs[0];
-    const auto& type = graph_.tensors[quantizes ? op.outputs[0] : op.inputs[0]].quantization;
+    const auto& type =
+        graph_.tensors[quantizes ? op.outputs[0] : op.inputs[0]].quantization;
     if (!type || type->axis() || !graph_.tensors[real].is_float()) return;
     // Others may need the values that the cast clips.
-    if (quantizes && uses_.sole_consumer(real) == Uses::kNone && ranges_[real].is_known()) return;
+    if (quantizes && uses_.sole_consumer(real) == Uses::kNone &&
+        ranges_[real].is_known())
+      return;
     ranges_[real] = {type->range(), type->range(), true, type};
   }
 
   void MeasureConstants(const Operator& op) {
     const bool is_known = FindDescription(op.code) != nullptr;
-    for (const TensorId id : is_known ? InputsWithRole(op, Role::kData) : op.inputs) {
+    for (const TensorId id :
+         is_known ? InputsWithRole(op, Role::kData) : op.inputs) {
       if (!IsFloatConstant(graph_, id) || ranges_[id].is_known()) continue;
       const Tensor& constant = graph_.tensors[id];
       const Extremes extremes = FindExtremes(constant.values<float>());
-      if (!extremes.has_nan) Assume(id, extremes.range.empty() ? Range{0, 0} : extremes.range);
+      if (!extremes.has_nan)
+        Assume(id, extremes.range.empty() ? Range{0, 0} : extremes.range);
       ranges_[id].has_sentinel = extremes.has_sentinel;
-      if (constant.grid && !constant.grid->axis()) ranges_[id].cast_type = constant.grid;
+      if (constant.grid && !constant.grid->axis())
+        ranges_[id].cast_type = constant.grid;
     }
   }
 
@@ -132,14 +158,17 @@ class Chooser {
   }
 
   bool LooksMasked(TensorId id) const {
-    return ranges_[id].is_known() && (ranges_[id].has_sentinel || ranges_[id].observed.min < kMaskBelow);
+    return ranges_[id].is_known() &&
+           (ranges_[id].has_sentinel || ranges_[id].observed.min < kMaskBelow);
   }
 
   std::vector<TensorId> Sources(TensorId id) const {
     const int producer = uses_.producer(id);
     if (producer == Uses::kNone) return {};
     const Operator& op = graph_.operators[producer];
-    return InputsWithRole(op, Role::kWeights).empty() ? InputsWithRole(op, Role::kData) : std::vector<TensorId>();
+    return InputsWithRole(op, Role::kWeights).empty()
+               ? InputsWithRole(op, Role::kData)
+               : std::vector<TensorId>();
   }
 
   void TrimMaskedLogits(const Operator& softmax) {
@@ -147,12 +176,16 @@ class Chooser {
     std::vector<TensorId> chain = {softmax.inputs[0]};
     if (!LooksMasked(chain[0])) return;
     std::vector<TensorId> sources = Sources(chain[0]);
-    for (; sources.size() == 1; sources = Sources(chain.back())) chain.push_back(sources[0]);
-    if (sources.size() != 2 || LooksMasked(sources[0]) == LooksMasked(sources[1])) return;
+    for (; sources.size() == 1; sources = Sources(chain.back()))
+      chain.push_back(sources[0]);
+    if (sources.size() != 2 ||
+        LooksMasked(sources[0]) == LooksMasked(sources[1]))
+      return;
     const bool mask_is_first = LooksMasked(sources[0]);
     const Range logits = ranges_[sources[mask_is_first ? 1 : 0]].observed;
     if (logits.empty()) return;
-    const float beta = std::clamp(softmax.options.Get<float>("beta"), 1e-3F, 1.0F);
+    const float beta =
+        std::clamp(softmax.options.Get<float>("beta"), 1e-3F, 1.0F);
     const float floor = logits.min - kMaskMargin / beta;
     for (const TensorId id : chain) Trim(id, floor);
     // Added to the highest logit, the mask must still reach the floor.
@@ -162,7 +195,8 @@ class Chooser {
       masks.pop_back();
       if (!done.insert(mask).second) continue;
       const std::vector<TensorId> earlier = Sources(mask);
-      std::ranges::copy_if(earlier, std::back_inserter(masks), [&](TensorId id) { return LooksMasked(id); });
+      std::ranges::copy_if(earlier, std::back_inserter(masks),
+                           [&](TensorId id) { return LooksMasked(id); });
       Trim(mask, floor - std::max(logits.max, 0.0F));
     }
   }
@@ -171,7 +205,8 @@ class Chooser {
     TensorRange& range = ranges_[id];
     if (range.is_pinned) return;
     // One mask may serve several layers.
-    range.chosen = {range.is_mask ? std::min(floor, range.chosen.min) : floor, std::max(range.observed.max, floor)};
+    range.chosen = {range.is_mask ? std::min(floor, range.chosen.min) : floor,
+                    std::max(range.observed.max, floor)};
     range.is_mask = true;
   }
 
@@ -184,13 +219,15 @@ class Chooser {
 
 }  // namespace
 
-GraphRanges ChooseRanges(const Model& model, int subgraph, const Calibration& calibration,
+GraphRanges ChooseRanges(const Model& model, int subgraph,
+                         const Calibration& calibration,
                          const RangeOptions& options) {
   Chooser chooser(model.subgraphs[subgraph], options);
   const std::vector<TensorKey> keys = TensorKeys(model, subgraph);
   for (TensorId id = 0; id < std::ssize(keys); ++id) {
     const auto seen = calibration.tensors.find(keys[id]);
-    if (seen != calibration.tensors.end()) chooser.TakeStatistics(id, seen->second);
+    if (seen != calibration.tensors.end())
+      chooser.TakeStatistics(id, seen->second);
   }
   return std::move(chooser).Finish();
 }

@@ -38,9 +38,10 @@ struct RangeOptions {
   std::set<int64_t> wild_samples;
 };
 
-// Takes a range from the model's own casts, else from the calibration, else from
-// the min and max stored in the model, else from the operator's inputs.
-GraphRanges ChooseRanges(const Model& model, int subgraph, const Calibration& calibration,
+// Takes a range from the model's own casts, else from the calibration, else
+// from the min and max stored in the model, else from the operator's inputs.
+GraphRanges ChooseRanges(const Model& model, int subgraph,
+                         const Calibration& calibration,
                          const RangeOptions& options);
 
 // Whether a model has casts or stored ranges on float activations.

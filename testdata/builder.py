@@ -63,7 +63,9 @@ class Graph:
     def constant(self, values: Any) -> Value:
         """Python's numbers, and NumPy's default types, become float32 and int32."""
         array = np.asarray(values)
-        array = array.astype({"float64": "float32", "int64": "int32"}.get(array.dtype.name, array.dtype))
+        array = array.astype(
+            {"float64": "float32", "int64": "int32"}.get(array.dtype.name, array.dtype)
+        )
         value = self.tensor(array.shape, array.dtype)
         self[value].buffer = self.model.buffer(array.tobytes())
         return value
@@ -80,7 +82,9 @@ class Graph:
         parameters.quantizedDimension = axis
         return value
 
-    def add(self, name: str, inputs: Sequence[Any], outputs: Sequence[Value], table: Any = None) -> Any:
+    def add(
+        self, name: str, inputs: Sequence[Any], outputs: Sequence[Value], table: Any = None
+    ) -> Any:
         """Adds an operator. A name that is no builtin's makes a custom one."""
         op = schema.OperatorT()
         op.opcodeIndex = self.model.code(name)
@@ -95,8 +99,14 @@ class Graph:
         self.proto.operators.append(op)
         return op
 
-    def op(self, kind: str, inputs: Sequence[Any], shape: Sequence[int] | None = None, table: Any = None,
-           **tensor: Any) -> Value:
+    def op(
+        self,
+        kind: str,
+        inputs: Sequence[Any],
+        shape: Sequence[int] | None = None,
+        table: Any = None,
+        **tensor: Any,
+    ) -> Value:
         """Adds an operator with one output, by default shaped like its first input."""
         output = self.tensor(inputs[0].shape if shape is None else shape, **tensor)
         if table is None and kind in ("ADD", "SUB", "MUL", "DIV"):
@@ -104,8 +114,17 @@ class Graph:
         self.add(kind, inputs, [output], table)
         return output
 
-    def conv(self, x: Value, weights: Any, bias: Any, stride: int = 1, padding: int = SAME,
-             activation: int = 0, depthwise: bool = False, name: str = "") -> Value:
+    def conv(
+        self,
+        x: Value,
+        weights: Any,
+        bias: Any,
+        stride: int = 1,
+        padding: int = SAME,
+        activation: int = 0,
+        depthwise: bool = False,
+        name: str = "",
+    ) -> Value:
         """Weights are [O, H, W, I], or [1, H, W, O] if depthwise."""
         fields = {"strideH": stride, "strideW": stride, "padding": padding}
         if depthwise:
@@ -117,11 +136,27 @@ class Graph:
             for size, taps in zip(x.shape[1:3], weights.shape[1:3], strict=True)
         ]
         shape = (x.shape[0], *sizes, weights.shape[3 if depthwise else 0])
-        return self.op("DEPTHWISE_CONV_2D" if depthwise else "CONV_2D", [x, weights, bias], shape, table, name=name)
+        return self.op(
+            "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D",
+            [x, weights, bias],
+            shape,
+            table,
+            name=name,
+        )
 
-    def dense(self, x: Value, weights: Any, bias: Any = None, activation: int = 0, name: str = "") -> Value:
-        table = options("FullyConnected", fusedActivationFunction=activation, keepNumDims=len(x.shape) != 2)
-        return self.op("FULLY_CONNECTED", [x, weights, bias], (*x.shape[:-1], weights.shape[0]), table, name=name)
+    def dense(
+        self, x: Value, weights: Any, bias: Any = None, activation: int = 0, name: str = ""
+    ) -> Value:
+        table = options(
+            "FullyConnected", fusedActivationFunction=activation, keepNumDims=len(x.shape) != 2
+        )
+        return self.op(
+            "FULLY_CONNECTED",
+            [x, weights, bias],
+            (*x.shape[:-1], weights.shape[0]),
+            table,
+            name=name,
+        )
 
     def output(self, *values: Value) -> "Graph":
         self.proto.outputs += [value.index for value in values]

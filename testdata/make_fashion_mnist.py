@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+
 from builder import RELU, VALID, new_graph, options
 
 DATASET = Path("/usr/share/datasets/fashion-mnist")
@@ -61,7 +62,9 @@ def export(network: Any) -> bytes:
     for index, (*_, stride, depthwise) in enumerate(LAYERS):
         layer = torch.nn.utils.fuse_conv_bn_eval(network[3 * index], network[3 * index + 1])
         weights = layer.weight.numpy().transpose((1, 2, 3, 0) if depthwise else (0, 2, 3, 1))
-        x = graph.conv(x, weights, layer.bias.numpy(), stride, VALID, RELU, depthwise, f"conv{index}")
+        x = graph.conv(
+            x, weights, layer.bias.numpy(), stride, VALID, RELU, depthwise, f"conv{index}"
+        )
     x = graph.op("RESHAPE", [x, [1, FEATURES]], (1, FEATURES), name="features")
     # Torch flattens channels first, and LiteRT channels last.
     weights = network[-1].weight.numpy().reshape(10, 64, -1).transpose(0, 2, 1).reshape(10, -1)

@@ -6,7 +6,6 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/loops.h"
 
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise.cc"
 #include "hwy/foreach_target.h"
@@ -37,11 +36,12 @@ HWY_INLINE Vector Sigmoid(Tag d, Vector x) {
 template <typename Tag, typename Vector>
 HWY_INLINE Vector NormalIntegral(Tag d, Vector x) {
   const auto one = hn::Set(d, 1);
-  const auto z = hn::Mul(hn::Abs(x), hn::Set(d, 1 / std::numbers::sqrt2_v<float>));
+  const auto z =
+      hn::Mul(hn::Abs(x), hn::Set(d, 1 / std::numbers::sqrt2_v<float>));
   const auto t = hn::Div(one, hn::MulAdd(z, hn::Set(d, 0.3275911F), one));
   auto sum = hn::Zero(d);
-  for (const float coefficient :
-       {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
+  for (const float coefficient : {1.061405429F, -1.453152027F, 1.421413741F,
+                                  -0.284496736F, 0.254829592F}) {
     sum = hn::Mul(hn::Add(sum, hn::Set(d, coefficient / 2)), t);
   }
   const auto tail = hn::Mul(sum, BoundedExp(d, hn::Neg(hn::Mul(z, z))));
@@ -49,7 +49,8 @@ HWY_INLINE Vector NormalIntegral(Tag d, Vector x) {
 }
 
 template <typename Formula>
-void Map(const float* input, int64_t count, float* output, const Formula& formula) {
+void Map(const float* input, int64_t count, float* output,
+         const Formula& formula) {
   ForEachVector(count, [&](auto d, int64_t i) HWY_ATTR {
     hn::StoreU(formula(d, hn::LoadU(d, input + i)), d, output + i);
   });
@@ -57,13 +58,16 @@ void Map(const float* input, int64_t count, float* output, const Formula& formul
 
 void Unary(const Node& node) {
   const auto map = [&](const auto& formula) HWY_ATTR {
-    Map(node.input(0).as<float>(), node.output().size(), node.output().as<float>(), formula);
+    Map(node.input(0).as<float>(), node.output().size(),
+        node.output().as<float>(), formula);
   };
   switch (node.op->code) {
     case OpCode::LEAKY_RELU:
-      return map([alpha = node.options().Get<float>("alpha")](auto d, auto x) HWY_ATTR {
-        return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x, hn::Mul(x, hn::Set(d, alpha)));
-      });
+      return map([alpha = node.options().Get<float>("alpha")](auto d, auto x)
+                     HWY_ATTR {
+                       return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x,
+                                             hn::Mul(x, hn::Set(d, alpha)));
+                     });
     case OpCode::HARD_SWISH:
       return map([](auto d, auto x) HWY_ATTR {
         const auto gate = hn::MulAdd(x, hn::Set(d, 1.0F / 6), hn::Set(d, 0.5F));
@@ -77,18 +81,20 @@ void Unary(const Node& node) {
       });
     case OpCode::GELU:
       if (!node.options().Bool("approximate")) {
-        return map([](auto d, auto x) HWY_ATTR { return hn::Mul(x, NormalIntegral(d, x)); });
+        return map([](auto d, auto x)
+                       HWY_ATTR { return hn::Mul(x, NormalIntegral(d, x)); });
       }
       // (1 + tanh(u)) / 2 is sigmoid(2u).
       return map([](auto d, auto x) HWY_ATTR {
         constexpr float kSlope = 1.5957691F;  // 2 sqrt(2 / pi)
-        const auto factor =
-            hn::MulAdd(hn::Mul(x, x), hn::Set(d, 0.044715F * kSlope), hn::Set(d, kSlope));
+        const auto factor = hn::MulAdd(
+            hn::Mul(x, x), hn::Set(d, 0.044715F * kSlope), hn::Set(d, kSlope));
         return hn::Mul(x, Sigmoid(d, hn::Mul(x, factor)));
       });
     default:
       return map([top = node.op->code == OpCode::RELU6 ? 6 : Range::kInfinity](
-                     auto d, auto x) HWY_ATTR { return Clamp(d, x, {0, top}); });
+                     auto d, auto x)
+                     HWY_ATTR { return Clamp(d, x, {0, top}); });
   }
 }
 
@@ -103,30 +109,36 @@ void Combine(const Node& node, const StridedLoop<3>& loop, Range clamp,
     const float* b = node.input(1).as<float>() + at[2];
     float* output = node.output().as<float>() + at[0];
     ForEachVector(loop.length(), [=](auto d, int64_t i) HWY_ATTR {
-      const auto result = formula(d, a_advances ? hn::LoadU(d, a + i) : hn::Set(d, *a),
-                                  b_advances ? hn::LoadU(d, b + i) : hn::Set(d, *b));
+      const auto result =
+          formula(d, a_advances ? hn::LoadU(d, a + i) : hn::Set(d, *a),
+                  b_advances ? hn::LoadU(d, b + i) : hn::Set(d, *b));
       hn::StoreU(Clamp(d, result, clamp), d, output + i);
     });
   });
 }
 
 void Binary(const Node& node, const StridedLoop<3>& loop, Range clamp) {
-  const auto combine = [&](const auto& formula) HWY_ATTR {
-    Combine(node, loop, clamp, formula);
-  };
+  const auto combine = [&](const auto& formula)
+                           HWY_ATTR { Combine(node, loop, clamp, formula); };
   switch (node.op->code) {
     case OpCode::ADD:
-      return combine([](auto, auto a, auto b) HWY_ATTR { return hn::Add(a, b); });
+      return combine([](auto, auto a, auto b)
+                         HWY_ATTR { return hn::Add(a, b); });
     case OpCode::SUB:
-      return combine([](auto, auto a, auto b) HWY_ATTR { return hn::Sub(a, b); });
+      return combine([](auto, auto a, auto b)
+                         HWY_ATTR { return hn::Sub(a, b); });
     case OpCode::MUL:
-      return combine([](auto, auto a, auto b) HWY_ATTR { return hn::Mul(a, b); });
+      return combine([](auto, auto a, auto b)
+                         HWY_ATTR { return hn::Mul(a, b); });
     case OpCode::DIV:
-      return combine([](auto, auto a, auto b) HWY_ATTR { return hn::Div(a, b); });
+      return combine([](auto, auto a, auto b)
+                         HWY_ATTR { return hn::Div(a, b); });
     case OpCode::MAXIMUM:
-      return combine([](auto, auto a, auto b) HWY_ATTR { return hn::Max(a, b); });
+      return combine([](auto, auto a, auto b)
+                         HWY_ATTR { return hn::Max(a, b); });
     case OpCode::MINIMUM:
-      return combine([](auto, auto a, auto b) HWY_ATTR { return hn::Min(a, b); });
+      return combine([](auto, auto a, auto b)
+                         HWY_ATTR { return hn::Min(a, b); });
     case OpCode::SQUARED_DIFFERENCE:
       return combine([](auto, auto a, auto b) HWY_ATTR {
         return hn::Mul(hn::Sub(a, b), hn::Sub(a, b));
@@ -143,7 +155,8 @@ float Total(const float* values, int64_t count) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   auto sums = hn::Zero(d);
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) sums = hn::Add(sums, hn::LoadU(d, values + i));
+  for (; i + lanes <= count; i += lanes)
+    sums = hn::Add(sums, hn::LoadU(d, values + i));
   float total = hn::GetLane(hn::SumOfLanes(d, sums));
   for (; i < count; ++i) total += values[i];
   return total;
@@ -154,7 +167,8 @@ void AddTo(const float* values, int64_t count, float* sums) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes) {
-    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, values + i)), d, sums + i);
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, values + i)), d,
+               sums + i);
   }
   for (; i < count; ++i) sums[i] += values[i];
 }
@@ -181,12 +195,12 @@ void Softmax(const Node& node, Block& scratch) {
     const float* row = node.input(0).as<float>() + start;
     const float shift = *std::max_element(row, row + length);
     Map(row, length, powers, [=](auto d, auto x) HWY_ATTR {
-      return BoundedExp(d, hn::Mul(hn::Sub(x, hn::Set(d, shift)), hn::Set(d, beta)));
+      return BoundedExp(
+          d, hn::Mul(hn::Sub(x, hn::Set(d, shift)), hn::Set(d, beta)));
     });
     Map(powers, length, node.output().as<float>() + start,
-        [share = 1 / Total(powers, length)](auto d, auto x) HWY_ATTR {
-          return hn::Mul(x, hn::Set(d, share));
-        });
+        [share = 1 / Total(powers, length)](auto d, auto x)
+            HWY_ATTR { return hn::Mul(x, hn::Set(d, share)); });
   }
 }
 
@@ -213,15 +227,17 @@ Kernel PrepareUnary(const Node& /*node*/, Workspace& /*workspace*/) {
 }
 
 Kernel PrepareBinary(const Node& node, Workspace& /*workspace*/) {
-  return [loop = BinaryLoop(node), clamp = *FusedClamp(node.options())](const Node& node) {
+  return [loop = BinaryLoop(node),
+          clamp = *FusedClamp(node.options())](const Node& node) {
     HWY_DYNAMIC_DISPATCH(Binary)(node, loop, clamp);
     return absl::OkStatus();
   };
 }
 
 Kernel PrepareSum(const Node& node, Workspace& /*workspace*/) {
-  const int64_t count =
-      node.op->code == OpCode::MEAN ? node.input(0).size() / node.output().size() : 1;
+  const int64_t count = node.op->code == OpCode::MEAN
+                            ? node.input(0).size() / node.output().size()
+                            : 1;
   return [loop = ReductionLoop(node), count](const Node& node) {
     HWY_DYNAMIC_DISPATCH(Sum)(node, loop, static_cast<float>(count));
     return absl::OkStatus();

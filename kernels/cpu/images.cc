@@ -63,15 +63,18 @@ struct DepthwiseRow {
   Range clamp;
 };
 
-void Depthwise(const Node& node, const Window& window, Range clamp, Block& scratch) {
+void Depthwise(const Node& node, const Window& window, Range clamp,
+               Block& scratch) {
   const auto& [rows, columns] = window;
   const int64_t channels = node.output().shape[3];
   const int64_t row_size = columns.input * channels;
   const int64_t margin = columns.pad_before * channels;
-  const int64_t padded_size = margin + row_size + columns.pad_after() * channels;
+  const int64_t padded_size =
+      margin + row_size + columns.pad_after() * channels;
 
   // The rows under the filter, each copied once into a ring between zeros.
-  const int ring_size = std::min((rows.filter - 1) * rows.dilation + 1, rows.input);
+  const int ring_size =
+      std::min((rows.filter - 1) * rows.dilation + 1, rows.input);
   auto* ring = scratch.Reserve<float>(ring_size * padded_size + channels);
   float* no_bias = ring + ring_size * padded_size;
   std::fill_n(no_bias, channels, 0);
@@ -82,20 +85,23 @@ void Depthwise(const Node& node, const Window& window, Range clamp, Block& scrat
     float* slot = ring + row % ring_size * padded_size;
     if (std::exchange(held[row % ring_size], source) != source) {
       std::fill_n(slot, margin, 0);
-      std::fill(std::copy_n(source, row_size, slot + margin), slot + padded_size, 0);
+      std::fill(std::copy_n(source, row_size, slot + margin),
+                slot + padded_size, 0);
     }
     return slot;
   };
 
-  DepthwiseRow work = {.bias = node.has_input(2) ? node.input(2).as<float>() : no_bias,
-                       .width = columns.output,
-                       .channels = channels,
-                       .step = columns.stride * channels,
-                       .clamp = clamp};
+  DepthwiseRow work = {
+      .bias = node.has_input(2) ? node.input(2).as<float>() : no_bias,
+      .width = columns.output,
+      .channels = channels,
+      .step = columns.stride * channels,
+      .clamp = clamp};
   std::vector<const float*> lines(rows.filter);
   float* output = node.output().as<float>();
   for (int64_t item = 0; item < node.output().shape[0]; ++item) {
-    const float* image = node.input(0).as<float>() + item * rows.input * row_size;
+    const float* image =
+        node.input(0).as<float>() + item * rows.input * row_size;
     for (int y = 0; y < rows.output; ++y, output += columns.output * channels) {
       for (int i = 0; i < rows.filter; ++i) {
         const int row = rows.Source(y, i);
@@ -107,9 +113,9 @@ void Depthwise(const Node& node, const Window& window, Range clamp, Block& scrat
       for (int64_t j = 0; j < columns.filter; ++j) {
         for (int64_t i = 0; i < rows.filter; ++i) {
           if (lines[i] == nullptr) continue;
-          work.taps.push_back(
-              {lines[i] + j * columns.dilation * channels,
-               node.input(1).as<float>() + (i * columns.filter + j) * channels});
+          work.taps.push_back({lines[i] + j * columns.dilation * channels,
+                               node.input(1).as<float>() +
+                                   (i * columns.filter + j) * channels});
         }
       }
       work.Compute(output);
@@ -123,18 +129,22 @@ void PoolAs(const Node& node, const Window& window, Range clamp) {
   const int64_t channels = node.output().shape[3];
   const int64_t row_size = columns.input * channels;
   float* output = node.output().as<float>();
-  for (int64_t line = 0; line < NumElements(node.output().shape, 0, 2); ++line) {
+  for (int64_t line = 0; line < NumElements(node.output().shape, 0, 2);
+       ++line) {
     const float* image =
         node.input(0).as<float>() + line / rows.output * rows.input * row_size;
-    const auto [top, bottom] = rows.Covered(static_cast<int>(line % rows.output));
+    const auto [top, bottom] =
+        rows.Covered(static_cast<int>(line % rows.output));
     for (int x = 0; x < columns.output; ++x, output += channels) {
       const auto [left, right] = columns.Covered(x);
-      const float count = static_cast<float>(bottom - top) * static_cast<float>(right - left);
+      const float count =
+          static_cast<float>(bottom - top) * static_cast<float>(right - left);
       ForEachVector(channels, [&](auto d, int64_t c) HWY_ATTR {
         auto total = hn::Set(d, kAverages ? 0 : -Range::kInfinity);
         for (int64_t row = top; row < bottom; ++row) {
           for (int64_t column = left; column < right; ++column) {
-            const auto value = hn::LoadU(d, image + row * row_size + column * channels + c);
+            const auto value =
+                hn::LoadU(d, image + row * row_size + column * channels + c);
             total = kAverages ? hn::Add(total, value) : hn::Max(total, value);
           }
         }
@@ -165,10 +175,12 @@ void Resize(const Node& node, const std::vector<ResizeTap>& rows,
             const float* line = image + y * row_size + c;
             const auto left = hn::LoadU(d, line + column.low * channels);
             const auto right = hn::LoadU(d, line + column.high * channels);
-            return hn::MulAdd(hn::Sub(right, left), hn::Set(d, column.weight), left);
+            return hn::MulAdd(hn::Sub(right, left), hn::Set(d, column.weight),
+                              left);
           };
           const auto top = across(row.low);
-          hn::StoreU(hn::MulAdd(hn::Sub(across(row.high), top), hn::Set(d, row.weight), top),
+          hn::StoreU(hn::MulAdd(hn::Sub(across(row.high), top),
+                                hn::Set(d, row.weight), top),
                      d, output + c);
         });
         output += channels;
@@ -193,8 +205,8 @@ HWY_EXPORT(Resize);
 
 Kernel PrepareDepthwise(const Node& node, Workspace& workspace) {
   if (node.output().shape[3] != node.input(0).shape[3]) return {};
-  return [window = *ConvolutionWindow(node), clamp = *FusedClamp(node.options()),
-          &workspace](const Node& node) {
+  return [window = *ConvolutionWindow(node),
+          clamp = *FusedClamp(node.options()), &workspace](const Node& node) {
     HWY_DYNAMIC_DISPATCH(Depthwise)(node, window, clamp, workspace.scratch[0]);
     return absl::OkStatus();
   };
@@ -209,7 +221,8 @@ Kernel PreparePool(const Node& node, Workspace& /*workspace*/) {
 }
 
 Kernel PrepareResize(const Node& node, Workspace& /*workspace*/) {
-  return [rows = ResizeTaps(node, 1), columns = ResizeTaps(node, 2)](const Node& node) {
+  return [rows = ResizeTaps(node, 1),
+          columns = ResizeTaps(node, 2)](const Node& node) {
     HWY_DYNAMIC_DISPATCH(Resize)(node, rows, columns);
     return absl::OkStatus();
   };

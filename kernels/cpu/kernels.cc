@@ -64,7 +64,8 @@ Kernel Prepare(const Node& node, Workspace& workspace) {
 std::vector<OpCode> TunedOperators() {
   std::vector<OpCode> codes;
   for (const Entry& entry : kKernels) {
-    if (codes.empty() || codes.back() != entry.code) codes.push_back(entry.code);
+    if (codes.empty() || codes.back() != entry.code)
+      codes.push_back(entry.code);
   }
   return codes;
 }

@@ -28,7 +28,8 @@ Kernel PrepareSum(const Node& node, Workspace& workspace);
 Kernel PrepareSoftmax(const Node& node, Workspace& workspace);
 
 // While it lives, this thread keeps oneDNN to itself and, like XNNPACK, treats
-// subnormal floats as zero, which are a hundred times slower on some processors.
+// subnormal floats as zero, which are a hundred times slower on some
+// processors.
 class ScopedKernelThread {
  public:
   ScopedKernelThread();

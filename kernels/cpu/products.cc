@@ -19,7 +19,8 @@ constexpr auto kFloat = dnnl::memory::data_type::f32;
 constexpr auto kInference = dnnl::prop_kind::forward_inference;
 
 const dnnl::engine& Engine() {
-  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  static const auto* const engine =
+      new dnnl::engine(dnnl::engine::kind::cpu, 0);
   return *engine;
 }
 
@@ -36,8 +37,9 @@ Desc Image(const Shape& shape) {
 dnnl::primitive_attr Attributes(const Range& clamp) {
   dnnl::post_ops steps;
   if (clamp != Range::All()) {
-    steps.append_eltwise(1, dnnl::algorithm::eltwise_clip, clamp.min,
-                         std::min(clamp.max, std::numeric_limits<float>::max()));
+    steps.append_eltwise(
+        1, dnnl::algorithm::eltwise_clip, clamp.min,
+        std::min(clamp.max, std::numeric_limits<float>::max()));
   }
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(steps);
@@ -53,7 +55,8 @@ std::string LayoutName(const Desc& desc) {
     absl::StrAppend(&name, desc.data.dims[i], ":", blocking.strides[i], " ");
   }
   for (int i = 0; i < blocking.inner_nblks; ++i) {
-    absl::StrAppend(&name, blocking.inner_idxs[i], "/", blocking.inner_blks[i], " ");
+    absl::StrAppend(&name, blocking.inner_idxs[i], "/", blocking.inner_blks[i],
+                    " ");
   }
   return name;
 }
@@ -83,8 +86,10 @@ class Product {
     const Operand& weights = node.input(weights_);
     if (weights.is_constant && packed_weights_ != stored_weights_) {
       packed_ = workspace.constants.Get(
-          weights.data, LayoutName(stored_weights_) + LayoutName(packed_weights_),
-          packed_weights_.get_size(), [&](void* to) { Pack(weights.data, to); });
+          weights.data,
+          LayoutName(stored_weights_) + LayoutName(packed_weights_),
+          packed_weights_.get_size(),
+          [&](void* to) { Pack(weights.data, to); });
     }
   }
 
@@ -162,7 +167,8 @@ Convolution AsConvolution(const Node& node) {
     return {node.input(2).shape, output, *TransposedWindow(node),
             Filter(weights, 1), node.has_input(3)};
   }
-  // oneDNN packs a convolution's weights once, but a matrix product's each time.
+  // oneDNN packs a convolution's weights once, but a matrix product's each
+  // time.
   if (node.op->code == OpCode::FULLY_CONNECTED) {
     const auto rows = static_cast<int>(node.input(0).size() / weights[1]);
     return {{1, 1, rows, weights[1]},
@@ -182,10 +188,11 @@ Convolution AsConvolution(const Node& node) {
 }
 
 template <typename Primitive>
-dnnl::primitive_desc Describe(const Convolution& layer, dnnl::algorithm algorithm,
-                              const Range& clamp) {
+dnnl::primitive_desc Describe(const Convolution& layer,
+                              dnnl::algorithm algorithm, const Range& clamp) {
   const auto& [rows, columns] = layer.window;
-  const Desc bias = layer.has_bias ? Desc({layer.output[3]}, kFloat, Dims{1}) : Desc();
+  const Desc bias =
+      layer.has_bias ? Desc({layer.output[3]}, kFloat, Dims{1}) : Desc();
   const typename Primitive::desc desc(
       kInference, algorithm, Image(layer.input),
       Desc(layer.weights.dims(), kFloat, dnnl::memory::format_tag::any), bias,
@@ -235,7 +242,8 @@ Kernel PrepareBatchMatmul(const Node& node, Workspace& workspace) try {
       matrices(node.input(0), product.left, product.rows, product.depth), right,
       Desc({result.begin(), result.end()}, kFloat, StridesOf(result)));
   return Product(
-      node, dnnl::matmul::primitive_desc(desc, Attributes(Range::All()), Engine()),
+      node,
+      dnnl::matmul::primitive_desc(desc, Attributes(Range::All()), Engine()),
       right, workspace);
 } catch (const dnnl::error&) {
   return {};

@@ -77,6 +77,15 @@ absl::Status ShapeOf(const Node& node) {
   return absl::OkStatus();
 }
 
+absl::Status BroadcastShapes(const Node& node) {
+  QCAST_ASSIGN_OR_RETURN(const Shape first, CheckedShape(node.input(0).Ints()));
+  QCAST_ASSIGN_OR_RETURN(const Shape second,
+                         CheckedShape(node.input(1).Ints()));
+  QCAST_ASSIGN_OR_RETURN(const Shape both, Broadcast(first, second));
+  StoreInts({both.begin(), both.end()}, node.output());
+  return absl::OkStatus();
+}
+
 absl::Status Sequence(const Node& node) {
   const Operand& output = node.output();
   QCAST_REQUIRE(
@@ -95,8 +104,13 @@ absl::Status Sequence(const Node& node) {
 
 std::vector<Entry> CastKernels() {
   using enum OpCode;
-  return {{QUANTIZE, Convert}, {DEQUANTIZE, Convert}, {FAKE_QUANT, FakeQuantize},
-          {CAST, Cast},        {SHAPE, ShapeOf},      {RANGE, Sequence}};
+  return {{QUANTIZE, Convert},
+          {DEQUANTIZE, Convert},
+          {FAKE_QUANT, FakeQuantize},
+          {CAST, Cast},
+          {SHAPE, ShapeOf},
+          {RANGE, Sequence},
+          {BROADCAST_ARGS, BroadcastShapes}};
 }
 
 }  // namespace qcast::reference

@@ -43,8 +43,9 @@ absl::Status Binary(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.options()));
   return VisitArithmetic(node.input(0).type, [&]<typename T>(T) {
     BinaryLoop(node).ForEach([&](const auto& at) {
-      auto value = static_cast<T>(kFormula(Wide<T>{node.input(0).as<T>()[at[1]]},
-                                           Wide<T>{node.input(1).as<T>()[at[2]]}));
+      auto value =
+          static_cast<T>(kFormula(Wide<T>{node.input(0).as<T>()[at[1]]},
+                                  Wide<T>{node.input(1).as<T>()[at[2]]}));
       if (value < clamp.min) value = static_cast<T>(clamp.min);
       if (value > clamp.max) value = static_cast<T>(clamp.max);
       node.output().as<T>()[at[0]] = value;
@@ -66,8 +67,8 @@ absl::Status Compare(const Node& node) {
                 "its output is not bool");
   return VisitArithmetic(node.input(0).type, [&]<typename T>(T) {
     BinaryLoop(node).ForEach([&](const auto& at) {
-      node.output().as<uint8_t>()[at[0]] =
-          Relation()(node.input(0).as<T>()[at[1]], node.input(1).as<T>()[at[2]]);
+      node.output().as<uint8_t>()[at[0]] = Relation()(
+          node.input(0).as<T>()[at[1]], node.input(1).as<T>()[at[2]]);
     });
   });
 }

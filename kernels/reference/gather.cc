@@ -17,7 +17,8 @@ absl::Status CheckIndex(int64_t index, int size) {
 absl::Status GatherAlong(const Operand& table, const Operand& picks, int axis,
                          int batch_axes, const Operand& output) {
   const std::vector<int64_t> indices = picks.Ints();
-  const int64_t bytes = NumElements(table.shape, axis + 1) * ByteWidth(table.type);
+  const int64_t bytes =
+      NumElements(table.shape, axis + 1) * ByteWidth(table.type);
   const int64_t per_batch = NumElements(picks.shape, batch_axes);
   const int64_t lines_per_batch = NumElements(table.shape, batch_axes, axis);
   char* result = output.as<char>();
@@ -34,8 +35,8 @@ absl::Status GatherAlong(const Operand& table, const Operand& picks, int axis,
 }
 
 absl::Status Gather(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(
-      const int axis, CheckedAxis(node.options().Int("axis"), node.input(0).rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+                                                     node.input(0).rank()));
   const int batch = node.options().Int("batch_dims");
   return GatherAlong(node.input(0), node.input(1), axis,
                      batch < 0 ? batch + node.input(1).rank() : batch,
@@ -54,7 +55,8 @@ absl::Status GatherNd(const Node& node) {
   for (int64_t i = 0; i < node.output().num_bytes() / bytes; ++i) {
     int64_t part = 0;
     for (int axis = 0; axis < axes; ++axis) {
-      QCAST_RETURN_IF_ERROR(CheckIndex(indices[i * axes + axis], table.shape[axis]));
+      QCAST_RETURN_IF_ERROR(
+          CheckIndex(indices[i * axes + axis], table.shape[axis]));
       part = part * table.shape[axis] + indices[i * axes + axis];
     }
     std::copy_n(table.as<char>() + part * bytes, bytes,
@@ -88,15 +90,45 @@ absl::Status Select(const Node& node) {
   return absl::OkStatus();
 }
 
+absl::Status OneHot(const Node& node) {
+  const Operand& output = node.output();
+  QCAST_ASSIGN_OR_RETURN(
+      const int axis, CheckedAxis(node.options().Int("axis"), output.rank()));
+  const std::vector<int64_t> indices = node.input(0).Ints();
+  const int64_t inner = NumElements(output.shape, axis + 1);
+  const int64_t depth = output.shape[axis];
+  const int64_t width = ByteWidth(output.type);
+  for (int64_t i = 0; i < output.size(); ++i) {
+    const bool is_on =
+        indices[i / inner / depth * inner + i % inner] == i / inner % depth;
+    std::copy_n(node.input(is_on ? 2 : 3).as<char>(), width,
+                output.as<char>() + i * width);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Positions(const Node& node) {
+  const Operand& input = node.input(0);
+  std::vector<int64_t> positions;
+  VisitElementType(input.type, [&]<typename T>(T) {
+    for (int64_t i = 0; i < input.size(); ++i) {
+      for (int axis = 0; axis < input.rank() && input.as<T>()[i] != 0; ++axis) {
+        positions.push_back(i / NumElements(input.shape, axis + 1) %
+                            input.shape[axis]);
+      }
+    }
+  });
+  StoreInts(positions, node.output());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<Entry> GatherKernels() {
   using enum OpCode;
-  return {{GATHER, Gather},
-          {EMBEDDING_LOOKUP, Lookup},
-          {GATHER_ND, GatherNd},
-          {SELECT, Select},
-          {SELECT_V2, Select}};
+  return {{GATHER, Gather},  {EMBEDDING_LOOKUP, Lookup}, {GATHER_ND, GatherNd},
+          {SELECT, Select},  {SELECT_V2, Select},        {ONE_HOT, OneHot},
+          {WHERE, Positions}};
 }
 
 }  // namespace qcast::reference

@@ -38,12 +38,14 @@ absl::Status Pool(const Node& node) {
       for (int row = top; row < bottom; ++row) {
         for (int column = left; column < right; ++column) {
           const float value =
-              input.as<float>()[PixelOffset(input.shape, item, row, column) + channel];
+              input.as<float>()[PixelOffset(input.shape, item, row, column) +
+                                channel];
           sum += value;
           largest = std::max(largest, value);
         }
       }
-      const auto mean = static_cast<float>(sum / (bottom - top) / (right - left));
+      const auto mean =
+          static_cast<float>(sum / (bottom - top) / (right - left));
       *result++ = clamp.Clamp(averages ? mean : largest);
     }
   });
@@ -59,8 +61,10 @@ absl::Status ResizeBilinear(const Node& node) {
     for (int channel = 0; channel < input.shape[3]; ++channel) {
       const auto across = [&](int row) {
         const float* values = input.as<float>() + channel;
-        const float left = values[PixelOffset(input.shape, item, row, columns[x].low)];
-        const float right = values[PixelOffset(input.shape, item, row, columns[x].high)];
+        const float left =
+            values[PixelOffset(input.shape, item, row, columns[x].low)];
+        const float right =
+            values[PixelOffset(input.shape, item, row, columns[x].high)];
         return left + (right - left) * columns[x].weight;
       };
       const float top = across(rows[y].low);
@@ -77,7 +81,8 @@ absl::Status ResizeNearest(const Node& node) {
   const int64_t width = ByteWidth(input.type);
   char* result = node.output().as<char>();
   ForEachPixel(node.output().shape, [&](int item, int y, int x) {
-    const int64_t source = PixelOffset(input.shape, item, rows[y].low, columns[x].low);
+    const int64_t source =
+        PixelOffset(input.shape, item, rows[y].low, columns[x].low);
     result = std::copy_n(input.as<char>() + source * width,
                          input.shape[3] * width, result);
   });

@@ -8,10 +8,11 @@ namespace qcast::reference {
 Function FindKernel(OpCode code) {
   static const auto* const kernels = [] {
     auto* all = new std::map<OpCode, Function>;
-    for (const auto list :
-         {CastKernels, ElementwiseKernels, GatherKernels, ImageKernels,
-          MovementKernels, ProductKernels, RecurrentKernels, ReductionKernels}) {
-      for (const Entry& entry : list()) all->emplace(entry.code, entry.function);
+    for (const auto list : {CastKernels, ElementwiseKernels, GatherKernels,
+                            ImageKernels, MovementKernels, ProductKernels,
+                            RecurrentKernels, ReductionKernels}) {
+      for (const Entry& entry : list())
+        all->emplace(entry.code, entry.function);
     }
     return all;
   }();

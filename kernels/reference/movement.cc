@@ -35,7 +35,8 @@ absl::Status Copy(const Shape& shape, const View& from, const View& to) {
   const StridedLoop<2> loop(shape, {from.strides, to.strides});
   const auto copy_as = [&]<typename T>(T) {
     loop.ForEachRun([&](const auto& at) {
-      const T* source = reinterpret_cast<const T*>(from.data) + from.offset + at[0];
+      const T* source =
+          reinterpret_cast<const T*>(from.data) + from.offset + at[0];
       T* target = reinterpret_cast<T*>(to.data) + to.offset + at[1];
       if (loop.step(0) == 1 && loop.step(1) == 1) {
         std::copy_n(source, loop.length(), target);
@@ -53,7 +54,8 @@ absl::Status Copy(const Shape& shape, const View& from, const View& to) {
   return absl::OkStatus();
 }
 
-absl::Status CopyToOutput(const Node& node, const Shape& shape, const View& from) {
+absl::Status CopyToOutput(const Node& node, const Shape& shape,
+                          const View& from) {
   return Copy(shape, from, View(node.output(), StridesOf(shape)));
 }
 
@@ -98,15 +100,17 @@ absl::Status Transpose(const Node& node) {
 absl::Status SpaceToDepth(const Node& node) {
   const int block = node.options().Int("block_size");
   const Shape& to = node.output().shape;
-  return Permute(node, {to[0], to[1], block, to[2], block, node.input(0).shape[3]},
+  return Permute(node,
+                 {to[0], to[1], block, to[2], block, node.input(0).shape[3]},
                  {0, 1, 3, 2, 4, 5});
 }
 
 absl::Status DepthToSpace(const Node& node) {
   const int block = node.options().Int("block_size");
   const Shape& from = node.input(0).shape;
-  return Permute(node, {from[0], from[1], from[2], block, block, node.output().shape[3]},
-                 {0, 1, 3, 2, 4, 5});
+  return Permute(
+      node, {from[0], from[1], from[2], block, block, node.output().shape[3]},
+      {0, 1, 3, 2, 4, 5});
 }
 
 template <absl::StatusOr<Slice> (*kGeometry)(const Node&)>
@@ -150,11 +154,13 @@ absl::Status CopyParts(const Operand& whole, int64_t axis, const Parts& parts,
 }
 
 absl::Status Join(const Node& node) {
-  return CopyParts(node.output(), node.options().Int("axis"), node.inputs, true);
+  return CopyParts(node.output(), node.options().Int("axis"), node.inputs,
+                   true);
 }
 
 absl::Status Unpack(const Node& node) {
-  return CopyParts(node.input(0), node.options().Int("axis"), node.outputs, false);
+  return CopyParts(node.input(0), node.options().Int("axis"), node.outputs,
+                   false);
 }
 
 template <int kData, int kAxis>
@@ -210,7 +216,8 @@ absl::Status Tile(const Node& node) {
   Strides to;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const int64_t step = NumElements(node.output().shape, axis + 1);
-    tiled.insert(tiled.end(), {node.output().shape[axis] / shape[axis], shape[axis]});
+    tiled.insert(tiled.end(),
+                 {node.output().shape[axis] / shape[axis], shape[axis]});
     from.insert(from.end(), {0, NumElements(shape, axis + 1)});
     to.insert(to.end(), {step * shape[axis], step});
   }
@@ -222,7 +229,8 @@ absl::Status Reverse(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const auto reversed, AxisFlags(input, node.input(1)));
   View from(input);
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (reversed[axis]) from.Skip(axis, input.shape[axis] - 1).strides[axis] *= -1;
+    if (reversed[axis])
+      from.Skip(axis, input.shape[axis] - 1).strides[axis] *= -1;
   }
   return CopyToOutput(node, input.shape, from);
 }

@@ -23,9 +23,10 @@ absl::Status Finish(const Node& node, int bias,
   QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.options()));
   const Operand& output = node.output();
   for (size_t i = 0; i < sums.size(); ++i) {
-    const float offset = node.has_input(bias)
-                             ? node.input(bias).as<float>()[i % output.shape.back()]
-                             : 0;
+    const float offset =
+        node.has_input(bias)
+            ? node.input(bias).as<float>()[i % output.shape.back()]
+            : 0;
     output.as<float>()[i] = clamp.Clamp(static_cast<float>(sums[i] + offset));
   }
   return absl::OkStatus();
@@ -44,7 +45,8 @@ void ForEachTap(int batch, const Window& window, const Visit& visit) {
           const int row = rows.Source(y, tap / columns.filter);
           const int column = columns.Source(x, tap % columns.filter);
           if (!rows.Contains(row) || !columns.Contains(column)) continue;
-          visit(position, (item * rows.input + row) * columns.input + column, tap);
+          visit(position, (item * rows.input + row) * columns.input + column,
+                tap);
         }
       }
     }
@@ -125,9 +127,9 @@ absl::Status BatchMatmul(const Node& node) {
   const StridedLoop<3> loop(shape,
                             {StridesOf(shape), product.left, product.right});
   loop.ForEach([&](const auto& at) {
-    node.output().as<float>()[at[0]] = static_cast<float>(
-        Dot(node.input(0).as<float>() + at[1], node.input(1).as<float>() + at[2],
-            product.depth, left_step, right_step));
+    node.output().as<float>()[at[0]] = static_cast<float>(Dot(
+        node.input(0).as<float>() + at[1], node.input(1).as<float>() + at[2],
+        product.depth, left_step, right_step));
   });
   return absl::OkStatus();
 }

@@ -38,7 +38,8 @@ void MultiplyAdd(const Operand& weights, const float* values, Vector& sums) {
 template <typename Combine>
 void Apply(const Node& node, int input, Vector& values, Combine combine) {
   if (!node.has_input(input)) return;
-  std::ranges::transform(values, node.input(input).floats(), values.begin(), combine);
+  std::ranges::transform(values, node.input(input).floats(), values.begin(),
+                         combine);
 }
 
 void Clip(std::span<float> values, float limit) {
@@ -49,9 +50,11 @@ void Clip(std::span<float> values, float limit) {
 void Normalize(Vector& values) {
   constexpr double kEpsilon = 1e-8;
   const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  const double mean =
+      std::accumulate(values.begin(), values.end(), 0.0) / count;
   double variance = 0;
-  for (const float value : values) variance += std::pow(value - mean, 2) / count;
+  for (const float value : values)
+    variance += std::pow(value - mean, 2) / count;
   for (float& value : values) {
     value = static_cast<float>((value - mean) / std::sqrt(variance + kEpsilon));
   }
@@ -63,8 +66,12 @@ class LstmCell {
   LstmCell(const Node& node, const LstmSizes& sizes, int64_t item,
            std::function<float(float)> activation)
       : node_(node),
-        state_(node.input(lstm::kOutputState).floats().subspan(item * sizes.outputs, sizes.outputs)),
-        cell_(node.input(lstm::kCellState).floats().subspan(item * sizes.cells, sizes.cells)),
+        state_(node.input(lstm::kOutputState)
+                   .floats()
+                   .subspan(item * sizes.outputs, sizes.outputs)),
+        cell_(node.input(lstm::kCellState)
+                  .floats()
+                  .subspan(item * sizes.cells, sizes.cells)),
         activation_(std::move(activation)) {}
 
   void Step(const float* input, float* output) {
@@ -73,17 +80,20 @@ class LstmCell {
     const bool coupled = !node_.has_input(lstm::kInputWeights);
     const Vector admit = coupled ? Vector() : Gate(lstm::kInputGate, input);
     for (size_t i = 0; i < cell_.size(); ++i) {
-      cell_[i] = forget[i] * cell_[i] + (coupled ? 1 - forget[i] : admit[i]) * update[i];
+      cell_[i] = forget[i] * cell_[i] +
+                 (coupled ? 1 - forget[i] : admit[i]) * update[i];
     }
     Clip(cell_, node_.options().Get<float>("cell_clip"));
     if (node_.trace) node_.trace(node_.op->inputs[lstm::kCellState], cell_);
 
     Vector hidden = Gate(lstm::kOutputGate, input);
-    for (size_t i = 0; i < cell_.size(); ++i) hidden[i] *= activation_(cell_[i]);
+    for (size_t i = 0; i < cell_.size(); ++i)
+      hidden[i] *= activation_(cell_[i]);
     TraceIntermediate(lstm::kHidden, hidden);
     if (node_.has_input(lstm::kProjectionWeights)) {
       Vector projected(state_.size());
-      MultiplyAdd(node_.input(lstm::kProjectionWeights), hidden.data(), projected);
+      MultiplyAdd(node_.input(lstm::kProjectionWeights), hidden.data(),
+                  projected);
       Apply(node_, lstm::kProjectionBias, projected, std::plus());
       Clip(projected, node_.options().Get<float>("proj_clip"));
       hidden = projected;
@@ -100,7 +110,8 @@ class LstmCell {
       Apply(node_, lstm::Peephole(gate), sums, std::multiplies());
     }
     MultiplyAdd(node_.input(lstm::kInputWeights + gate), input, sums);
-    MultiplyAdd(node_.input(lstm::kRecurrentWeights + gate), state_.data(), sums);
+    MultiplyAdd(node_.input(lstm::kRecurrentWeights + gate), state_.data(),
+                sums);
     TraceIntermediate(gate, sums);
     if (node_.has_input(lstm::kNormWeights + gate)) {
       Normalize(sums);
@@ -131,8 +142,8 @@ absl::Status Lstm(const Node& node) {
   for (int64_t item = 0; item < sizes.batch; ++item) {
     LstmCell cell(node, sizes, item, activation);
     for (int64_t step = 0; step < sizes.steps; ++step) {
-      const int64_t row =
-          sizes.time_major ? step * sizes.batch + item : item * sizes.steps + step;
+      const int64_t row = sizes.time_major ? step * sizes.batch + item
+                                           : item * sizes.steps + step;
       cell.Step(node.input(0).as<float>() + row * sizes.inputs,
                 node.output().as<float>() + row * sizes.outputs);
     }
@@ -155,7 +166,8 @@ absl::Status Svdf(const Node& node) {
                 input.as<float>() + item * input.shape[1], features);
     if (node.trace) node.trace(node.op->inputs[svdf::kState], features);
     Vector sums(features.size() / rank);
-    for (size_t filter = 0; filter < features.size(); ++filter, history += memory) {
+    for (size_t filter = 0; filter < features.size();
+         ++filter, history += memory) {
       std::shift_left(history, history + memory, 1);
       history[memory - 1] = features[filter];
       sums[filter / rank] += static_cast<float>(std::inner_product(

@@ -18,9 +18,10 @@ using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
 template <typename Combine, int kStart>
 absl::Status Accumulate(const Node& node) {
   const Operand& output = node.output();
-  const int64_t count = node.op->code == OpCode::MEAN
-                            ? std::max<int64_t>(node.input(0).size() / output.size(), 1)
-                            : 1;
+  const int64_t count =
+      node.op->code == OpCode::MEAN
+          ? std::max<int64_t>(node.input(0).size() / output.size(), 1)
+          : 1;
   return VisitArithmetic(output.type, [&]<typename T>(T) {
     std::vector<Sum<T>> totals(output.size(), kStart);
     ReductionLoop(node).ForEach([&](const auto& at) {
@@ -28,7 +29,8 @@ absl::Status Accumulate(const Node& node) {
     });
     std::ranges::transform(totals, output.as<T>(), [&](Sum<T> total) {
       using Signed = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-      return static_cast<T>(static_cast<Signed>(total) / static_cast<Signed>(count));
+      return static_cast<T>(static_cast<Signed>(total) /
+                            static_cast<Signed>(count));
     });
   });
 }
@@ -63,17 +65,19 @@ void ForEachLine(const Shape& shape, int axis, const Visit& visit) {
 template <typename Better>
 absl::Status ArgExtreme(const Node& node) {
   const Operand& input = node.input(0);
-  QCAST_ASSIGN_OR_RETURN(const int axis, ScalarAxis(node.input(1), input.rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis,
+                         ScalarAxis(node.input(1), input.rank()));
   std::vector<int64_t> indices;
   QCAST_RETURN_IF_ERROR(VisitArithmetic(input.type, [&]<typename T>(T) {
-    ForEachLine(input.shape, axis, [&](int64_t offset, int length, int64_t step) {
-      const T* line = input.as<T>() + offset;
-      int64_t best = 0;
-      for (int64_t i = 1; i < length; ++i) {
-        if (Better()(line[i * step], line[best * step])) best = i;
-      }
-      indices.push_back(best);
-    });
+    ForEachLine(input.shape, axis,
+                [&](int64_t offset, int length, int64_t step) {
+                  const T* line = input.as<T>() + offset;
+                  int64_t best = 0;
+                  for (int64_t i = 1; i < length; ++i) {
+                    if (Better()(line[i * step], line[best * step])) best = i;
+                  }
+                  indices.push_back(best);
+                });
   }));
   StoreInts(indices, node.output());
   return absl::OkStatus();
@@ -81,18 +85,22 @@ absl::Status ArgExtreme(const Node& node) {
 
 absl::Status CumulativeSum(const Node& node) {
   const Operand& input = node.input(0);
-  QCAST_ASSIGN_OR_RETURN(const int axis, ScalarAxis(node.input(1), input.rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis,
+                         ScalarAxis(node.input(1), input.rank()));
   const bool reverse = node.options().Bool("reverse");
   const bool exclusive = node.options().Bool("exclusive");
   return VisitArithmetic(input.type, [&]<typename T>(T) {
-    ForEachLine(input.shape, axis, [&](int64_t offset, int length, int64_t step) {
-      Sum<T> total = 0;
-      for (int i = 0; i < length; ++i) {
-        const int64_t at = offset + (reverse ? length - 1 - i : i) * step;
-        const Sum<T> before = std::exchange(total, total + input.as<T>()[at]);
-        node.output().as<T>()[at] = static_cast<T>(exclusive ? before : total);
-      }
-    });
+    ForEachLine(
+        input.shape, axis, [&](int64_t offset, int length, int64_t step) {
+          Sum<T> total = 0;
+          for (int i = 0; i < length; ++i) {
+            const int64_t at = offset + (reverse ? length - 1 - i : i) * step;
+            const Sum<T> before =
+                std::exchange(total, total + input.as<T>()[at]);
+            node.output().as<T>()[at] =
+                static_cast<T>(exclusive ? before : total);
+          }
+        });
   });
 }
 
@@ -102,17 +110,19 @@ absl::Status TopK(const Node& node) {
   std::vector<int64_t> indices;
   VisitElementType(input.type, [&]<typename T>(T) {
     T* values = node.output().as<T>();
-    ForEachLine(input.shape, input.rank() - 1, [&](int64_t offset, int length, int64_t) {
-      const T* line = input.as<T>() + offset;
-      std::vector<int> order(length);
-      std::iota(order.begin(), order.end(), 0);
-      std::stable_sort(order.begin(), order.end(),
-                       [&](int a, int b) { return line[a] > line[b]; });
-      for (int i = 0; i < k; ++i) {
-        indices.push_back(order[i]);
-        *values++ = line[order[i]];
-      }
-    });
+    ForEachLine(input.shape, input.rank() - 1,
+                [&](int64_t offset, int length, int64_t) {
+                  const T* line = input.as<T>() + offset;
+                  std::vector<int> order(length);
+                  std::iota(order.begin(), order.end(), 0);
+                  std::stable_sort(
+                      order.begin(), order.end(),
+                      [&](int a, int b) { return line[a] > line[b]; });
+                  for (int i = 0; i < k; ++i) {
+                    indices.push_back(order[i]);
+                    *values++ = line[order[i]];
+                  }
+                });
   });
   StoreInts(indices, node.output(1));
   return absl::OkStatus();
@@ -122,9 +132,11 @@ absl::Status TopK(const Node& node) {
 template <typename Visit>
 absl::Status ForEachRow(const Node& node, const Visit& visit) {
   const Operand& input = node.input(0);
-  ForEachLine(input.shape, input.rank() - 1, [&](int64_t offset, int length, int64_t) {
-    visit(input.floats().subspan(offset, length), node.output().as<float>() + offset);
-  });
+  ForEachLine(input.shape, input.rank() - 1,
+              [&](int64_t offset, int length, int64_t) {
+                visit(input.floats().subspan(offset, length),
+                      node.output().as<float>() + offset);
+              });
   return absl::OkStatus();
 }
 
@@ -137,7 +149,8 @@ absl::Status Softmax(const Node& node) {
     for (const float x : row) sum += std::exp(beta * (x - largest));
     for (const float x : row) {
       const double log_share = beta * (x - largest) - std::log(sum);
-      *result++ = static_cast<float>(logarithm ? log_share : std::exp(log_share));
+      *result++ =
+          static_cast<float>(logarithm ? log_share : std::exp(log_share));
     }
   });
 }

@@ -9,9 +9,12 @@ void CompleteOperands(Subgraph& graph) {
     if (!IsPlainFloat(graph, op)) continue;
     const OpDescription& description = *FindDescription(op.code);
     const std::string name = graph.tensors[op.outputs[0]].name;
-    if (description.scale_rule == ScaleRule::kLstm && op.intermediates.empty()) {
-      for (const char* part : {"/input_gate", "/forget_gate", "/cell_gate", "/output_gate", "/hidden"}) {
-        op.intermediates.push_back(AddTensor(graph, {.name = name + part, .shape = {0}}));
+    if (description.scale_rule == ScaleRule::kLstm &&
+        op.intermediates.empty()) {
+      for (const char* part : {"/input_gate", "/forget_gate", "/cell_gate",
+                               "/output_gate", "/hidden"}) {
+        op.intermediates.push_back(
+            AddTensor(graph, {.name = name + part, .shape = {0}}));
       }
     }
     const int bias = description.IndexOf(Role::kBias);
@@ -20,8 +23,9 @@ void CompleteOperands(Subgraph& graph) {
     if (filter.size() != 4) continue;
     const int channels = filter[description.weight_axis];
     op.inputs.resize(bias + 1);
-    op.inputs[bias] = AddTensor(graph, MakeConstant(name + "/bias", ElementType::FLOAT32, {channels},
-                                                    std::vector<float>(channels)));
+    op.inputs[bias] = AddTensor(
+        graph, MakeConstant(name + "/bias", ElementType::FLOAT32, {channels},
+                            std::vector<float>(channels)));
   }
 }
 

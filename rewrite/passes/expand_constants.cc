@@ -17,7 +17,8 @@ absl::StatusOr<Tensor> Expand(const Subgraph& graph, const Operator& op) {
     case OpCode::DENSIFY:
       return input;
     case OpCode::CAST:
-      if (!output.is_float() || (input.type != ElementType::FLOAT16 && input.type != ElementType::BFLOAT16)) {
+      if (!output.is_float() || (input.type != ElementType::FLOAT16 &&
+                                 input.type != ElementType::BFLOAT16)) {
         return declined;
       }
       return ToFloat32(input);
@@ -44,13 +45,15 @@ absl::StatusOr<Tensor> Expand(const Subgraph& graph, const Operator& op) {
 absl::Status ExpandConstants(Subgraph& graph) {
   for (Tensor& tensor : graph.tensors) {
     if (!tensor.is_sparse() || !tensor.is_constant()) continue;
-    QCAST_ASSIGN_OR_RETURN(tensor, At(Densify(tensor), "tensor '", tensor.name, "'"));
+    QCAST_ASSIGN_OR_RETURN(tensor,
+                           At(Densify(tensor), "tensor '", tensor.name, "'"));
   }
   const Uses uses(graph);
   std::vector<bool> erase(graph.operators.size());
   for (size_t index = 0; index < erase.size(); ++index) {
     Operator& op = graph.operators[index];
-    if (op.inputs.size() != 1 || op.outputs.size() != 1 || op.inputs[0] == kNoTensor ||
+    if (op.inputs.size() != 1 || op.outputs.size() != 1 ||
+        op.inputs[0] == kNoTensor ||
         !graph.tensors[op.inputs[0]].is_constant()) {
       continue;
     }

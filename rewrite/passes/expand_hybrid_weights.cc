@@ -18,7 +18,9 @@ absl::Status ExpandHybridWeights(Subgraph& graph) {
       TensorId& id = op.inputs[i];
       if (id == kNoTensor || description->role(i) != Role::kWeights) continue;
       const Tensor& weights = graph.tensors[id];
-      if (weights.type != ElementType::INT8 || !weights.quantization || !weights.is_constant()) continue;
+      if (weights.type != ElementType::INT8 || !weights.quantization ||
+          !weights.is_constant())
+        continue;
       if (!expanded.contains(id)) {
         QCAST_ASSIGN_OR_RETURN(Tensor values, ToFloat32(weights));
         values.grid = weights.quantization;
@@ -27,6 +29,7 @@ absl::Status ExpandHybridWeights(Subgraph& graph) {
       id = expanded[id];
       op.options.Erase("asymmetric_quantize_inputs");
       op.version = 1;
+      op.was_hybrid = true;
     }
   }
   return absl::OkStatus();

@@ -17,7 +17,8 @@ bool IsFoldable(const Subgraph& graph, const Uses& uses, const Operator& op) {
   for (const TensorId id : op.inputs) {
     if (id == kNoTensor) continue;
     const Tensor& input = graph.tensors[id];
-    if (!input.is_dense_constant() || input.quantization || std::ranges::count(graph.inputs, id) > 0) {
+    if (!input.is_dense_constant() || input.quantization ||
+        std::ranges::count(graph.inputs, id) > 0) {
       return false;
     }
     growth -= input.num_bytes();
@@ -39,8 +40,11 @@ void FoldConstants(Subgraph& graph) {
     if (!IsFoldable(graph, uses, op)) continue;
     const absl::StatusOr<std::vector<Tensor>> results = Evaluate(graph, op);
     // LiteRT does not take every empty constant.
-    if (!results.ok() || std::ranges::count(*results, 0, &Tensor::num_elements) > 0) continue;
-    for (size_t i = 0; i < op.outputs.size(); ++i) graph.tensors[op.outputs[i]] = (*results)[i];
+    if (!results.ok() ||
+        std::ranges::count(*results, 0, &Tensor::num_elements) > 0)
+      continue;
+    for (size_t i = 0; i < op.outputs.size(); ++i)
+      graph.tensors[op.outputs[i]] = (*results)[i];
     erase[index] = true;
   }
   EraseOperators(graph, erase);

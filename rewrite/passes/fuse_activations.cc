@@ -10,15 +10,20 @@ namespace {
 // The range that the operator clamps its input to, if that is all it does.
 std::optional<Range> AsClamp(const Subgraph& graph, const Operator& op) {
   if (!IsPlainFloat(graph, op)) return std::nullopt;
-  if (op.code == OpCode::RELU || op.code == OpCode::RELU6 || op.code == OpCode::RELU_N1_TO_1) {
+  if (op.code == OpCode::RELU || op.code == OpCode::RELU6 ||
+      op.code == OpCode::RELU_N1_TO_1) {
     return FindDescription(op.code)->responsive_range;
   }
   const auto match = MatchConstantOperand(graph, op);
-  if ((op.code != OpCode::MAXIMUM && op.code != OpCode::MINIMUM) || !match) return std::nullopt;
+  if ((op.code != OpCode::MAXIMUM && op.code != OpCode::MINIMUM) || !match)
+    return std::nullopt;
   const Tensor& bound = graph.tensors[match->constant];
-  if (bound.num_elements() != 1 || bound.rank() > graph.tensors[match->computed].rank()) return std::nullopt;
+  if (bound.num_elements() != 1 ||
+      bound.rank() > graph.tensors[match->computed].rank())
+    return std::nullopt;
   Range clamp = Range::All();
-  (op.code == OpCode::MAXIMUM ? clamp.min : clamp.max) = bound.values<float>()[0];
+  (op.code == OpCode::MAXIMUM ? clamp.min : clamp.max) =
+      bound.values<float>()[0];
   return clamp.empty() ? std::nullopt : std::optional(clamp);
 }
 
@@ -38,7 +43,10 @@ void FuseActivations(Subgraph& graph) {
   const Uses uses(graph);
   std::vector<bool> erase(graph.operators.size());
   for (Operator& op : graph.operators) {
-    if (!IsPlainFloat(graph, op) || !FindDescription(op.code)->fuses_activation || op.options.type().empty()) continue;
+    if (!IsPlainFloat(graph, op) ||
+        !FindDescription(op.code)->fuses_activation ||
+        op.options.type().empty())
+      continue;
     // MINIMUM with 6 is no activation until MAXIMUM with 0 follows, so clamps
     // wait here until together they make one.
     std::vector<int> waiting;

@@ -13,18 +13,23 @@ void LowerMediapipe(Subgraph& graph) {
   } options{};
   for (Operator& op : graph.operators) {
     if (op.name() != "Convolution2DTransposeBias" || op.inputs.size() != 3 ||
-        op.outputs.size() != 1 || std::ranges::count(op.inputs, kNoTensor) > 0 ||
+        op.outputs.size() != 1 ||
+        std::ranges::count(op.inputs, kNoTensor) > 0 ||
         op.custom_options.size() < sizeof(options)) {
       continue;
     }
     std::memcpy(&options, op.custom_options.data(), sizeof(options));
     const Tensor output = graph.tensors[op.outputs[0]];
-    if (options.padding < 1 || options.padding > 2 || output.rank() != 4 || !IsStatic(output, 1)) continue;
-    const TensorId shape = AddInt32Constant(graph, output.name + "/shape", output.shape);
-    Operator lowered = {.code = OpCode::TRANSPOSE_CONV,
-                        .inputs = {shape, op.inputs[1], op.inputs[0], op.inputs[2]},
-                        .outputs = op.outputs,
-                        .options = Table("TransposeConvOptions")};
+    if (options.padding < 1 || options.padding > 2 || output.rank() != 4 ||
+        !IsStatic(output, 1))
+      continue;
+    const TensorId shape =
+        AddInt32Constant(graph, output.name + "/shape", output.shape);
+    Operator lowered = {
+        .code = OpCode::TRANSPOSE_CONV,
+        .inputs = {shape, op.inputs[1], op.inputs[0], op.inputs[2]},
+        .outputs = op.outputs,
+        .options = Table("TransposeConvOptions")};
     lowered.options.Set("padding", options.padding - 1)
         .Set("stride_w", options.stride_width)
         .Set("stride_h", options.stride_height);

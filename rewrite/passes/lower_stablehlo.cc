@@ -12,15 +12,19 @@ using enum OpCode;
 
 // These differ from their twins only in name.
 constexpr std::pair<OpCode, OpCode> kTwins[] = {
-    {STABLEHLO_ABS, ABS},           {STABLEHLO_ADD, ADD},         {STABLEHLO_CONVERT, CAST},
-    {STABLEHLO_COSINE, COS},        {STABLEHLO_DIVIDE, DIV},      {STABLEHLO_EXPONENTIAL, EXP},
-    {STABLEHLO_FLOOR, FLOOR},       {STABLEHLO_LOG, LOG},         {STABLEHLO_LOGISTIC, LOGISTIC},
-    {STABLEHLO_MAXIMUM, MAXIMUM},   {STABLEHLO_MINIMUM, MINIMUM}, {STABLEHLO_MULTIPLY, MUL},
-    {STABLEHLO_NEGATE, NEG},        {STABLEHLO_POWER, POW},       {STABLEHLO_RSQRT, RSQRT},
-    {STABLEHLO_SELECT, SELECT_V2},  {STABLEHLO_SUBTRACT, SUB},    {STABLEHLO_TANH, TANH}};
+    {STABLEHLO_ABS, ABS},           {STABLEHLO_ADD, ADD},
+    {STABLEHLO_CONVERT, CAST},      {STABLEHLO_COSINE, COS},
+    {STABLEHLO_DIVIDE, DIV},        {STABLEHLO_EXPONENTIAL, EXP},
+    {STABLEHLO_FLOOR, FLOOR},       {STABLEHLO_LOG, LOG},
+    {STABLEHLO_LOGISTIC, LOGISTIC}, {STABLEHLO_MAXIMUM, MAXIMUM},
+    {STABLEHLO_MINIMUM, MINIMUM},   {STABLEHLO_MULTIPLY, MUL},
+    {STABLEHLO_NEGATE, NEG},        {STABLEHLO_POWER, POW},
+    {STABLEHLO_RSQRT, RSQRT},       {STABLEHLO_SELECT, SELECT_V2},
+    {STABLEHLO_SUBTRACT, SUB},      {STABLEHLO_TANH, TANH}};
 
 // In the order of StablehloComparisonDirection.
-constexpr OpCode kComparisons[] = {EQUAL, NOT_EQUAL, GREATER_EQUAL, GREATER, LESS_EQUAL, LESS};
+constexpr OpCode kComparisons[] = {EQUAL,   NOT_EQUAL,  GREATER_EQUAL,
+                                   GREATER, LESS_EQUAL, LESS};
 
 // XNNPACK reads these operators' options without checking that they are there.
 Table EmptyOptions(OpCode code) {
@@ -37,7 +41,8 @@ class Lowering {
 
   std::optional<Operator> Lower() {
     for (const auto& [stable, builtin] : kTwins) {
-      if (op_.code == stable) return Make(builtin, op_.inputs, EmptyOptions(builtin));
+      if (op_.code == stable)
+        return Make(builtin, op_.inputs, EmptyOptions(builtin));
     }
     switch (op_.code) {
       case STABLEHLO_COMPARE: {
@@ -47,15 +52,18 @@ class Lowering {
       }
       case STABLEHLO_CONCATENATE:
         return Make(CONCATENATION, op_.inputs,
-                    Table("ConcatenationOptions").Set("axis", op_.options.Int("dimension")));
+                    Table("ConcatenationOptions")
+                        .Set("axis", op_.options.Int("dimension")));
       case STABLEHLO_RESHAPE:
         if (!IsStatic(output_)) return std::nullopt;
-        return Make(RESHAPE, {op_.inputs[0], Constant("/shape", output_.shape)});
+        return Make(RESHAPE,
+                    {op_.inputs[0], Constant("/shape", output_.shape)});
       case STABLEHLO_TRANSPOSE:
         return Make(TRANSPOSE, {op_.inputs[0], Option("permutation")});
       case STABLEHLO_SLICE:
         return Make(STRIDED_SLICE,
-                    {op_.inputs[0], Option("start_indices"), Option("limit_indices"), Option("strides")},
+                    {op_.inputs[0], Option("start_indices"),
+                     Option("limit_indices"), Option("strides")},
                     Table("StridedSliceOptions"));
       case STABLEHLO_PAD:
         return LowerPad();
@@ -65,8 +73,12 @@ class Lowering {
   }
 
  private:
-  Operator Make(OpCode code, std::vector<TensorId> inputs, Table options = {}) const {
-    return {.code = code, .inputs = std::move(inputs), .outputs = op_.outputs, .options = std::move(options)};
+  Operator Make(OpCode code, std::vector<TensorId> inputs,
+                Table options = {}) const {
+    return {.code = code,
+            .inputs = std::move(inputs),
+            .outputs = op_.outputs,
+            .options = std::move(options)};
   }
 
   TensorId Constant(const std::string& suffix, const std::vector<int>& values) {
@@ -90,7 +102,8 @@ class Lowering {
     std::vector<int> pads;
     for (size_t i = 0; i < low.size(); ++i) {
       if (low[i] < 0 || high[i] < 0) return std::nullopt;
-      pads.insert(pads.end(), {static_cast<int>(low[i]), static_cast<int>(high[i])});
+      pads.insert(pads.end(),
+                  {static_cast<int>(low[i]), static_cast<int>(high[i])});
     }
     const TensorId amounts = Constant("/paddings", pads);
     graph_.tensors[amounts].shape = {static_cast<int>(low.size()), 2};
@@ -106,11 +119,16 @@ class Lowering {
 
 void LowerStablehlo(Subgraph& graph) {
   for (Operator& op : graph.operators) {
-    if (op.outputs.size() != 1 || op.input(0) == kNoTensor || !op.name().starts_with("STABLEHLO_")) continue;
+    if (op.outputs.size() != 1 || op.input(0) == kNoTensor ||
+        !op.name().starts_with("STABLEHLO_"))
+      continue;
     // Builtins have fewer integer types, and qcast gains nothing there.
-    if (op.inputs.back() == kNoTensor || !graph.tensors[op.inputs.back()].is_float()) continue;
+    if (op.inputs.back() == kNoTensor ||
+        !graph.tensors[op.inputs.back()].is_float())
+      continue;
     std::optional<Operator> builtin = Lowering(graph, op).Lower();
-    if (builtin && CheckOperands(*FindDescription(builtin->code), *builtin).ok()) {
+    if (builtin &&
+        CheckOperands(*FindDescription(builtin->code), *builtin).ok()) {
       ReplaceOperator(graph, op, *std::move(builtin));
     }
   }

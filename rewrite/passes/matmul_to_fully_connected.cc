@@ -10,16 +10,20 @@ namespace {
 Tensor AsWeights(const Tensor& matrix, bool is_transposed) {
   const int height = matrix.shape[matrix.rank() - 2];
   const int width = matrix.shape.back();
-  Tensor weights = {.name = matrix.name, .shape = {height, width}, .data = matrix.data};
+  Tensor weights = {
+      .name = matrix.name, .shape = {height, width}, .data = matrix.data};
   if (matrix.grid && !matrix.grid->axis()) weights.grid = matrix.grid;
-  if (matrix.grid && matrix.grid->axis() == matrix.rank() - (is_transposed ? 2 : 1)) {
-    weights.grid = *UniformType::PerAxis(matrix.grid->storage(), 0, matrix.grid->scales(),
-                                         matrix.grid->zero_points());
+  if (matrix.grid &&
+      matrix.grid->axis() == matrix.rank() - (is_transposed ? 2 : 1)) {
+    weights.grid =
+        *UniformType::PerAxis(matrix.grid->storage(), 0, matrix.grid->scales(),
+                              matrix.grid->zero_points());
   }
   if (is_transposed) return weights;
   const std::span<const float> stored = matrix.values<float>();
   std::vector<float> values(stored.size());
-  for (size_t i = 0; i < stored.size(); ++i) values[i % width * height + i / width] = stored[i];
+  for (size_t i = 0; i < stored.size(); ++i)
+    values[i % width * height + i / width] = stored[i];
   weights.shape = {width, height};
   weights.data = Buffer::Own(std::move(values));
   return weights;
@@ -30,22 +34,25 @@ Tensor AsWeights(const Tensor& matrix, bool is_transposed) {
 void MatmulToFullyConnected(Subgraph& graph) {
   std::map<std::pair<TensorId, bool>, TensorId> made;
   for (Operator& op : graph.operators) {
-    if (op.code != OpCode::BATCH_MATMUL || !IsPlainFloat(graph, op) || op.options.Bool("adj_x") ||
-        !IsFloatConstant(graph, op.inputs[1])) {
+    if (op.code != OpCode::BATCH_MATMUL || !IsPlainFloat(graph, op) ||
+        op.options.Bool("adj_x") || !IsFloatConstant(graph, op.inputs[1])) {
       continue;
     }
     const Tensor& matrix = graph.tensors[op.inputs[1]];
-    if (matrix.rank() < 2 || matrix.rank() > graph.tensors[op.inputs[0]].rank() ||
+    if (matrix.rank() < 2 ||
+        matrix.rank() > graph.tensors[op.inputs[0]].rank() ||
         NumElements(matrix.shape, 0, matrix.rank() - 2) != 1) {
       continue;
     }
     const std::pair key(op.inputs[1], op.options.Bool("adj_y"));
-    if (!made.contains(key)) made[key] = AddTensor(graph, AsWeights(matrix, key.second));
-    ReplaceOperator(graph, op,
-                    {.code = OpCode::FULLY_CONNECTED,
-                     .inputs = {op.inputs[0], made[key], kNoTensor},
-                     .outputs = op.outputs,
-                     .options = Table("FullyConnectedOptions").Set("keep_num_dims", true)});
+    if (!made.contains(key))
+      made[key] = AddTensor(graph, AsWeights(matrix, key.second));
+    ReplaceOperator(
+        graph, op,
+        {.code = OpCode::FULLY_CONNECTED,
+         .inputs = {op.inputs[0], made[key], kNoTensor},
+         .outputs = op.outputs,
+         .options = Table("FullyConnectedOptions").Set("keep_num_dims", true)});
   }
 }
 

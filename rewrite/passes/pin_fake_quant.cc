@@ -8,11 +8,17 @@ void PinFakeQuant(Subgraph& graph) {
   std::vector<Operator> operators;
   for (Operator& op : graph.operators) {
     if (op.code == OpCode::FAKE_QUANT && op.options.Int("num_bits") == 8) {
-      if (const absl::StatusOr<UniformType> type = FakeQuantType(op); type.ok()) {
-        const TensorId codes =
-            AddTensor(graph, QuantizedLike(graph.tensors[op.outputs[0]], "/quantized", *type));
-        operators.push_back({.code = OpCode::QUANTIZE, .inputs = op.inputs, .outputs = {codes}});
-        operators.push_back({.code = OpCode::DEQUANTIZE, .inputs = {codes}, .outputs = op.outputs});
+      if (const absl::StatusOr<UniformType> type = FakeQuantType(op);
+          type.ok()) {
+        const TensorId codes = AddTensor(
+            graph,
+            QuantizedLike(graph.tensors[op.outputs[0]], "/quantized", *type));
+        operators.push_back({.code = OpCode::QUANTIZE,
+                             .inputs = op.inputs,
+                             .outputs = {codes}});
+        operators.push_back({.code = OpCode::DEQUANTIZE,
+                             .inputs = {codes},
+                             .outputs = op.outputs});
         continue;
       }
     }

@@ -11,18 +11,23 @@ void PoolToMean(Subgraph& graph) {
       continue;
     }
     const Tensor& image = graph.tensors[op.inputs[0]];
-    const auto window = MakeWindow(op.options, image.shape, op.options.Int("filter_height"),
-                                   op.options.Int("filter_width"));
+    const auto window =
+        MakeWindow(op.options, image.shape, op.options.Int("filter_height"),
+                   op.options.Int("filter_width"));
     const auto is_whole = [](const WindowAxis& axis) {
       return axis.output == 1 && axis.Covered(0) == std::pair(0, axis.input);
     };
-    if (!IsStatic(image, 1, 3) || !window.ok() || !is_whole(window->rows) || !is_whole(window->columns)) continue;
-    const TensorId axes = AddInt32Constant(graph, graph.tensors[op.outputs[0]].name + "/axes", {1, 2});
-    ReplaceOperator(graph, op,
-                    {.code = OpCode::MEAN,
-                     .inputs = {op.inputs[0], axes},
-                     .outputs = op.outputs,
-                     .options = Table("ReducerOptions").Set("keep_dims", true)});
+    if (!IsStatic(image, 1, 3) || !window.ok() || !is_whole(window->rows) ||
+        !is_whole(window->columns))
+      continue;
+    const TensorId axes = AddInt32Constant(
+        graph, graph.tensors[op.outputs[0]].name + "/axes", {1, 2});
+    ReplaceOperator(
+        graph, op,
+        {.code = OpCode::MEAN,
+         .inputs = {op.inputs[0], axes},
+         .outputs = op.outputs,
+         .options = Table("ReducerOptions").Set("keep_dims", true)});
   }
 }
 

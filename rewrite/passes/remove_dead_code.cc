@@ -12,7 +12,8 @@ void RemoveDeadCode(Subgraph& graph) {
   for (size_t index = erase.size(); index-- > 0;) {
     const Operator& op = graph.operators[index];
     // An operator that qcast does not know may have effects, as may state.
-    erase[index] = FindDescription(op.code) != nullptr && InputsWithRole(op, Role::kState).empty() &&
+    erase[index] = FindDescription(op.code) != nullptr &&
+                   InputsWithRole(op, Role::kState).empty() &&
                    std::ranges::none_of(op.outputs, [&](TensorId id) {
                      return is_needed[id] || graph.tensors[id].is_variable;
                    });

@@ -32,13 +32,16 @@ bool ComputesGelu(const Program& program, int subgraph, bool approximate) {
   Executor executor(program);
   for (int64_t first = 0; first < kProbes; first += size) {
     std::vector<float> values(size);
-    for (int64_t i = 0; i < size; ++i) values[i] = static_cast<float>((first + i) * 37 % kProbes) / 4 - 8;
+    for (int64_t i = 0; i < size; ++i)
+      values[i] = static_cast<float>((first + i) * 37 % kProbes) / 4 - 8;
     probe.data = Buffer::Own(std::move(values));
     const auto expected = Evaluate(twin, Gelu(0, 1, approximate));
     const auto actual = executor.Run(subgraph, {&probe, 1});
-    if (!expected.ok() || !actual.ok() || !actual->at(0).is_float() || actual->at(0).shape != probe.shape ||
-        !std::ranges::equal(expected->at(0).values<float>(), actual->at(0).values<float>(),
-                            [](float a, float b) { return std::abs(a - b) < kTolerance; })) {
+    if (!expected.ok() || !actual.ok() || !actual->at(0).is_float() ||
+        actual->at(0).shape != probe.shape ||
+        !std::ranges::equal(
+            expected->at(0).values<float>(), actual->at(0).values<float>(),
+            [](float a, float b) { return std::abs(a - b) < kTolerance; })) {
       return false;
     }
   }
@@ -52,8 +55,11 @@ void ReplaceGeluComposites(Model& model) {
   std::optional<Program> program;
   for (Subgraph& graph : model.subgraphs) {
     for (Operator& op : graph.operators) {
-      if (op.code != OpCode::STABLEHLO_COMPOSITE || op.inputs.size() != 1 || op.outputs.size() != 1 ||
-          !absl::StrContains(absl::AsciiStrToLower(op.options.Get<std::string>("name")), "gelu") ||
+      if (op.code != OpCode::STABLEHLO_COMPOSITE || op.inputs.size() != 1 ||
+          op.outputs.size() != 1 ||
+          !absl::StrContains(
+              absl::AsciiStrToLower(op.options.Get<std::string>("name")),
+              "gelu") ||
           !graph.tensors[op.inputs[0]].is_float()) {
         continue;
       }
@@ -63,7 +69,8 @@ void ReplaceGeluComposites(Model& model) {
       if (!is_exact && !ComputesGelu(*program, decomposition, true)) continue;
       ReplaceOperator(graph, op, Gelu(op.inputs[0], op.outputs[0], !is_exact));
       // It is emptied, not removed, so that the others keep their numbers.
-      if (--callers[decomposition] == 0) model.subgraphs[decomposition] = Subgraph();
+      if (--callers[decomposition] == 0)
+        model.subgraphs[decomposition] = Subgraph();
     }
   }
 }

@@ -12,7 +12,8 @@ bool PassesThrough(const Subgraph& body, size_t position) {
   return body.outputs[position] == body.inputs[position];
 }
 
-void Sink(Model& model, Subgraph& graph, Operator& op, size_t input, std::vector<TensorId>& replacements) {
+void Sink(Model& model, Subgraph& graph, Operator& op, size_t input,
+          std::vector<TensorId>& replacements) {
   const bool is_while = op.code == OpCode::WHILE;
   const auto position = static_cast<ptrdiff_t>(is_while ? input : input - 1);
   const std::vector<int> called = CalledSubgraphs(op);
@@ -37,12 +38,16 @@ bool SinkFrom(Model& model, Subgraph& graph, const std::vector<int>& callers) {
   bool moved = false;
   for (Operator& op : graph.operators) {
     const std::vector<int> called = CalledSubgraphs(op);
-    if (called.size() != 2 || callers[called[0]] != 1 || callers[called[1]] != 1) continue;
+    if (called.size() != 2 || callers[called[0]] != 1 ||
+        callers[called[1]] != 1)
+      continue;
     const bool is_while = op.code == OpCode::WHILE;
     // IF keeps its condition, and WHILE at least one value.
-    for (size_t input = op.inputs.size(); input-- > (is_while ? 0 : 1) && op.inputs.size() > 1;) {
+    for (size_t input = op.inputs.size();
+         input-- > (is_while ? 0 : 1) && op.inputs.size() > 1;) {
       if (!IsFloatConstant(graph, op.inputs[input])) continue;
-      if (is_while && (!PassesThrough(model.subgraphs[called[1]], input) || uses.is_output(op.outputs[input]))) {
+      if (is_while && (!PassesThrough(model.subgraphs[called[1]], input) ||
+                       uses.is_output(op.outputs[input]))) {
         continue;
       }
       Sink(model, graph, op, input, replacements);
@@ -60,7 +65,8 @@ void SinkConstants(Model& model) {
   // In nested loops a constant sinks one level at a time.
   for (bool moved = true; moved;) {
     moved = false;
-    for (Subgraph& graph : model.subgraphs) moved = SinkFrom(model, graph, callers) || moved;
+    for (Subgraph& graph : model.subgraphs)
+      moved = SinkFrom(model, graph, callers) || moved;
   }
 }
 

@@ -8,13 +8,20 @@ void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options) {
   std::vector<Operator> operators;
   for (Operator& op : graph.operators) {
     if (op.code == OpCode::SQUARED_DIFFERENCE && IsPlainFloat(graph, op) &&
-        (options.for_int16 || graph.tensors[op.outputs[0]].rank() > kMaxBroadcastRank)) {
-      const TensorId difference = AddTensor(graph, ActivationLike(graph.tensors[op.outputs[0]], "/difference"));
+        (options.for_int16 ||
+         graph.tensors[op.outputs[0]].rank() > kMaxBroadcastRank)) {
+      const TensorId difference = AddTensor(
+          graph, ActivationLike(graph.tensors[op.outputs[0]], "/difference"));
       Operator& subtract = operators.emplace_back(op);
       ReplaceOperator(graph, subtract,
-                      {.code = OpCode::SUB, .inputs = op.inputs, .outputs = {difference}, .options = Table("SubOptions")});
+                      {.code = OpCode::SUB,
+                       .inputs = op.inputs,
+                       .outputs = {difference},
+                       .options = Table("SubOptions")});
       ReplaceOperator(graph, op,
-                      {.code = OpCode::MUL, .inputs = {difference, difference}, .outputs = op.outputs,
+                      {.code = OpCode::MUL,
+                       .inputs = {difference, difference},
+                       .outputs = op.outputs,
                        .options = Table("MulOptions")});
     }
     operators.push_back(std::move(op));

@@ -11,21 +11,26 @@ namespace {
 // Operands between which LiteRT copies bytes, so that they need one type.
 class Group {
  public:
-  void Add(const Context& context, TensorId id, std::optional<UniformType>& slot) {
+  void Add(const Context& context, TensorId id,
+           std::optional<UniformType>& slot) {
     if (!context.graph.tensors[id].is_float()) return;
     slots_.push_back(&slot);
     const TensorRange& range = context.ranges[id];
-    is_known_ = is_known_ || (range.is_known() && !context.graph.tensors[id].is_constant());
+    is_known_ = is_known_ ||
+                (range.is_known() && !context.graph.tensors[id].is_constant());
     has_sentinel_ = has_sentinel_ || range.has_sentinel;
     range_ = range_.Union(range.chosen);
   }
 
   bool is_float() const { return !slots_.empty(); }
-  bool can_be_integer() const { return !is_float() || (!range_.empty() && !has_sentinel_); }
+  bool can_be_integer() const {
+    return !is_float() || (!range_.empty() && !has_sentinel_);
+  }
   bool was_observed() const { return is_known_; }
 
   absl::Status Assign(const StorageType& storage) const {
-    QCAST_ASSIGN_OR_RETURN(const UniformType type, ChooseActivationType(range_, storage));
+    QCAST_ASSIGN_OR_RETURN(const UniformType type,
+                           ChooseActivationType(range_, storage));
     for (std::optional<UniformType>* slot : slots_) *slot = type;
     return absl::OkStatus();
   }
@@ -37,7 +42,8 @@ class Group {
   bool has_sentinel_ = false;
 };
 
-std::vector<Group> GroupsOfCall(const std::vector<Context>& contexts, size_t subgraph, size_t index, Plan& plan) {
+std::vector<Group> GroupsOfCall(const std::vector<Context>& contexts,
+                                size_t subgraph, size_t index, Plan& plan) {
   const Context& caller = contexts[subgraph];
   const Operator& op = caller.graph.operators[index];
   OperatorPlan& step = plan.subgraphs[subgraph].operators[index];
@@ -45,39 +51,51 @@ std::vector<Group> GroupsOfCall(const std::vector<Context>& contexts, size_t sub
   // A loop's outputs are its inputs again.
   const size_t first_output = is_while ? 0 : op.inputs.size();
   std::vector<Group> groups(first_output + op.outputs.size());
-  for (size_t i = 0; i < op.inputs.size(); ++i) groups[i].Add(caller, op.inputs[i], step.inputs[i]);
-  for (size_t i = 0; i < op.outputs.size(); ++i) groups[first_output + i].Add(caller, op.outputs[i], step.outputs[i]);
+  for (size_t i = 0; i < op.inputs.size(); ++i)
+    groups[i].Add(caller, op.inputs[i], step.inputs[i]);
+  for (size_t i = 0; i < op.outputs.size(); ++i)
+    groups[first_output + i].Add(caller, op.outputs[i], step.outputs[i]);
   const std::vector<int> called = CalledSubgraphs(op);
   for (const int callee : called) {
     const Subgraph& graph = contexts[callee].graph;
     SubgraphPlan& inner = plan.subgraphs[callee];
     const size_t first_input = op.inputs.size() - graph.inputs.size();
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
-      groups[first_input + i].Add(contexts[callee], graph.inputs[i], inner.inputs[i]);
+      groups[first_input + i].Add(contexts[callee], graph.inputs[i],
+                                  inner.inputs[i]);
     }
-    for (size_t i = 0; i < graph.outputs.size() && !(is_while && callee == called[0]); ++i) {
-      groups[first_output + i].Add(contexts[callee], graph.outputs[i], inner.outputs[i]);
+    for (size_t i = 0;
+         i < graph.outputs.size() && !(is_while && callee == called[0]); ++i) {
+      groups[first_output + i].Add(contexts[callee], graph.outputs[i],
+                                   inner.outputs[i]);
     }
   }
   return groups;
 }
 
-absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph, size_t index,
-                      const std::vector<int>& callers, Plan& plan) {
+absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
+                      size_t index, const std::vector<int>& callers,
+                      Plan& plan) {
   const Context& context = contexts[subgraph];
   OperatorPlan& step = plan.subgraphs[subgraph].operators[index];
-  const std::vector<Group> groups = GroupsOfCall(contexts, subgraph, index, plan);
-  if (!step.reason.empty() || std::ranges::none_of(groups, &Group::is_float)) return absl::OkStatus();
-  const std::vector<int> called = CalledSubgraphs(context.graph.operators[index]);
+  const std::vector<Group> groups =
+      GroupsOfCall(contexts, subgraph, index, plan);
+  if (!step.reason.empty() || std::ranges::none_of(groups, &Group::is_float))
+    return absl::OkStatus();
+  const std::vector<int> called =
+      CalledSubgraphs(context.graph.operators[index]);
   if (!context.options.strict) {
-    step.reason = "it hands float values to its subgraphs, which round them once only";
-  } else if (std::ranges::any_of(called, [&](int callee) { return callers[callee] != 1; })) {
+    step.reason =
+        "it hands float values to its subgraphs, which round them once only";
+  } else if (std::ranges::any_of(
+                 called, [&](int callee) { return callers[callee] != 1; })) {
     step.reason = "its subgraph has other callers";
   } else if (!std::ranges::all_of(groups, &Group::can_be_integer)) {
     step.reason = context.gap;
   } else {
     step.precision = Precision::kInteger;
-    for (const Group& group : groups) QCAST_RETURN_IF_ERROR(group.Assign(context.options.activations));
+    for (const Group& group : groups)
+      QCAST_RETURN_IF_ERROR(group.Assign(context.options.activations));
   }
   return absl::OkStatus();
 }
@@ -88,16 +106,24 @@ struct Variable {
 };
 
 // Under the empty name are the accesses whose handle comes from elsewhere.
-std::map<std::string, Variable> FindVariables(const std::vector<Context>& contexts, Plan& plan) {
+std::map<std::string, Variable> FindVariables(
+    const std::vector<Context>& contexts, Plan& plan) {
   std::map<std::string, Variable> variables;
   for (size_t subgraph = 0; subgraph < contexts.size(); ++subgraph) {
     const Context& context = contexts[subgraph];
     for (size_t index = 0; index < context.graph.operators.size(); ++index) {
       const Operator& op = context.graph.operators[index];
-      if (op.code != OpCode::READ_VARIABLE && op.code != OpCode::ASSIGN_VARIABLE) continue;
+      if (op.code != OpCode::READ_VARIABLE &&
+          op.code != OpCode::ASSIGN_VARIABLE)
+        continue;
       const int producer = context.uses.producer(op.inputs[0]);
-      const Operator* handle = producer == Uses::kNone ? nullptr : &context.graph.operators[producer];
-      Variable& variable = variables[handle != nullptr && handle->code == OpCode::VAR_HANDLE ? VariableName(*handle) : ""];
+      const Operator* handle = producer == Uses::kNone
+                                   ? nullptr
+                                   : &context.graph.operators[producer];
+      Variable& variable =
+          variables[handle != nullptr && handle->code == OpCode::VAR_HANDLE
+                        ? VariableName(*handle)
+                        : ""];
       OperatorPlan& step = plan.subgraphs[subgraph].operators[index];
       variable.accesses.push_back(&step);
       if (op.code == OpCode::READ_VARIABLE) {
@@ -111,18 +137,24 @@ std::map<std::string, Variable> FindVariables(const std::vector<Context>& contex
 }
 
 absl::Status PlanVariables(const std::vector<Context>& contexts, Plan& plan) {
-  const std::map<std::string, Variable> variables = FindVariables(contexts, plan);
+  const std::map<std::string, Variable> variables =
+      FindVariables(contexts, plan);
   for (const auto& [name, variable] : variables) {
     if (!variable.group.is_float()) continue;
     std::string reason;
-    for (const OperatorPlan* access : variable.accesses) reason = std::max(reason, access->reason);
-    if (variables.contains("")) reason = "a variable's handle passes between subgraphs";
-    if (!variable.group.can_be_integer() || !variable.group.was_observed()) reason = contexts[0].gap;
+    for (const OperatorPlan* access : variable.accesses)
+      reason = std::max(reason, access->reason);
+    if (variables.contains(""))
+      reason = "a variable's handle passes between subgraphs";
+    if (!variable.group.can_be_integer() || !variable.group.was_observed())
+      reason = contexts[0].gap;
     for (OperatorPlan* access : variable.accesses) {
       access->reason = reason;
       if (reason.empty()) access->precision = Precision::kInteger;
     }
-    if (reason.empty()) QCAST_RETURN_IF_ERROR(variable.group.Assign(contexts[0].options.activations));
+    if (reason.empty())
+      QCAST_RETURN_IF_ERROR(
+          variable.group.Assign(contexts[0].options.activations));
   }
   return absl::OkStatus();
 }
@@ -134,7 +166,9 @@ absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan) {
   for (size_t subgraph = 0; subgraph < contexts.size(); ++subgraph) {
     const std::vector<Operator>& operators = contexts[subgraph].graph.operators;
     for (size_t index = 0; index < operators.size(); ++index) {
-      if (IsControlFlow(operators[index])) QCAST_RETURN_IF_ERROR(PlanCall(contexts, subgraph, index, callers, plan));
+      if (IsControlFlow(operators[index]))
+        QCAST_RETURN_IF_ERROR(
+            PlanCall(contexts, subgraph, index, callers, plan));
     }
   }
   return PlanVariables(contexts, plan);

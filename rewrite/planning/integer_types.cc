@@ -13,26 +13,33 @@ namespace {
 
 // The same real values in the other 8-bit storage.
 UniformType WithStorage(const UniformType& type, const StorageType& storage) {
-  return *UniformType::PerTensor(storage, type.scale(),
-                                 type.zero_point() - type.storage().Whole().min() + storage.min());
+  return *UniformType::PerTensor(
+      storage, type.scale(),
+      type.zero_point() - type.storage().Whole().min() + storage.min());
 }
 
 bool Covers(const UniformType& type, const Range& range) {
-  return type.range().min - type.scale() <= range.min && range.max <= type.range().max + type.scale();
+  return type.range().min - type.scale() <= range.min &&
+         range.max <= type.range().max + type.scale();
 }
 
 class Assigner {
  public:
   Assigner(const Context& context, SubgraphPlan& plan)
-      : context_(context), graph_(context.graph), plan_(plan), storage_(context.options.activations),
+      : context_(context),
+        graph_(context.graph),
+        plan_(plan),
+        storage_(context.options.activations),
         types_(graph_.tensors.size()) {}
 
   absl::Status Run() {
-    for (auto op = graph_.operators.rbegin(); op != graph_.operators.rend(); ++op) {
+    for (auto op = graph_.operators.rbegin(); op != graph_.operators.rend();
+         ++op) {
       for (const TensorId id : op->outputs) QCAST_RETURN_IF_ERROR(Ask(id));
     }
     for (TensorId id = 0; id < std::ssize(types_); ++id) {
-      if (context_.uses.producer(id) == Uses::kNone) QCAST_RETURN_IF_ERROR(Ask(id));
+      if (context_.uses.producer(id) == Uses::kNone)
+        QCAST_RETURN_IF_ERROR(Ask(id));
     }
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       if (plan_.inputs[i]) types_[graph_.inputs[i]] = plan_.inputs[i];
@@ -42,23 +49,30 @@ class Assigner {
       OperatorPlan& step = plan_.operators[index];
       if (step.precision != Precision::kInteger) continue;
       if (const OpDescription* description = FindDescription(op.code)) {
-        QCAST_RETURN_IF_ERROR(At(Assign(op, *description, step), Describe(graph_, op)));
+        QCAST_RETURN_IF_ERROR(
+            At(Assign(op, *description, step), Describe(graph_, op)));
       }
-      for (size_t i = 0; i < op.outputs.size(); ++i) types_[op.outputs[i]] = step.outputs[i];
+      for (size_t i = 0; i < op.outputs.size(); ++i)
+        types_[op.outputs[i]] = step.outputs[i];
     }
     return absl::OkStatus();
   }
 
-  absl::Status AssignInterface(const std::vector<TensorId>& ids, const StorageType& io, OperandTypes& planned) const {
+  absl::Status AssignInterface(const std::vector<TensorId>& ids,
+                               const StorageType& io,
+                               OperandTypes& planned) const {
     for (size_t i = 0; i < ids.size(); ++i) {
       if (!graph_.tensors[ids[i]].is_float()) continue;
       const std::optional<UniformType>& inner = types_[ids[i]];
-      QCAST_REQUIRE(inner, "--io needs a range for '", graph_.tensors[ids[i]].name, "', which has none (",
+      QCAST_REQUIRE(inner, "--io needs a range for '",
+                    graph_.tensors[ids[i]].name, "', which has none (",
                     context_.gap, "). Use --io float.");
       if (io.bits() == storage_.bits()) {
         planned[i] = WithStorage(*inner, io);
       } else {
-        QCAST_ASSIGN_OR_RETURN(planned[i], ChooseActivationType(context_.ranges[ids[i]].chosen, io));
+        QCAST_ASSIGN_OR_RETURN(
+            planned[i],
+            ChooseActivationType(context_.ranges[ids[i]].chosen, io));
       }
     }
     return absl::OkStatus();
@@ -68,11 +82,13 @@ class Assigner {
   absl::StatusOr<UniformType> OwnType(TensorId id, double min_scale = 0) const {
     const TensorRange& range = context_.ranges[id];
     const std::optional<UniformType>& cast = range.cast_type;
-    if (cast && cast->storage().bits() == storage_.bits() && cast->scale() >= min_scale &&
+    if (cast && cast->storage().bits() == storage_.bits() &&
+        cast->scale() >= min_scale &&
         (storage_.bits() == 8 || cast->zero_point() == 0)) {
       return WithStorage(*cast, storage_);
     }
-    return At(ChooseActivationType(range.chosen, storage_, min_scale), "tensor '", graph_.tensors[id].name, "'");
+    return At(ChooseActivationType(range.chosen, storage_, min_scale),
+              "tensor '", graph_.tensors[id].name, "'");
   }
 
   // The type that a consumer would convert the tensor to, if it has just one.
@@ -81,19 +97,26 @@ class Assigner {
     const OperatorPlan& step = plan_.operators[consumer];
     if (step.precision != Precision::kInteger) return std::nullopt;
     const OpDescription* description = FindDescription(op.code);
-    if (description == nullptr) return step.inputs[std::ranges::find(op.inputs, id) - op.inputs.begin()];
+    if (description == nullptr)
+      return step.inputs[std::ranges::find(op.inputs, id) - op.inputs.begin()];
     // Clipping before such an operator is the same as clipping after it.
-    const bool selects = description->scale_rule == ScaleRule::kSelects && op.outputs.size() == 1;
-    return selects && !description->ranks_input ? types_[op.outputs[0]] : std::nullopt;
+    const bool selects = description->scale_rule == ScaleRule::kSelects &&
+                         op.outputs.size() == 1;
+    return selects && !description->ranks_input ? types_[op.outputs[0]]
+                                                : std::nullopt;
   }
 
   absl::Status Ask(TensorId id) {
     const TensorRange& range = context_.ranges[id];
-    if (!graph_.tensors[id].is_float() || !range.is_known()) return absl::OkStatus();
+    if (!graph_.tensors[id].is_float() || !range.is_known())
+      return absl::OkStatus();
     const std::vector<int>& consumers = context_.uses.consumers(id);
-    if (!range.is_pinned && !graph_.tensors[id].is_constant() && !context_.uses.is_output(id) && !consumers.empty()) {
+    if (!range.is_pinned && !graph_.tensors[id].is_constant() &&
+        !context_.uses.is_output(id) && !consumers.empty()) {
       types_[id] = Wanted(consumers[0], id);
-      if (types_[id] && std::ranges::all_of(consumers, [&](int op) { return Wanted(op, id) == types_[id]; })) {
+      if (types_[id] && std::ranges::all_of(consumers, [&](int op) {
+            return Wanted(op, id) == types_[id];
+          })) {
         return absl::OkStatus();
       }
     }
@@ -102,9 +125,11 @@ class Assigner {
   }
 
   absl::StatusOr<UniformType> SharedType(const Operator& op) const {
-    if (const std::vector<TensorId> table = InputsWithRole(op, Role::kWeights); !table.empty()) {
+    if (const std::vector<TensorId> table = InputsWithRole(op, Role::kWeights);
+        !table.empty()) {
       const Tensor& values = graph_.tensors[table[0]];
-      return ChooseWeightType(values.values<float>(), values.shape, {.storage = storage_});
+      return ChooseWeightType(values.values<float>(), values.shape,
+                              {.storage = storage_});
     }
     std::vector<UniformType> computed;
     Range constants;
@@ -117,17 +142,23 @@ class Assigner {
     }
     // A table has rows that the samples never asked for.
     if (computed.empty()) return ChooseActivationType(constants, storage_);
-    const bool agree = std::ranges::count(computed, computed[0]) == std::ssize(computed);
-    if (agree && (constants.empty() || Covers(computed[0], constants))) return computed[0];
+    const bool agree =
+        std::ranges::count(computed, computed[0]) == std::ssize(computed);
+    if (agree && (constants.empty() || Covers(computed[0], constants)))
+      return computed[0];
     return *types_[op.outputs[0]];
   }
 
   // The input's type, or one of its own where the kernel cannot take that.
-  absl::StatusOr<UniformType> InputType(const Operator& op, const OpDescription& description, TensorId id) const {
+  absl::StatusOr<UniformType> InputType(const Operator& op,
+                                        const OpDescription& description,
+                                        TensorId id) const {
     const UniformType& type = *types_[id];
     const Range& observed = context_.ranges[id].observed;
-    if (description.needs_nonnegative_input && type.range().min < 0 && storage_.bits() == 8) {
-      return ChooseActivationType({0, std::max(context_.ranges[id].chosen.max, 0.0F)}, storage_);
+    if (description.needs_nonnegative_input && type.range().min < 0 &&
+        storage_.bits() == 8) {
+      return ChooseActivationType(
+          {0, std::max(context_.ranges[id].chosen.max, 0.0F)}, storage_);
     }
     const bool divides = op.code == OpCode::DIV && id == op.inputs[1];
     if (divides || (description.needs_fine_input && type.scale() >= 0.5F)) {
@@ -136,18 +167,21 @@ class Assigner {
     return type;
   }
 
-  absl::StatusOr<UniformType> FreeOutputType(const Operator& op, const OpDescription& description,
+  absl::StatusOr<UniformType> FreeOutputType(const Operator& op,
+                                             const OpDescription& description,
                                              const OperatorPlan& step) const {
     std::vector<double> scales;
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
-      if (step.inputs[i] && description.role(i) != Role::kBias) scales.push_back(std::ranges::max(step.inputs[i]->scales()));
+      if (step.inputs[i] && description.role(i) != Role::kBias)
+        scales.push_back(std::ranges::max(step.inputs[i]->scales()));
     }
     const double floor = LeastOutputScale(description, scales);
     const UniformType& wanted = *types_[op.outputs[0]];
     return wanted.scale() >= floor ? wanted : OwnType(op.outputs[0], floor);
   }
 
-  absl::Status Assign(const Operator& op, const OpDescription& description, OperatorPlan& step) const {
+  absl::Status Assign(const Operator& op, const OpDescription& description,
+                      OperatorPlan& step) const {
     std::optional<UniformType> output;
     if (description.shares_scale()) {
       QCAST_ASSIGN_OR_RETURN(output, SharedType(op));
@@ -157,7 +191,8 @@ class Assigner {
       if (id == kNoTensor) continue;
       // BATCH_MATMUL alone takes a second activation as it comes.
       const bool is_data = description.role(i) == Role::kData ||
-                           (op.code == OpCode::BATCH_MATMUL && !graph_.tensors[id].is_constant());
+                           (op.code == OpCode::BATCH_MATMUL &&
+                            !graph_.tensors[id].is_constant());
       if (output && HoldsValues(description.role(i))) {
         step.inputs[i] = output;
       } else if (is_data) {
@@ -171,7 +206,8 @@ class Assigner {
     if (description.scale_rule == ScaleRule::kFixed) {
       QCAST_ASSIGN_OR_RETURN(output, FixedOutputType(description, storage_));
     } else if (description.scale_rule == ScaleRule::kFree) {
-      if (description.has_weights()) QCAST_RETURN_IF_ERROR(PlanIntegerWeights(context_, op, step));
+      if (description.has_weights())
+        QCAST_RETURN_IF_ERROR(PlanIntegerWeights(context_, op, step));
       QCAST_ASSIGN_OR_RETURN(output, FreeOutputType(op, description, step));
     }
     for (size_t i = 0; i < op.outputs.size(); ++i) {
@@ -190,11 +226,14 @@ class Assigner {
 
 }  // namespace
 
-absl::Status AssignIntegerTypes(const Context& context, std::optional<StorageType> io, SubgraphPlan& plan) {
+absl::Status AssignIntegerTypes(const Context& context,
+                                std::optional<StorageType> io,
+                                SubgraphPlan& plan) {
   Assigner assigner(context, plan);
   QCAST_RETURN_IF_ERROR(assigner.Run());
   if (!io) return absl::OkStatus();
-  QCAST_RETURN_IF_ERROR(assigner.AssignInterface(context.graph.inputs, *io, plan.inputs));
+  QCAST_RETURN_IF_ERROR(
+      assigner.AssignInterface(context.graph.inputs, *io, plan.inputs));
   return assigner.AssignInterface(context.graph.outputs, *io, plan.outputs);
 }
 

@@ -27,64 +27,92 @@ bool HasActivation(const Operator& op, schema::ActivationFunctionType type) {
 }
 
 // Plans a matrix or vector, with the bias that is added to its products.
-absl::Status PlanWeights(const Context& context, const Operator& op, int index, StorageType storage,
-                         OperatorPlan& step, int bias = -1, double input_scale = 1) {
+absl::Status PlanWeights(const Context& context, const Operator& op, int index,
+                         StorageType storage, OperatorPlan& step, int bias = -1,
+                         double input_scale = 1) {
   if (op.input(index) == kNoTensor) return absl::OkStatus();
   const Tensor& weights = context.graph.tensors[op.inputs[index]];
   WeightTypeOptions options = {.storage = storage, .input_scale = input_scale};
-  if (op.input(bias) != kNoTensor) options.bias = context.graph.tensors[op.inputs[bias]].values<float>();
-  QCAST_ASSIGN_OR_RETURN(const UniformType type, ChooseWeightType(weights.values<float>(), weights.shape, options));
+  if (op.input(bias) != kNoTensor)
+    options.bias = context.graph.tensors[op.inputs[bias]].values<float>();
+  QCAST_ASSIGN_OR_RETURN(
+      const UniformType type,
+      ChooseWeightType(weights.values<float>(), weights.shape, options));
   step.inputs[index] = type;
   if (op.input(bias) == kNoTensor) return absl::OkStatus();
-  QCAST_ASSIGN_OR_RETURN(step.inputs[bias], UniformType::PerTensor(StorageType::Int32(), input_scale * type.scale(), 0));
+  QCAST_ASSIGN_OR_RETURN(step.inputs[bias],
+                         UniformType::PerTensor(StorageType::Int32(),
+                                                input_scale * type.scale(), 0));
   return absl::OkStatus();
 }
 
 int CellExponent(const Context& context, const Operator& op) {
-  const float magnitude = context.ranges[op.inputs[lstm::kCellState]].observed.magnitude();
-  return static_cast<int>(std::ceil(std::log2(std::max(magnitude, 1.0F)))) + kLeastCellExponent;
+  const float magnitude =
+      context.ranges[op.inputs[lstm::kCellState]].observed.magnitude();
+  return static_cast<int>(std::ceil(std::log2(std::max(magnitude, 1.0F)))) +
+         kLeastCellExponent;
 }
 
-absl::Status PlanLstm(const Context& context, const Operator& op, OperatorPlan& step) {
+absl::Status PlanLstm(const Context& context, const Operator& op,
+                      OperatorPlan& step) {
   constexpr StorageType kInt8Weights = StorageType::Int8().Narrow();
   step.intermediates.resize(lstm::kIntermediates);
   for (int gate = 0; gate < lstm::kGates; ++gate) {
     const int bias = lstm::kBiases + gate;
     const bool has_norm = op.input(lstm::kNormWeights + gate) != kNoTensor;
-    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kInputWeights + gate, kInt8Weights, step,
-                                      has_norm ? -1 : bias, step.inputs[0]->scale()));
-    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kRecurrentWeights + gate, kInt8Weights, step));
-    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::Peephole(gate), kInt16Weights, step));
-    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kNormWeights + gate, kInt16Weights, step, bias, kNormScale));
-    QCAST_ASSIGN_OR_RETURN(step.intermediates[gate],
-                           ChooseActivationType(context.ranges[op.intermediates[gate]].observed, StorageType::Int16()));
+    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kInputWeights + gate,
+                                      kInt8Weights, step, has_norm ? -1 : bias,
+                                      step.inputs[0]->scale()));
+    QCAST_RETURN_IF_ERROR(PlanWeights(
+        context, op, lstm::kRecurrentWeights + gate, kInt8Weights, step));
+    QCAST_RETURN_IF_ERROR(
+        PlanWeights(context, op, lstm::Peephole(gate), kInt16Weights, step));
+    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kNormWeights + gate,
+                                      kInt16Weights, step, bias, kNormScale));
+    QCAST_ASSIGN_OR_RETURN(
+        step.intermediates[gate],
+        ChooseActivationType(context.ranges[op.intermediates[gate]].observed,
+                             StorageType::Int16()));
   }
   std::optional<UniformType>& hidden = step.intermediates[lstm::kHidden];
   // Without a projection the hidden bytes are the output. With one, the kernel
   // negates their zero point, so it has to be zero.
   hidden = step.inputs[lstm::kOutputState] = step.outputs[0];
   if (op.input(lstm::kProjectionWeights) != kNoTensor) {
-    const float magnitude = context.ranges[op.intermediates[lstm::kHidden]].observed.magnitude();
-    QCAST_ASSIGN_OR_RETURN(hidden, ChooseWeightType({&magnitude, 1}, {}, {.storage = StorageType::Int8()}));
-    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kProjectionWeights, kInt8Weights, step,
-                                      lstm::kProjectionBias, hidden->scale()));
+    const float magnitude =
+        context.ranges[op.intermediates[lstm::kHidden]].observed.magnitude();
+    QCAST_ASSIGN_OR_RETURN(hidden,
+                           ChooseWeightType({&magnitude, 1}, {},
+                                            {.storage = StorageType::Int8()}));
+    QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kProjectionWeights,
+                                      kInt8Weights, step, lstm::kProjectionBias,
+                                      hidden->scale()));
   }
-  QCAST_ASSIGN_OR_RETURN(step.inputs[lstm::kCellState],
-                         UniformType::PerTensor(StorageType::Int16(), std::ldexp(1, CellExponent(context, op)), 0));
+  QCAST_ASSIGN_OR_RETURN(
+      step.inputs[lstm::kCellState],
+      UniformType::PerTensor(StorageType::Int16(),
+                             std::ldexp(1, CellExponent(context, op)), 0));
   return absl::OkStatus();
 }
 
-absl::Status PlanSvdf(const Context& context, const Operator& op, OperatorPlan& step) {
-  QCAST_ASSIGN_OR_RETURN(const UniformType state,
-                         ChooseActivationType(context.ranges[op.inputs[svdf::kState]].observed, StorageType::Int16()));
+absl::Status PlanSvdf(const Context& context, const Operator& op,
+                      OperatorPlan& step) {
+  QCAST_ASSIGN_OR_RETURN(
+      const UniformType state,
+      ChooseActivationType(context.ranges[op.inputs[svdf::kState]].observed,
+                           StorageType::Int16()));
   step.inputs[svdf::kState] = state;
-  QCAST_RETURN_IF_ERROR(PlanWeights(context, op, svdf::kFeatureWeights, StorageType::Int8().Narrow(), step));
+  QCAST_RETURN_IF_ERROR(PlanWeights(context, op, svdf::kFeatureWeights,
+                                    StorageType::Int8().Narrow(), step));
   // The kernel's RELU is only the clamp at the lowest code.
-  QCAST_ASSIGN_OR_RETURN(step.outputs[0], ChooseActivationType({0, std::max(step.outputs[0]->range().max, 0.0F)},
-                                                               StorageType::Int8()));
-  return PlanWeights(context, op, svdf::kTimeWeights,
-                     *StorageType::Int16().WithRange(-kLargestTimeWeight, kLargestTimeWeight), step, svdf::kBias,
-                     state.scale());
+  QCAST_ASSIGN_OR_RETURN(
+      step.outputs[0],
+      ChooseActivationType({0, std::max(step.outputs[0]->range().max, 0.0F)},
+                           StorageType::Int8()));
+  return PlanWeights(
+      context, op, svdf::kTimeWeights,
+      *StorageType::Int16().WithRange(-kLargestTimeWeight, kLargestTimeWeight),
+      step, svdf::kBias, state.scale());
 }
 
 }  // namespace
@@ -93,23 +121,37 @@ std::string RecurrentObstacle(const Context& context, const Operator& op) {
   using enum schema::ActivationFunctionType;
   const std::vector<TensorId> states = InputsWithRole(op, Role::kState);
   const bool is_svdf = op.code == OpCode::SVDF;
-  if (states.size() != (is_svdf ? 1U : 2U) || std::ranges::any_of(states, [&](TensorId id) {
-        return context.uses.sole_consumer(id) == Uses::kNone || context.uses.producer(id) != Uses::kNone ||
+  if (states.size() != (is_svdf ? 1U : 2U) ||
+      std::ranges::any_of(states, [&](TensorId id) {
+        return context.uses.sole_consumer(id) == Uses::kNone ||
+               context.uses.producer(id) != Uses::kNone ||
                std::ranges::count(context.graph.inputs, id) > 0;
       })) {
     return "its state is not its own";
   }
-  if (is_svdf) return HasActivation(op, RELU) ? "" : "the integer SVDF has only the RELU activation";
-  if (!HasActivation(op, TANH)) return "the integer LSTM has only the TANH activation";
-  if (op.intermediates.size() != lstm::kIntermediates) return "it does not have five intermediates";
+  if (is_svdf)
+    return HasActivation(op, RELU)
+               ? ""
+               : "the integer SVDF has only the RELU activation";
+  if (!HasActivation(op, TANH))
+    return "the integer LSTM has only the TANH activation";
+  if (op.intermediates.size() != lstm::kIntermediates)
+    return "it does not have five intermediates";
   const bool needs_inner_ranges =
-      op.input(lstm::kProjectionWeights) != kNoTensor || op.input(lstm::kNormWeights + lstm::kOutputGate) != kNoTensor;
-  if (needs_inner_ranges && !context.ranges[op.intermediates[lstm::kHidden]].is_known()) return context.gap;
-  return CellExponent(context, op) > kGreatestCellExponent ? "its cell state passes 64, the integer LSTM's limit" : "";
+      op.input(lstm::kProjectionWeights) != kNoTensor ||
+      op.input(lstm::kNormWeights + lstm::kOutputGate) != kNoTensor;
+  if (needs_inner_ranges &&
+      !context.ranges[op.intermediates[lstm::kHidden]].is_known())
+    return context.gap;
+  return CellExponent(context, op) > kGreatestCellExponent
+             ? "its cell state passes 64, the integer LSTM's limit"
+             : "";
 }
 
-absl::Status PlanRecurrent(const Context& context, const Operator& op, OperatorPlan& step) {
-  return op.code == OpCode::SVDF ? PlanSvdf(context, op, step) : PlanLstm(context, op, step);
+absl::Status PlanRecurrent(const Context& context, const Operator& op,
+                           OperatorPlan& step) {
+  return op.code == OpCode::SVDF ? PlanSvdf(context, op, step)
+                                 : PlanLstm(context, op, step);
 }
 
 }  // namespace qcast::planning

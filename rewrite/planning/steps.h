@@ -38,19 +38,25 @@ absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan);
 
 // integer_types.cc: the types of every integer operator's operands, and of the
 // subgraph's interface if `io` is given.
-absl::Status AssignIntegerTypes(const Context& context, std::optional<StorageType> io, SubgraphPlan& plan);
+absl::Status AssignIntegerTypes(const Context& context,
+                                std::optional<StorageType> io,
+                                SubgraphPlan& plan);
 
-// weights.cc: the weights and the bias of an integer operator whose data has its
-// type, and the constants of an operator that computes in float.
-absl::Status PlanIntegerWeights(const Context& context, const Operator& op, OperatorPlan& step);
-absl::Status PlanStoredWeights(const Context& context, const Operator& op, OperatorPlan& step);
+// weights.cc: the weights and the bias of an integer operator whose data has
+// its type, and the constants of an operator that computes in float.
+absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
+                                OperatorPlan& step);
+absl::Status PlanStoredWeights(const Context& context, const Operator& op,
+                               OperatorPlan& step);
 
 // recurrent.cc: LSTM and SVDF. The input and the output have their types.
 inline bool IsRecurrent(const OpDescription& description) {
-  return description.scale_rule == ScaleRule::kLstm || description.scale_rule == ScaleRule::kSvdf;
+  return description.scale_rule == ScaleRule::kLstm ||
+         description.scale_rule == ScaleRule::kSvdf;
 }
 std::string RecurrentObstacle(const Context& context, const Operator& op);
-absl::Status PlanRecurrent(const Context& context, const Operator& op, OperatorPlan& step);
+absl::Status PlanRecurrent(const Context& context, const Operator& op,
+                           OperatorPlan& step);
 
 }  // namespace qcast::planning
 

@@ -13,15 +13,30 @@ namespace {
 constexpr int64_t kLeastStoredElements = 1024;
 constexpr float kLargestFloat16 = 65504;
 
-std::optional<int> ChannelAxis(const Context& context, const Tensor& weights, int axis) {
-  const bool per_axis = context.options.granularity == Granularity::kAxis && weights.rank() >= 2 &&
-                        axis >= 0 && axis < weights.rank() && weights.shape[axis] > 1;
+std::optional<int> ChannelAxis(const Context& context, const Tensor& weights,
+                               int axis) {
+  const bool per_axis = context.options.granularity == Granularity::kAxis &&
+                        weights.rank() >= 2 && axis >= 0 &&
+                        axis < weights.rank() && weights.shape[axis] > 1;
   return per_axis ? std::optional(axis) : std::nullopt;
 }
 
+// Such weights are exact with one scale, and more would only take room.
+bool HasOneSymmetricScale(const Tensor& weights) {
+  const std::optional<UniformType>& grid = weights.grid;
+  return grid && !grid->axis() &&
+         grid->storage().Whole() == StorageType::Int8() &&
+         grid->zero_point() == 0 &&
+         FindExtremes(weights.values<float>()).range.min >
+             grid->Dequantize(-128);
+}
+
 // Weights that came quantized lose nothing if each scale divides their own.
-absl::StatusOr<UniformType> ChooseType(const Tensor& weights, const WeightTypeOptions& options) {
-  QCAST_ASSIGN_OR_RETURN(const UniformType fresh, ChooseWeightType(weights.values<float>(), weights.shape, options));
+absl::StatusOr<UniformType> ChooseType(const Tensor& weights,
+                                       const WeightTypeOptions& options) {
+  QCAST_ASSIGN_OR_RETURN(
+      const UniformType fresh,
+      ChooseWeightType(weights.values<float>(), weights.shape, options));
   const std::optional<UniformType>& grid = weights.grid;
   if (!grid || (grid->axis() && grid->axis() != fresh.axis())) return fresh;
   std::vector<double> scales = fresh.scales();
@@ -29,19 +44,22 @@ absl::StatusOr<UniformType> ChooseType(const Tensor& weights, const WeightTypeOp
     const double parts = std::floor(grid->scale(c) / scales[c] * (1 + 1e-6));
     if (parts >= 1) scales[c] = grid->scale(c) / parts;
   }
-  return fresh.axis() ? UniformType::PerAxis(fresh.storage(), *fresh.axis(), scales, fresh.zero_points())
+  return fresh.axis() ? UniformType::PerAxis(fresh.storage(), *fresh.axis(),
+                                             scales, fresh.zero_points())
                       : UniformType::PerTensor(fresh.storage(), scales[0], 0);
 }
 
 // Whether 32 bits hold every sum of int16 inputs. They are over ten times as
 // fast as 64.
-bool FitsInt32(const Tensor& weights, int axis, const UniformType& type, std::span<const float> bias,
-               double input_scale) {
+bool FitsInt32(const Tensor& weights, int axis, const UniformType& type,
+               std::span<const float> bias, double input_scale) {
   const ChannelLayout layout(weights.shape, axis);
   std::vector<double> sums(layout.channels);
   layout.ForEachRun([&](int64_t offset, int64_t channel) {
-    for (const float value : weights.values<float>().subspan(offset, layout.run)) {
-      sums[channel] += 32768.0 * static_cast<double>(std::abs(type.Quantize(value, channel)));
+    for (const float value :
+         weights.values<float>().subspan(offset, layout.run)) {
+      sums[channel] += 32768.0 * static_cast<double>(
+                                     std::abs(type.Quantize(value, channel)));
     }
   });
   for (int64_t c = 0; c < std::min(layout.channels, std::ssize(bias)); ++c) {
@@ -51,21 +69,28 @@ bool FitsInt32(const Tensor& weights, int axis, const UniformType& type, std::sp
 }
 
 // The axis of a constant's channels, if the input is weights or a table.
-std::optional<int> StoredAxis(const Model& model, const Subgraph& graph, const Operator& op, int input) {
+std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
+                              const Operator& op, int input) {
   const Tensor& constant = graph.tensors[op.inputs[input]];
   if (const OpDescription* description = FindDescription(op.code)) {
-    if (description->role(input) == Role::kWeights) return WeightAxis(op, constant.rank());
-    const bool is_table = input == 0 && (op.code == OpCode::GATHER || op.code == OpCode::GATHER_ND);
+    if (description->role(input) == Role::kWeights)
+      return WeightAxis(op, constant.rank());
+    const bool is_table = input == 0 && (op.code == OpCode::GATHER ||
+                                         op.code == OpCode::GATHER_ND);
     if (is_table && constant.num_elements() >= kLeastStoredElements) return 0;
-    if (op.code == OpCode::BATCH_MATMUL) return constant.rank() - (op.options.Bool("adj_x") ? 1 : 2);
+    if (op.code == OpCode::BATCH_MATMUL)
+      return constant.rank() - (op.options.Bool("adj_x") ? 1 : 2);
     return std::nullopt;
   }
   // What a call hands on is weights if the subgraph uses it so.
   for (const int index : CalledSubgraphs(op)) {
     const Subgraph& callee = model.subgraphs[index];
-    const int position = input - static_cast<int>(op.inputs.size() - callee.inputs.size());
+    const int position =
+        input - static_cast<int>(op.inputs.size() - callee.inputs.size());
     for (const Operator& inner : callee.operators) {
-      if (position >= 0 && std::ranges::count(InputsWithRole(inner, Role::kWeights), callee.inputs[position]) > 0) {
+      if (position >= 0 &&
+          std::ranges::count(InputsWithRole(inner, Role::kWeights),
+                             callee.inputs[position]) > 0) {
         return WeightAxis(inner, constant.rank());
       }
     }
@@ -75,25 +100,37 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph, const O
 
 bool HasHybridKernel(const Context& context, const Operator& op) {
   const Subgraph& graph = context.graph;
-  if (!IsPlainFloat(graph, op) || FindDescription(op.code)->versions.hybrid == 0 ||
-      !std::ranges::all_of(InputsWithRole(op, Role::kWeights), [&](TensorId id) { return IsFloatConstant(graph, id); })) {
+  if (!IsPlainFloat(graph, op) ||
+      FindDescription(op.code)->versions.hybrid == 0 ||
+      !std::ranges::all_of(
+          InputsWithRole(op, Role::kWeights),
+          [&](TensorId id) { return IsFloatConstant(graph, id); })) {
     return false;
   }
   const Tensor& input = graph.tensors[op.inputs[0]];
-  const Tensor& weights = graph.tensors[InputsWithRole(op, Role::kWeights).at(0)];
-  if (op.code == OpCode::BATCH_MATMUL) return weights.rank() == 2 && !op.options.Bool("adj_x");
+  const Tensor& weights =
+      graph.tensors[InputsWithRole(op, Role::kWeights).at(0)];
+  if (op.code == OpCode::BATCH_MATMUL)
+    return weights.rank() == 2 && !op.options.Bool("adj_x");
   // The hybrid kernel of a grouped convolution fails on a single scale.
-  return op.code != OpCode::CONV_2D || (input.rank() == 4 && weights.rank() == 4 && input.shape[3] == weights.shape[3]);
+  return op.code != OpCode::CONV_2D ||
+         (input.rank() == 4 && weights.rank() == 4 &&
+          input.shape[3] == weights.shape[3]);
 }
 
-void PlanFloat16(const Context& context, const Operator& op, OperatorPlan& step) {
+void PlanFloat16(const Context& context, const Operator& op,
+                 OperatorPlan& step) {
   const OpDescription* description = FindDescription(op.code);
   for (int i = 0; i < std::ssize(op.inputs); ++i) {
     if (!IsFloatConstant(context.graph, op.inputs[i])) continue;
     const Tensor& constant = context.graph.tensors[op.inputs[i]];
-    const bool is_bias = description != nullptr && description->role(i) == Role::kBias;
-    const bool is_large = description != nullptr && constant.num_elements() >= kLeastStoredElements;
-    if (!is_bias && !is_large && !StoredAxis(context.model, context.graph, op, i)) continue;
+    const bool is_bias =
+        description != nullptr && description->role(i) == Role::kBias;
+    const bool is_large = description != nullptr &&
+                          constant.num_elements() >= kLeastStoredElements;
+    if (!is_bias && !is_large &&
+        !StoredAxis(context.model, context.graph, op, i))
+      continue;
     const Extremes extremes = FindExtremes(constant.values<float>());
     if (extremes.has_sentinel || extremes.range.magnitude() > kLargestFloat16) {
       step.reason = "a constant of it is beyond float16";
@@ -106,7 +143,8 @@ void PlanFloat16(const Context& context, const Operator& op, OperatorPlan& step)
 
 }  // namespace
 
-absl::Status PlanIntegerWeights(const Context& context, const Operator& op, OperatorPlan& step) {
+absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
+                                OperatorPlan& step) {
   const OpDescription& description = *FindDescription(op.code);
   const int index = description.IndexOf(Role::kWeights);
   if (step.inputs[index]) return absl::OkStatus();
@@ -115,47 +153,69 @@ absl::Status PlanIntegerWeights(const Context& context, const Operator& op, Oper
   const int bias_index = description.IndexOf(Role::kBias);
   const TensorId bias = op.input(bias_index);
   // LiteRT's 64-bit accumulators hold 47 bits.
-  WeightTypeOptions options = {.input_scale = input.scale() * (is_int16 ? 0x1p15 : 1)};
-  if (bias != kNoTensor) options.bias = context.graph.tensors[bias].values<float>();
+  WeightTypeOptions options = {.input_scale =
+                                   input.scale() * (is_int16 ? 0x1p15 : 1)};
+  if (bias != kNoTensor)
+    options.bias = context.graph.tensors[bias].values<float>();
 
   Tensor weights = context.graph.tensors[op.inputs[index]];
   const int axis = WeightAxis(op, weights.rank());
   const bool is_constant = weights.is_constant();
   if (!is_constant) {
     const Range& range = context.ranges[op.inputs[index]].observed;
-    weights = MakeConstant("", ElementType::FLOAT32, {2}, std::vector{range.min, range.max});
-  } else if (description.per_axis_when_integer) {
+    weights = MakeConstant("", ElementType::FLOAT32, {2},
+                           std::vector{range.min, range.max});
+  } else if (description.per_axis_when_integer &&
+             !HasOneSymmetricScale(weights)) {
     options.axis = ChannelAxis(context, weights, axis);
   }
   QCAST_ASSIGN_OR_RETURN(const UniformType type, ChooseType(weights, options));
   step.inputs[index] = type;
   if (bias == kNoTensor) return absl::OkStatus();
-  const bool is_narrow = !is_int16 || (is_constant && op.code != OpCode::DEPTHWISE_CONV_2D &&
-                                       FitsInt32(weights, axis, type, options.bias, input.scale()));
-  QCAST_ASSIGN_OR_RETURN(step.inputs[bias_index],
-                         BiasType(input, type, is_narrow ? StorageType::Int32() : StorageType::Int64()));
+  const bool is_narrow =
+      !is_int16 ||
+      (is_constant && op.code != OpCode::DEPTHWISE_CONV_2D &&
+       FitsInt32(weights, axis, type, options.bias, input.scale()));
+  QCAST_ASSIGN_OR_RETURN(
+      step.inputs[bias_index],
+      BiasType(input, type,
+               is_narrow ? StorageType::Int32() : StorageType::Int64()));
   return absl::OkStatus();
 }
 
-absl::Status PlanStoredWeights(const Context& context, const Operator& op, OperatorPlan& step) {
+absl::Status PlanStoredWeights(const Context& context, const Operator& op,
+                               OperatorPlan& step) {
   if (context.options.mode == Mode::kFloat16) {
     PlanFloat16(context, op, step);
     return absl::OkStatus();
   }
-  // A lookup reads its table as it is stored, which saves memory in any mode.
-  const bool wants_hybrid = context.options.mode != Mode::kWeightOnly || op.code == OpCode::EMBEDDING_LOOKUP;
+  // In any mode, a lookup reads its table as it is stored, which saves memory,
+  // and a hybrid operator goes on computing what it did.
+  const bool wants_hybrid = context.options.mode != Mode::kWeightOnly ||
+                            op.code == OpCode::EMBEDDING_LOOKUP ||
+                            op.was_hybrid;
   const bool is_hybrid = wants_hybrid && HasHybridKernel(context, op);
   for (int i = 0; i < std::ssize(op.inputs); ++i) {
     if (!IsFloatConstant(context.graph, op.inputs[i])) continue;
     const Tensor& weights = context.graph.tensors[op.inputs[i]];
-    const std::optional<int> axis = StoredAxis(context.model, context.graph, op, i);
+    const std::optional<int> axis =
+        StoredAxis(context.model, context.graph, op, i);
     if (!axis || weights.num_elements() == 0) continue;
     const OpDescription* description = FindDescription(op.code);
-    const bool is_weights = description != nullptr && description->role(i) == Role::kWeights;
-    if (!is_weights && (is_hybrid || FindExtremes(weights.values<float>()).has_sentinel)) continue;
-    const bool per_axis = !is_hybrid || description->versions.hybrid_per_axis > 0;
-    QCAST_ASSIGN_OR_RETURN(step.inputs[i],
-                           ChooseType(weights, {.axis = per_axis ? ChannelAxis(context, weights, *axis) : std::nullopt}));
+    const bool is_weights =
+        description != nullptr && description->role(i) == Role::kWeights;
+    if (!is_weights &&
+        (is_hybrid || FindExtremes(weights.values<float>()).has_sentinel))
+      continue;
+    // With one scale, LiteRT's hybrid convolution spends half its steps on a
+    // sign.
+    const bool per_axis = is_hybrid ? description->versions.hybrid_per_axis > 0
+                                    : !HasOneSymmetricScale(weights);
+    QCAST_ASSIGN_OR_RETURN(
+        step.inputs[i],
+        ChooseType(weights,
+                   {.axis = per_axis ? ChannelAxis(context, weights, *axis)
+                                     : std::nullopt}));
     step.precision = is_hybrid ? Precision::kHybrid : Precision::kWeightOnly;
   }
   return absl::OkStatus();

@@ -25,12 +25,16 @@ TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if
 def call(*arguments, status=0, **options):
     command = [str(word) for word in (PROGRAM, *arguments)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
-    assert status is None or done.returncode == status, f"{command}: {done.returncode}\n{done.stderr}"
+    assert status is None or done.returncode == status, (
+        f"{command}: {done.returncode}\n{done.stderr}"
+    )
     return done
 
 
 def load(model, kernels=BUILTIN):
-    return Interpreter(model_content=bytes(model), num_threads=1, experimental_op_resolver_type=kernels)
+    return Interpreter(
+        model_content=bytes(model), num_threads=1, experimental_op_resolver_type=kernels
+    )
 
 
 def feed(interpreter, sample):
@@ -44,8 +48,12 @@ def feed(interpreter, sample):
         scale, zero_point = detail["quantization"]
         if scale and value.dtype != detail["dtype"]:
             limits = np.iinfo(detail["dtype"])
-            value = np.clip(np.round(value / np.float32(scale)) + zero_point, limits.min, limits.max)
-        interpreter.set_tensor(detail["index"], value.astype(detail["dtype"]).reshape(detail["shape"]))
+            value = np.clip(
+                np.round(value / np.float32(scale)) + zero_point, limits.min, limits.max
+            )
+        interpreter.set_tensor(
+            detail["index"], value.astype(detail["dtype"]).reshape(detail["shape"])
+        )
 
 
 def infer(model, data, kernels=XNNPACK, *, raw=False, keep_state=False):
@@ -61,7 +69,10 @@ def infer(model, data, kernels=XNNPACK, *, raw=False, keep_state=False):
         interpreter.invoke()
         row = []
         for detail in interpreter.get_output_details():
-            value, (scale, zero_point) = interpreter.get_tensor(detail["index"]), detail["quantization"]
+            value, (scale, zero_point) = (
+                interpreter.get_tensor(detail["index"]),
+                detail["quantization"],
+            )
             row.append(value if raw or not scale else (value.astype(float) - zero_point) * scale)
         results.append(row)
     return [np.stack(column) for column in zip(*results, strict=True)]
@@ -121,7 +132,8 @@ def float_operators(model):
     return Counter(
         name
         for name, _, outputs in each_operator(model)
-        if name not in ("QUANTIZE", "DEQUANTIZE") and any(TYPES[t.type] == "float32" for t in outputs)
+        if name not in ("QUANTIZE", "DEQUANTIZE")
+        and any(TYPES[t.type] == "float32" for t in outputs)
     )
 
 
@@ -139,12 +151,23 @@ def constants(model):
 def float_weights(model):
     """The operators that read their weights from a float32 constant."""
     proto = parse(model)
-    layers = ("CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", "BATCH_MATMUL", "LSTM", "SVDF", "LOOKUP")
+    layers = (
+        "CONV_2D",
+        "FULLY_CONNECTED",
+        "TRANSPOSE_CONV",
+        "BATCH_MATMUL",
+        "LSTM",
+        "SVDF",
+        "LOOKUP",
+    )
     return [
         name
         for name, inputs, _ in each_operator(model)
         if name.endswith(layers)
-        and any(t and TYPES[t.type] == "float32" and proto.buffers[t.buffer].data is not None for t in inputs[1:3][: 2 if "LSTM" in name else 1])
+        and any(
+            t and TYPES[t.type] == "float32" and proto.buffers[t.buffer].data is not None
+            for t in inputs[1:3][: 2 if "LSTM" in name else 1]
+        )
     ]
 
 
@@ -194,7 +217,9 @@ class Tool:
 
     def quantize(self, model, data=None, *flags):
         summary = self.folder / "summary.json"
-        done = call(self.save(model), "-o", self.output, "--json", summary, *self.data(data), *flags)
+        done = call(
+            self.save(model), "-o", self.output, "--json", summary, *self.data(data), *flags
+        )
         return Result(self.output.read_bytes(), json.loads(summary.read_text()), done.stdout)
 
     def refusal(self, model, data=None, *flags, status=1):

@@ -1,6 +1,7 @@
 """Small models that several tests share."""
 
 import numpy as np
+
 from builder import RELU, new_graph, options
 
 
@@ -23,7 +24,9 @@ def small_cnn(random, height=8, width=8, channels=3):
     graph = new_graph()
     x = graph.input((1, height, width, channels), name="image")
     x = conv(graph, x, random, 8, activation=RELU, name="first")
-    y = graph.conv(x, random.normal(size=(1, 3, 3, 8)) / 3, np.zeros(8), depthwise=True, name="second")
+    y = graph.conv(
+        x, random.normal(size=(1, 3, 3, 8)) / 3, np.zeros(8), depthwise=True, name="second"
+    )
     x = graph.op("ADD", [x, y], name="sum")
     x = graph.op("MEAN", [x, [1, 2]], (1, 8), options("Reducer"), name="pooled")
     return graph.output(dense(graph, x, random, 5, name="logits")).sign()
@@ -37,7 +40,17 @@ def identity(shape, dtype="float32"):
     return graph.output(graph.op("TRANSPOSE", [x, order], dtype=dtype, name="y"))
 
 
-def lstm(random, shape, cells, *, outputs=None, coupled=False, peephole=False, norm=False, time_major=False):
+def lstm(
+    random,
+    shape,
+    cells,
+    *,
+    outputs=None,
+    coupled=False,
+    peephole=False,
+    norm=False,
+    time_major=False,
+):
     """With `outputs` it has a projection. A shape of rank 2 makes the one-step operator."""
     graph = new_graph()
     x = graph.input(shape)
@@ -52,7 +65,11 @@ def lstm(random, shape, cells, *, outputs=None, coupled=False, peephole=False, n
         *gates(lambda: weights(random, cells, size)),
         *gates(lambda: random.normal(size=cells) / 4, peephole, 3),
         *gates(lambda: random.normal(size=cells) / 4),
-        *([weights(random, size, cells), random.normal(size=size) / 8] if outputs else [None, None]),
+        *(
+            [weights(random, size, cells), random.normal(size=size) / 8]
+            if outputs
+            else [None, None]
+        ),
         graph.state((batch, size)),
         graph.state((batch, cells)),
         *gates(lambda: random.uniform(0.5, 1.5, cells), norm),
@@ -61,7 +78,12 @@ def lstm(random, shape, cells, *, outputs=None, coupled=False, peephole=False, n
         kind, table = "LSTM", options("LSTM", fusedActivationFunction=4)
     else:
         kind = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-        table = options("UnidirectionalSequenceLSTM", fusedActivationFunction=4, timeMajor=time_major, cellClip=10)
+        table = options(
+            "UnidirectionalSequenceLSTM",
+            fusedActivationFunction=4,
+            timeMajor=time_major,
+            cellClip=10,
+        )
     return graph.output(graph.op(kind, inputs, (*shape[:-1], size), table))
 
 

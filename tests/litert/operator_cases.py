@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+
 from builder import RELU, RELU6, SAME, VALID, new_graph, options
 from models import lstm, weights
 
@@ -17,8 +18,6 @@ class Case:
     bounds: dict = field(default_factory=dict)
     # What int8 must reach, in dB. Less than the default needs a reason.
     sqnr: float = 30
-    # How far our simulation may be from LiteRT's integer kernel.
-    steps: int = 1
 
 
 @dataclass
@@ -64,36 +63,97 @@ POSITIVE = {"low": 0.5, "high": 4}
 INDICES = {"low": 0, "high": 3}
 
 # With weights.
-case("CONV_2D", [IMAGE, w(7, 3, 3, 5), bias(7)], (1, 6, 8, 7), window("Conv2D", fusedActivationFunction=RELU6))
+case(
+    "CONV_2D",
+    [IMAGE, w(7, 3, 3, 5), bias(7)],
+    (1, 6, 8, 7),
+    window("Conv2D", fusedActivationFunction=RELU6),
+)
 case("CONV_2D", [IMAGE, w(4, 2, 3, 5), bias(4)], (1, 3, 3, 4), window("Conv2D", 2, VALID))
 case("CONV_2D", [(2, 7, 7, 6), w(4, 3, 3, 3), bias(4)], (2, 7, 7, 4), window("Conv2D", dilation=2))
 case("CONV_2D", [IMAGE, w(1, 3, 3, 5), bias(1)], (1, 6, 8, 1), window("Conv2D"))
-case("DEPTHWISE_CONV_2D", [IMAGE, w(1, 3, 3, 5), bias(5)], (1, 3, 4, 5), window("DepthwiseConv2D", 2, depthMultiplier=1))
-case("DEPTHWISE_CONV_2D", [IMAGE, w(1, 3, 2, 10), bias(10)], (1, 6, 8, 10), window("DepthwiseConv2D", dilation=2, depthMultiplier=2))
-case("TRANSPOSE_CONV", [[1, 12, 16, 4], w(4, 3, 3, 5), IMAGE, bias(4)], (1, 12, 16, 4), window("TransposeConv", 2, fusedActivationFunction=RELU))
-case("TRANSPOSE_CONV", [[1, 14, 18, 3], w(3, 4, 4, 5), IMAGE], (1, 14, 18, 3), window("TransposeConv", 2, VALID))
-case("FULLY_CONNECTED", [ROWS, w(9, 12), bias(9)], (6, 9), options("FullyConnected", fusedActivationFunction=RELU))
-case("FULLY_CONNECTED", [ROWS, w(9, 12), None], (2, 3, 9), options("FullyConnected", keepNumDims=True))
+case(
+    "DEPTHWISE_CONV_2D",
+    [IMAGE, w(1, 3, 3, 5), bias(5)],
+    (1, 3, 4, 5),
+    window("DepthwiseConv2D", 2, depthMultiplier=1),
+)
+case(
+    "DEPTHWISE_CONV_2D",
+    [IMAGE, w(1, 3, 2, 10), bias(10)],
+    (1, 6, 8, 10),
+    window("DepthwiseConv2D", dilation=2, depthMultiplier=2),
+)
+case(
+    "TRANSPOSE_CONV",
+    [[1, 12, 16, 4], w(4, 3, 3, 5), IMAGE, bias(4)],
+    (1, 12, 16, 4),
+    window("TransposeConv", 2, fusedActivationFunction=RELU),
+)
+case(
+    "TRANSPOSE_CONV",
+    [[1, 14, 18, 3], w(3, 4, 4, 5), IMAGE],
+    (1, 14, 18, 3),
+    window("TransposeConv", 2, VALID),
+)
+case(
+    "FULLY_CONNECTED",
+    [ROWS, w(9, 12), bias(9)],
+    (6, 9),
+    options("FullyConnected", fusedActivationFunction=RELU),
+)
+case(
+    "FULLY_CONNECTED",
+    [ROWS, w(9, 12), None],
+    (2, 3, 9),
+    options("FullyConnected", keepNumDims=True),
+)
 case("FULLY_CONNECTED", [(3, 12), (5, 12), bias(5)], (3, 5), options("FullyConnected"))
 case("BATCH_MATMUL", [ROWS, (2, 12, 4)], (2, 3, 4), options("BatchMatMul"))
-case("BATCH_MATMUL", [(2, 1, 12, 3), (4, 5, 12)], (2, 4, 3, 5), options("BatchMatMul", adjX=True, adjY=True))
+case(
+    "BATCH_MATMUL",
+    [(2, 1, 12, 3), (4, 5, 12)],
+    (2, 4, 3, 5),
+    options("BatchMatMul", adjX=True, adjY=True),
+)
 case("BATCH_MATMUL", [ROWS, w(2, 12, 4)], (2, 3, 4), options("BatchMatMul"))
 case("BATCH_MATMUL", [w(2, 4, 3), ROWS], (2, 4, 12), options("BatchMatMul"))
 case("EMBEDDING_LOOKUP", [In((6,), "int32"), w(3, 10)], (6, 10), bounds=INDICES)
 # A recurrent operator rounds several times on each of several steps.
-RECURRENT = {"sqnr": 25, "steps": 6}
-for settings in ({}, {"coupled": True}, {"peephole": True, "time_major": True}, {"outputs": 6}, {"norm": True, "outputs": 6}):
-    CASES.append(Case("UNIDIRECTIONAL_SEQUENCE_LSTM", bytes(lstm(RANDOM, (2, 5, 7), 12, **settings)), **RECURRENT))
+RECURRENT = {"sqnr": 25}
+for settings in (
+    {},
+    {"coupled": True},
+    {"peephole": True, "time_major": True},
+    {"outputs": 6},
+    {"norm": True, "outputs": 6},
+):
+    CASES.append(
+        Case(
+            "UNIDIRECTIONAL_SEQUENCE_LSTM",
+            bytes(lstm(RANDOM, (2, 5, 7), 12, **settings)),
+            **RECURRENT,
+        )
+    )
 CASES.append(Case("LSTM", bytes(lstm(RANDOM, (2, 7), 12)), **RECURRENT))
-CASES.append(Case("LSTM", bytes(lstm(RANDOM, (2, 7), 12, outputs=5, norm=True, peephole=True)), **RECURRENT))
+CASES.append(
+    Case("LSTM", bytes(lstm(RANDOM, (2, 7), 12, outputs=5, norm=True, peephole=True)), **RECURRENT)
+)
 svdf = new_graph()
 svdf_inputs = [svdf.input((2, 7)), w(8, 7), w(8, 5), bias(4), svdf.state((2, 40))]
-svdf.output(svdf.op("SVDF", svdf_inputs, (2, 4), options("SVDF", rank=2, fusedActivationFunction=RELU)))
+svdf.output(
+    svdf.op("SVDF", svdf_inputs, (2, 4), options("SVDF", rank=2, fusedActivationFunction=RELU))
+)
 CASES.append(Case("SVDF", bytes(svdf)))
 
 # Element by element.
 for name in ("ADD", "SUB", "MUL"):
-    case(name, [IMAGE, (1, 1, 8, 1)], table=options(name.title(), fusedActivationFunction=RELU), sqnr=27)
+    case(
+        name,
+        [IMAGE, (1, 1, 8, 1)],
+        table=options(name.title(), fusedActivationFunction=RELU),
+        sqnr=27,
+    )
     case(name, [ROWS, RANDOM.uniform(1, 2, 12)])
     case(name, [In(ROWS, "int32"), 3], dtype="int32", bounds=INDICES)
 case("DIV", [ROWS, (12,)], bounds=POSITIVE)
@@ -105,7 +165,9 @@ for name in ("MAXIMUM", "MINIMUM"):
 for name in ("POW", "FLOOR_DIV", "FLOOR_MOD"):
     case(name, [ROWS, (12,)], bounds=POSITIVE)
 for name in ("FLOOR_DIV", "FLOOR_MOD"):
-    case(name, [In(ROWS, "int32"), [-3] * 6 + [2] * 6], dtype="int32", bounds={"low": -9, "high": 9})
+    case(
+        name, [In(ROWS, "int32"), [-3] * 6 + [2] * 6], dtype="int32", bounds={"low": -9, "high": 9}
+    )
 for name in ("LOGICAL_AND", "LOGICAL_OR"):
     case(name, [In(ROWS, "bool"), In((12,), "bool")], dtype="bool")
 case("LOGICAL_NOT", [In(ROWS, "bool")], dtype="bool")
@@ -117,8 +179,26 @@ for name in ("NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
     case(name, [ROWS, (12,)], dtype="bool", sqnr=17)  # Near ties fall either way.
 case("SELECT", [In((2,), "bool"), ROWS, ROWS], ROWS)
 case("SELECT_V2", [In((3, 1), "bool"), ROWS, 0.25], ROWS)
-for name in ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH", "ELU", "LOGISTIC", "TANH", "ABS",
-             "NEG", "SQUARE", "SIGN", "ZEROS_LIKE", "SIN", "COS", "FLOOR", "CEIL", "ROUND"):
+for name in (
+    "RELU",
+    "RELU6",
+    "RELU_N1_TO_1",
+    "RELU_0_TO_1",
+    "HARD_SWISH",
+    "ELU",
+    "LOGISTIC",
+    "TANH",
+    "ABS",
+    "NEG",
+    "SQUARE",
+    "SIGN",
+    "ZEROS_LIKE",
+    "SIN",
+    "COS",
+    "FLOOR",
+    "CEIL",
+    "ROUND",
+):
     case(name, [ROWS], bounds={"low": -4, "high": 7})
 case("LEAKY_RELU", [ROWS], table=options("LeakyRelu", alpha=0.2))
 for approximate in (False, True):
@@ -140,11 +220,18 @@ case("L2_NORMALIZATION", [ROWS], table=options("L2Norm"))
 for name in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"):
     case(name, [IMAGE, [1, 2]], (1, 1, 1, 5), options("Reducer", keepDims=True))
     case(name, [ROWS, [-1, 0]], (3,), options("Reducer"))
-case("REDUCE_PROD", [ROWS, [1]], (2, 12), options("Reducer"))
+case("REDUCE_PROD", [ROWS, [1]], (2, 12), options("Reducer"), bounds=POSITIVE)
 for name in ("REDUCE_ANY", "REDUCE_ALL"):
     case(name, [In(ROWS, "bool"), [1]], (2, 12), options("Reducer"), "bool")
 for name in ("ArgMax", "ArgMin"):
-    case(name.upper().replace("G", "G_"), [ROWS, [1]], (2, 12), options(name, outputType=2), "int32", sqnr=15)  # Near ties.
+    case(
+        name.upper().replace("G", "G_"),
+        [ROWS, [1]],
+        (2, 12),
+        options(name, outputType=2),
+        "int32",
+        sqnr=15,
+    )  # Near ties.
 case("CUMSUM", [ROWS, 2], table=options("Cumsum", exclusive=True, reverse=True))
 case("TOPK_V2", [(2, 4), 2], (2, 2), dtype=["float32", "int32"], outputs=2, sqnr=10)  # Near ties.
 for name in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
@@ -162,14 +249,28 @@ case("SQUEEZE", [(1, 4, 1, 3)], (1, 4, 3), options("Squeeze", squeezeDims=[-2]))
 case("EXPAND_DIMS", [ROWS, -1], (*ROWS, 1))
 case("TRANSPOSE", [IMAGE, [0, 3, 1, 2]], (1, 5, 6, 8))
 case("SLICE", [ROWS, [0, 1, 4], [-1, 2, 5]], (2, 2, 5))
-case("STRIDED_SLICE", [ROWS, [1, 0, -2], [2, 0, 0], [1, 1, -3]], (3, 4), options("StridedSlice", shrinkAxisMask=1, endMask=2))
-case("STRIDED_SLICE", [ROWS, [0, 0, 1], [0, 0, 9], [1, 1, 2]], (2, 3, 1, 4), options("StridedSlice", ellipsisMask=1, newAxisMask=2))
+case(
+    "STRIDED_SLICE",
+    [ROWS, [1, 0, -2], [2, 0, 0], [1, 1, -3]],
+    (3, 4),
+    options("StridedSlice", shrinkAxisMask=1, endMask=2),
+)
+case(
+    "STRIDED_SLICE",
+    [ROWS, [0, 0, 1], [0, 0, 9], [1, 1, 2]],
+    (2, 3, 1, 4),
+    options("StridedSlice", ellipsisMask=1, newAxisMask=2),
+)
 case("DYNAMIC_UPDATE_SLICE", [ROWS, (1, 2, 11), In((3,), "int32")], bounds=INDICES)
-case("CONCATENATION", [ROWS, (2, 1, 12), w(2, 2, 12)], (2, 6, 12), options("Concatenation", axis=-2))
+case(
+    "CONCATENATION", [ROWS, (2, 1, 12), w(2, 2, 12)], (2, 6, 12), options("Concatenation", axis=-2)
+)
 case("PACK", [ROWS, ROWS], (2, 2, 3, 12), options("Pack", valuesCount=2, axis=1))
 case("UNPACK", [ROWS], (2, 12), options("Unpack", num=3, axis=1), outputs=3)
 case("SPLIT", [2, ROWS], (2, 3, 4), options("Split", numSplits=3), outputs=3)
-case("SPLIT_V", [ROWS, [5, -1], 2], [(2, 3, 5), (2, 3, 7)], options("SplitV", numSplits=2), outputs=2)
+case(
+    "SPLIT_V", [ROWS, [5, -1], 2], [(2, 3, 5), (2, 3, 7)], options("SplitV", numSplits=2), outputs=2
+)
 PADS = [[0, 0], [1, 2], [3, 0], [0, 1]]
 case("PAD", [IMAGE, PADS], (1, 9, 11, 6))
 case("PADV2", [IMAGE, PADS, 9.0], (1, 9, 11, 6))
@@ -190,6 +291,19 @@ case("BATCH_TO_SPACE_ND", [(12, 4, 4, 5), [2, 3], [[1, 1], [4, 0]]], (2, 6, 8, 5
 
 # Shapes and indices.
 case("SHAPE", [ROWS], (3,), options("Shape", outType=2), "int32")
+case("WHERE", [ROWS], (72, 3), dtype="int64")
+case(
+    "BROADCAST_ARGS", [In((1,), "int32"), [4, 1]], (2,), dtype="int32", bounds={"low": 1, "high": 5}
+)
+case(
+    "ONE_HOT",
+    [In((2, 4), "int32"), 3, 2.0, -1.0],
+    (2, 3, 4),
+    options("OneHot", axis=1),
+    bounds=INDICES,
+)
 sequence = new_graph()
 steps = sequence.op("RANGE", [1.0, 7.0, 0.5], (12,))
-CASES.append(Case("RANGE", bytes(sequence.output(sequence.op("ADD", [sequence.input(ROWS), steps])))))
+CASES.append(
+    Case("RANGE", bytes(sequence.output(sequence.op("ADD", [sequence.input(ROWS), steps]))))
+)

@@ -1,15 +1,26 @@
 """Real models. The scoreboard measures them in full; this guards what it has shown."""
 
-import json
 import subprocess
 
 import numpy as np
 import pytest
+
+from corpus import corpus_samples
 from harness import (
-    BUILTIN, CORPUS, KERNELS, XNNPACK, call, closeness, float_operators, float_weights, infer, load, samples, sqnr,
+    BUILTIN,
+    CORPUS,
+    KERNELS,
+    XNNPACK,
+    call,
+    closeness,
+    float_operators,
+    float_weights,
+    infer,
+    load,
+    samples,
+    sqnr,
 )
 from isolated import attempt
-from PIL import Image
 
 pytestmark = pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
 
@@ -29,20 +40,11 @@ FLOORS = {
 MODELS = sorted(CORPUS.glob("models/*.tflite")) if CORPUS else []
 
 
-def corpus_samples(name, split, count):
+def data_for(name, split, count):
+    """The corpus's samples, or random ones for a model that has none."""
+    bounds = {} if name == "conformer" else {"low": 0, "high": 100}
     model = (CORPUS / "models" / f"{name}.tflite").read_bytes()
-    entry = json.loads((CORPUS / "corpus.json").read_text()).get(name)
-    if entry is None:
-        return samples(model, 2, seed=len(split), **({} if name == "conformer" else {"low": 0, "high": 100}))
-    (detail,) = load(model).get_input_details()
-    folder, shape = CORPUS / entry["data"], detail["shape"]
-    if (folder / split).is_dir():
-        files = sorted((folder / split).glob("*.jpg"))[:count]
-        values = np.stack([Image.open(f).convert("RGB").resize(shape[2:0:-1], Image.BILINEAR) for f in files])
-    else:
-        values = np.load(folder / f"{split}.npz")["x"][: 4 * count]
-    values = (values.astype("float32") - np.float32(entry["mean"])) / np.float32(entry["std"])
-    return {detail["name"]: values.reshape(-1, *shape)}
+    return corpus_samples(CORPUS, name, split, count) or samples(model, 2, len(split), **bounds)
 
 
 def worst(expected, actual):
@@ -52,7 +54,7 @@ def worst(expected, actual):
 @pytest.mark.parametrize("name", FLOORS)
 def test_our_float_outputs_match(tool, name):
     path = CORPUS / "models" / f"{name}.tflite"
-    data = corpus_samples(name, "evaluation", 8)
+    data = data_for(name, "evaluation", 8)
     assert worst(infer(path.read_bytes(), data), tool.run(path, data).values()) > 80
 
 
@@ -61,11 +63,11 @@ def test_our_float_outputs_match(tool, name):
 def test_quantized_models_run(tool, name, mode):
     path = CORPUS / "models" / f"{name}.tflite"
     strict = mode == "static" and name != "conformer"
-    data = corpus_samples(name, "calibration", 48) if mode == "static" else None
+    data = data_for(name, "calibration", 48) if mode == "static" else None
     result = tool.quantize(path, data, "--mode", mode, *["--strict"] * strict)
     assert not float_weights(result)
     assert not strict or not float_operators(result)
-    data = corpus_samples(name, "evaluation", 32)
+    data = data_for(name, "evaluation", 32)
     expected = infer(path.read_bytes(), data)
     floor = FLOORS[name][["static", "dynamic", "weight-only"].index(mode)]
     for kernels in KERNELS:
@@ -74,14 +76,14 @@ def test_quantized_models_run(tool, name, mode):
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_optimize_keeps_the_outputs(tool, path):
-    data = corpus_samples(path.stem, "evaluation", 4)
+    data = data_for(path.stem, "evaluation", 4)
     assert closeness(path.read_bytes(), tool.optimize(path), data, kernels=[XNNPACK]) > 80
 
 
 @pytest.mark.parametrize("name", ["resnet8_int8", "kws_int8", "mobilenet_v1_uint8_with_metadata"])
 def test_quantized_models_are_not_quantized_twice(tool, name):
     path = CORPUS / "models" / f"{name}.tflite"
-    data = corpus_samples(name, "evaluation", 2)
+    data = data_for(name, "evaluation", 2)
     result = tool.quantize(path, data)
     assert "nothing was quantized" in result.warnings
     assert np.array_equal(infer(result, data, BUILTIN), infer(path.read_bytes(), data, BUILTIN))
@@ -92,11 +94,19 @@ def test_mlir_opt_parses_every_model(tool, folder):
     texts = []
     for path in sorted((CORPUS / folder).glob("*.tflite")):
         shown = call("inspect", path, "--mlir", status=None)
-        assert shown.returncode == 0 or isinstance(attempt(lambda p: bool(load(p.read_bytes())), path), Exception)
+        assert shown.returncode == 0 or isinstance(
+            attempt(lambda p: bool(load(p.read_bytes())), path), Exception
+        )
         texts.append(shown.stdout)
         if call(path, "-o", tool.output, "--emit", "mlir", status=None).returncode == 0:
             texts.append(tool.output.read_text())
     assert len(texts) > 20
-    command = ["mlir-opt-19", "--allow-unregistered-dialect", "--split-input-file", "-o", "/dev/null"]
+    command = [
+        "mlir-opt-19",
+        "--allow-unregistered-dialect",
+        "--split-input-file",
+        "-o",
+        "/dev/null",
+    ]
     done = subprocess.run(command, input="\n// -----\n".join(texts), text=True, capture_output=True)
     assert done.returncode == 0, done.stderr[:2000]

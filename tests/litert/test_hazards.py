@@ -8,11 +8,26 @@ import zipfile
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from builder import RELU, VALID, Graph, Model, new_graph, options, pack
 from flatbuffers import flexbuffers
+
+from builder import RELU, VALID, Graph, Model, new_graph, options, pack
 from harness import (
-    KERNELS, PROGRAM, TYPES, call, closeness, constants, each_operator, float_operators, float_weights,
-    infer, load, operators, parse, quantized_range, samples, sqnr,
+    KERNELS,
+    PROGRAM,
+    TYPES,
+    call,
+    closeness,
+    constants,
+    each_operator,
+    float_operators,
+    float_weights,
+    infer,
+    load,
+    operators,
+    parse,
+    quantized_range,
+    samples,
+    sqnr,
 )
 from models import conv, dense, layer_norm, lstm, small_cnn, weights
 
@@ -29,7 +44,13 @@ def test_unlike_ranges_in_one_tensor(tool, random, size, joined):
     if joined:
         boxes = graph.op("MUL", [graph.op("LOGISTIC", [dense(graph, x, random, 4)]), 640.0])
         scores = graph.op("LOGISTIC", [dense(graph, x, random, 3)])
-        y = graph.op("CONCATENATION", [boxes, scores], (1, size, 7), options("Concatenation", axis=2), name="tail")
+        y = graph.op(
+            "CONCATENATION",
+            [boxes, scores],
+            (1, size, 7),
+            options("Concatenation", axis=2),
+            name="tail",
+        )
     else:
         y = graph.op("MUL", [dense(graph, x, random, 7), [640.0] * 4 + [1.0] * 3], name="tail")
     data = samples(graph.output(y))
@@ -42,7 +63,11 @@ def test_unlike_ranges_in_one_tensor(tool, random, size, joined):
 
 
 @sizes
-@pytest.mark.parametrize("flags", [["--strict"], ["--activations", "int16"], ["--mode", "dynamic"], ["--granularity", "tensor"]], ids=str)
+@pytest.mark.parametrize(
+    "flags",
+    [["--strict"], ["--activations", "int16"], ["--mode", "dynamic"], ["--granularity", "tensor"]],
+    ids=str,
+)
 def test_near_zero_weights_keep_their_bias(tool, random, size, flags):
     graph = new_graph()
     filters = weights(random, 3, 3, 3, size) * np.reshape([1, 1e-12, 0], (3, 1, 1, 1))
@@ -52,7 +77,10 @@ def test_near_zero_weights_keep_their_bias(tool, random, size, flags):
     for channel in range(3):
         assert closeness(graph, result, data, np.s_[..., channel]) > CLOSE
     for tensor, _ in constants(result):
-        assert tensor.quantization is None or min(tensor.quantization.scale) >= np.finfo("float32").tiny
+        assert (
+            tensor.quantization is None
+            or min(tensor.quantization.scale) >= np.finfo("float32").tiny
+        )
 
 
 @sizes
@@ -77,7 +105,9 @@ def test_degenerate_ranges(tool, random, size, kind, activations):
 def test_sentinel_padding_before_a_pool(tool, random, size, sentinel, strict):
     graph = new_graph()
     x = conv(graph, graph.input((1, size, size, 3)), random, 4)
-    x = graph.op("PADV2", [x, [[0, 0], [1, 1], [1, 1], [0, 0]], sentinel], (1, size + 2, size + 2, 4))
+    x = graph.op(
+        "PADV2", [x, [[0, 0], [1, 1], [1, 1], [0, 0]], sentinel], (1, size + 2, size + 2, 4)
+    )
     pool = options("Pool2D", padding=VALID, strideH=1, strideW=1, filterHeight=3, filterWidth=3)
     data = samples(graph.output(graph.op("MAX_POOL_2D", [x], (1, size, size, 4), pool)))
     result = tool.quantize(graph, data, *strict)
@@ -95,7 +125,9 @@ def test_sentinel_mask_before_softmax(tool, random, size, sentinel, form, strict
     keep = np.tril(np.ones((size, size), bool))
     mask = np.where(keep, 0, sentinel).astype("float32")
     if form == "select":
-        masked = graph.op("SELECT_V2", [graph.input(keep.shape, "bool"), logits, sentinel], keep.shape)
+        masked = graph.op(
+            "SELECT_V2", [graph.input(keep.shape, "bool"), logits, sentinel], keep.shape
+        )
     elif form == "selected":
         chosen = graph.op("SELECT_V2", [graph.input(keep.shape, "bool"), 0.0, sentinel], keep.shape)
         masked = graph.op("ADD", [logits, chosen])
@@ -115,7 +147,9 @@ def test_sentinel_mask_before_softmax(tool, random, size, sentinel, form, strict
 @pytest.mark.parametrize("position", [0, 517, 999])
 def test_an_outlier_does_not_spoil_typical_samples(tool, random, size, position):
     graph = new_graph()
-    graph.output(dense(graph, dense(graph, graph.input((1, size)), random, 16, activation=RELU), random, 4))
+    graph.output(
+        dense(graph, dense(graph, graph.input((1, size)), random, 16, activation=RELU), random, 4)
+    )
     data = samples(graph, 1000)
     data["x0"][position, 0, 2] = 1e4
     result = tool.quantize(graph, data)
@@ -138,7 +172,9 @@ def test_bad_calibration_data(tool, random, size):
 
     saturating = {name: 1e3 + values for name, values in data.items()}
     assert "barely varies" in tool.quantize(graph, saturating).warnings
-    assert "holds no samples" in tool.refusal(graph, {name: values[:0] for name, values in data.items()})
+    assert "holds no samples" in tool.refusal(
+        graph, {name: values[:0] for name, values in data.items()}
+    )
     data["small"][9, 0, 1] = np.nan
     assert "sample 9 of" in (message := tool.refusal(graph, data))
     assert "input 'small': element 1 is NaN" in message
@@ -158,18 +194,28 @@ def test_the_interface_survives(tool, random, size, io_type):
     for kernels in KERNELS:
         interpreter = load(result, kernels)
         ports = interpreter.get_input_details() + interpreter.get_output_details()
-        assert [(p["name"], p["dtype"]) for p in ports] == [(n, dtype) for n in ("zebra", "apple", "y", "b", "m")]
+        assert [(p["name"], p["dtype"]) for p in ports] == [
+            (n, dtype) for n in ("zebra", "apple", "y", "b", "m")
+        ]
         assert interpreter.get_signature_list() == load(graph).get_signature_list()
         outputs = interpreter.get_signature_runner("predict")(
-            the_zebra=np.zeros((1, size), dtype), the_apple=np.zeros((1, size + 1), dtype))
-        assert {k: v.shape for k, v in outputs.items()} == {"the_y": (1, 3), "the_b": (1, 4), "the_m": (3, 1)}
+            the_zebra=np.zeros((1, size), dtype), the_apple=np.zeros((1, size + 1), dtype)
+        )
+        assert {k: v.shape for k, v in outputs.items()} == {
+            "the_y": (1, 3),
+            "the_b": (1, 4),
+            "the_m": (3, 1),
+        }
 
 
 @sizes
 def test_a_shared_bias_gets_one_copy_for_each_need(tool, random, size):
     graph = new_graph()
     x = graph.input((1, size))
-    bias, matrix = graph.constant(random.uniform(1, 2, size)), graph.constant(weights(random, size, size))
+    bias, matrix = (
+        graph.constant(random.uniform(1, 2, size)),
+        graph.constant(weights(random, size, size)),
+    )
     large = graph.op("MUL", [x, 100.0])
     layers = [graph.dense(source, matrix, bias) for source in (x, x, large)]
     data = samples(graph.output(*layers, graph.op("MUL", [x, bias])))
@@ -183,7 +229,10 @@ def test_a_shared_bias_gets_one_copy_for_each_need(tool, random, size):
 @pytest.mark.parametrize("mode", ["static", "dynamic", "weight-only"])
 def test_two_signatures_share_one_buffer(tool, random, size, mode):
     model, matrix = Model(), weights(random, 40, size)
-    data = {"one": random.normal(size=(32, 1, size)), "many": 10 * random.normal(size=(32, 3, size))}
+    data = {
+        "one": random.normal(size=(32, 1, size)),
+        "many": 10 * random.normal(size=(32, 3, size)),
+    }
     for key, values in data.items():
         graph = Graph(model)
         graph.output(graph.dense(graph.input(values.shape[1:]), matrix, name="y")).sign(key)
@@ -204,7 +253,12 @@ def loop(random, size, iterations=4):
     """state = dense(state) + extra, with the weights and `extra` carried through."""
     model = Model()
     main, condition, body = Graph(model), Graph(model), Graph(model)
-    shapes = [((), "int32"), ((1, size), "float32"), ((size, size), "float32"), ((1, size), "float32")]
+    shapes = [
+        ((), "int32"),
+        ((1, size), "float32"),
+        ((size, size), "float32"),
+        ((1, size), "float32"),
+    ]
     count, *_ = (condition.input(*shape) for shape in shapes)
     condition.output(condition.op("LESS", [count, iterations], dtype="bool"))
     count, state, matrix, extra = (body.input(*shape) for shape in shapes)
@@ -218,14 +272,18 @@ def loop(random, size, iterations=4):
 
 
 @sizes
-@pytest.mark.parametrize("flags", [[], ["--strict"], ["--mode", "dynamic"], ["--mode", "weight-only"]], ids=str)
+@pytest.mark.parametrize(
+    "flags", [[], ["--strict"], ["--mode", "dynamic"], ["--mode", "weight-only"]], ids=str
+)
 def test_a_loop_is_calibrated_over_all_iterations(tool, random, size, flags):
     model = loop(random, size)
     data = samples(model, 64)
     result = tool.quantize(model, data, *flags)
     # Four iterations round the state four times, at the last one's scale.
     assert closeness(model, result, data) > 25
-    assert [TYPES[t.type] for t, _ in constants(result) if list(t.shape) == [size, size]] == ["int8"]
+    assert [TYPES[t.type] for t, _ in constants(result) if list(t.shape) == [size, size]] == [
+        "int8"
+    ]
     if "--mode" not in flags:
         assert set(float_operators(result)) == (set() if flags else {"WHILE"})
 
@@ -256,7 +314,13 @@ def accumulator(size):
     main, setup = Graph(model), Graph(model)
 
     def handle(graph):
-        return graph.op("VAR_HANDLE", [], (), options("VarHandle", sharedName="state"), dtype=schema.TensorType.RESOURCE)
+        return graph.op(
+            "VAR_HANDLE",
+            [],
+            (),
+            options("VarHandle", sharedName="state"),
+            dtype=schema.TensorType.RESOURCE,
+        )
 
     setup.add("ASSIGN_VARIABLE", [handle(setup), np.zeros((1, size))], [])
     main.add("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=1))
@@ -279,7 +343,10 @@ def test_state_in_a_variable(tool, size):
         for tensor in {"READ_VARIABLE": outputs, "ASSIGN_VARIABLE": inputs[1:]}.get(name, [])
     }
     assert len(types) == 1
-    assert sqnr(infer(model, data, keep_state=True)[0], tool.run(model, data, "--keep-state")["state"]) > 100
+    assert (
+        sqnr(infer(model, data, keep_state=True)[0], tool.run(model, data, "--keep-state")["state"])
+        > 100
+    )
     # Without the flag each sample starts afresh, so the state stays small.
     assert np.array_equal(tool.run(model, data)["state"], data["x0"][:, 0])
     assert closeness(model, tool.quantize(model, data), data) > CLOSE
@@ -292,7 +359,9 @@ def test_state_that_is_fed_back(tool, size):
     graph.output(graph.op("ADD", [graph.op("MUL", [before, 0.9]), x], name="after"))
     data = {"x0": np.ones((50, size), "float32")}
     last = 10 * (1 - 0.9**50)
-    assert tool.run(graph, data, "--feed", "after=before")["after"][-1] == pytest.approx(last, rel=1e-5)
+    assert tool.run(graph, data, "--feed", "after=before")["after"][-1] == pytest.approx(
+        last, rel=1e-5
+    )
     result = tool.quantize(graph, data, "--feed", "after=before", "--io", "int8")
     assert quantized_range(result, "after")[1] == pytest.approx(last, rel=1e-3)
 
@@ -333,11 +402,19 @@ def test_log_softmax_saturation_is_reported(tool, size):
 
 
 @sizes
-@pytest.mark.parametrize(("kind", "flags"), [("SIN", []), ("HARD_SWISH", ["--activations", "int16"]), ("L2_POOL_2D", [])])
+@pytest.mark.parametrize(
+    ("kind", "flags"), [("SIN", []), ("HARD_SWISH", ["--activations", "int16"]), ("L2_POOL_2D", [])]
+)
 def test_an_operator_without_an_integer_kernel(tool, random, size, kind, flags):
     graph = new_graph()
-    table = options("Pool2D", strideH=1, strideW=1, filterHeight=2, filterWidth=2) if "POOL" in kind else None
-    x = graph.op(kind, [dense(graph, graph.input((1, 3, 3, size)), random, size)], table=table, name="odd")
+    table = (
+        options("Pool2D", strideH=1, strideW=1, filterHeight=2, filterWidth=2)
+        if "POOL" in kind
+        else None
+    )
+    x = graph.op(
+        kind, [dense(graph, graph.input((1, 3, 3, size)), random, size)], table=table, name="odd"
+    )
     data = samples(graph.output(dense(graph, x, random, 4)))
     result = tool.quantize(graph, data, *flags)
     assert closeness(graph, result, data) > CLOSE
@@ -351,18 +428,33 @@ def test_an_operator_without_an_integer_kernel(tool, random, size, kind, flags):
 def test_a_custom_operator_at_the_end_costs_nothing(tool, random, size):
     graph = new_graph()
     x = graph.input((1, size, 8))
-    boxes, scores = dense(graph, x, random, 4, name="boxes"), dense(graph, x, random, 3, name="scores")
+    boxes, scores = (
+        dense(graph, x, random, 4, name="boxes"),
+        dense(graph, x, random, 3, name="scores"),
+    )
     results = [graph.tensor(shape) for shape in ((1, 2, 4), (1, 2), (1, 2), (1,))]
     anchors = random.uniform(0.2, 0.8, (size, 4))
     op = graph.add("TFLite_Detection_PostProcess", [boxes, scores, anchors], results)
-    settings = {"max_detections": 2, "max_classes_per_detection": 1, "num_classes": 3, "nms_score_threshold": -9.0,
-                "nms_iou_threshold": 0.5, "y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
+    settings = {
+        "max_detections": 2,
+        "max_classes_per_detection": 1,
+        "num_classes": 3,
+        "nms_score_threshold": -9.0,
+        "nms_iou_threshold": 0.5,
+        "y_scale": 10.0,
+        "x_scale": 10.0,
+        "h_scale": 5.0,
+        "w_scale": 5.0,
+    }
     op.customOptions = np.frombuffer(flexbuffers.Dumps(settings), np.uint8)
     data = samples(graph.output(*results))
     result = tool.quantize(graph, data)
     assert float_operators(result) == {"CUSTOM": 1}
     assert "TFLite_Detection_PostProcess" in result.warnings
-    assert [output["sqnr_db"] > CLOSE for output in result.summary["check"]["outputs"]] == [True, True]
+    assert [output["sqnr_db"] > CLOSE for output in result.summary["check"]["outputs"]] == [
+        True,
+        True,
+    ]
     best_scores = infer(graph, data)[2][..., 0]
     for kernels in KERNELS:
         assert sqnr(best_scores, infer(result, data, kernels)[2][..., 0]) > CLOSE
@@ -391,7 +483,10 @@ def test_dynamic_shapes(tool, random, channels):
     graph = new_graph()
     graph.output(conv(graph, graph.input((1, -1, -1, channels)), random, 4, stride=2, name="y"))
     (folder := tool.folder / "samples").mkdir()
-    images = [(1 + i) * random.normal(size=(1, 5 + 3 * i, 12 - i, channels)).astype("float32") for i in range(5)]
+    images = [
+        (1 + i) * random.normal(size=(1, 5 + 3 * i, 12 - i, channels)).astype("float32")
+        for i in range(5)
+    ]
     for index, image in enumerate(images):
         np.save(folder / f"{index}.npy", image[0])
     result = tool.quantize(graph, folder, "--strict")
@@ -435,11 +530,16 @@ def test_weights_after_the_flatbuffer(tool, random, size):
 def test_memory_does_not_grow_with_the_samples(tool, random, save):
     model, peaks = tool.save(small_cnn(random, 16, 16)), []
     for count in (100, 10_000):
-        save(tool.folder / "data.npz", np.tile(random.normal(size=(100, 16, 16, 3)), (count // 100, 1, 1, 1)))
+        save(
+            tool.folder / "data.npz",
+            np.tile(random.normal(size=(100, 16, 16, 3)), (count // 100, 1, 1, 1)),
+        )
         job = [PROGRAM, model, "--data", tool.folder / "data.npz", "-o", tool.output]
         # Without this, ASan holds on to what was freed.
         environment = {"ASAN_OPTIONS": "quarantine_size_mb=0"}
-        done = subprocess.run(["/usr/bin/time", "-f", "%M", *job], capture_output=True, check=True, env=environment)
+        done = subprocess.run(
+            ["/usr/bin/time", "-f", "%M", *job], capture_output=True, check=True, env=environment
+        )
         peaks.append(int(done.stderr.split()[-1]))
     assert peaks[1] < 1.1 * peaks[0]
 
@@ -459,7 +559,10 @@ def test_metadata_and_an_appended_zip_survive(tool, random, appended, offsets):
     data = samples(graph)
     result = tool.quantize(model, data, "--io", "int8")
     with zipfile.ZipFile(io.BytesIO(bytes(result))) as archive:
-        assert [archive.read(name) for name in archive.namelist()] == [b"cat\ndog\n", b"word\n" * 99]
+        assert [archive.read(name) for name in archive.namelist()] == [
+            b"cat\ndog\n",
+            b"word\n" * 99,
+        ]
     # LiteRT's own zip reader counts offsets from the start of the file.
     directory = int.from_bytes(bytes(result)[-6:-2], "little")
     assert bytes(result)[directory:].startswith(b"PK\1\2")
@@ -495,7 +598,11 @@ def sparse_constant(graph, matrix, block):
 @pytest.mark.parametrize("form", ["fp16", "bf16", "sparse", "blocks", "old codes"])
 def test_stored_forms_equal_their_plain_twin(tool, random, size, form):
     # Values that half precision and bfloat16 hold exactly.
-    matrix = random.integers(-64, 64, (size, 8)) / 64 * np.repeat(random.integers(0, 2, (size, 2)), 4, axis=1)
+    matrix = (
+        random.integers(-64, 64, (size, 8))
+        / 64
+        * np.repeat(random.integers(0, 2, (size, 2)), 4, axis=1)
+    )
 
     def model(stored):
         graph = new_graph()
@@ -507,13 +614,21 @@ def test_stored_forms_equal_their_plain_twin(tool, random, size, form):
         return graph.op("CAST", [value])
 
     plain = model(lambda graph: matrix)
-    twin = model({
-        "fp16": lambda graph: graph.op("DEQUANTIZE", [graph.constant(matrix.astype("float16"))]),
-        "bf16": bfloat16,
-        "sparse": lambda graph: graph.op("DENSIFY", [sparse_constant(graph, matrix, 1)], matrix.shape),
-        "blocks": lambda graph: graph.op("DENSIFY", [sparse_constant(graph, matrix, 4)], matrix.shape),
-        "old codes": lambda graph: matrix,
-    }[form])
+    twin = model(
+        {
+            "fp16": lambda graph: graph.op(
+                "DEQUANTIZE", [graph.constant(matrix.astype("float16"))]
+            ),
+            "bf16": bfloat16,
+            "sparse": lambda graph: graph.op(
+                "DENSIFY", [sparse_constant(graph, matrix, 1)], matrix.shape
+            ),
+            "blocks": lambda graph: graph.op(
+                "DENSIFY", [sparse_constant(graph, matrix, 4)], matrix.shape
+            ),
+            "old codes": lambda graph: matrix,
+        }[form]
+    )
     if form == "old codes":
         twin.model.proto.operatorCodes[0].builtinCode = 0
     data = samples(plain)

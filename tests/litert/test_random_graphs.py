@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from builder import RELU, RELU6, SAME, VALID, new_graph, options
 from harness import BUILTIN, closeness, float_operators, float_weights, infer, samples, sqnr
 from models import conv, dense, weights
@@ -15,11 +16,15 @@ class RandomGraph:
         self.graph = new_graph()
         shape = (self.pick(1, 1, 2), *map(int, self.random.integers(3, 10, 3)))
         self.values = [self.graph.input(shape) for _ in range(self.pick(1, 1, 2))]
-        steps = [getattr(self, name) for name in sorted(vars(RandomGraph)) if name.startswith("step_")]
+        steps = [
+            getattr(self, name) for name in sorted(vars(RandomGraph)) if name.startswith("step_")
+        ]
         for _ in range(self.random.integers(2, 8)):
             self.values.append(self.pick(*steps)(self.pick(*self.values[-2:])))
         extra = self.pick(*self.values[1:])
-        self.graph.output(*{self.values[-1]: None, **({extra: None} if self.pick(True, False) else {})})
+        self.graph.output(
+            *{self.values[-1]: None, **({extra: None} if self.pick(True, False) else {})}
+        )
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]
@@ -33,7 +38,15 @@ class RandomGraph:
     def step_conv(self, x):
         size = min(self.pick(1, 2, 3), *x.shape[1:3])
         settings = {"stride": self.pick(1, 1, 2), "padding": self.pick(SAME, VALID)}
-        return conv(self.graph, x, self.random, self.pick(3, 8, 17), size, activation=self.activation(), **settings)
+        return conv(
+            self.graph,
+            x,
+            self.random,
+            self.pick(3, 8, 17),
+            size,
+            activation=self.activation(),
+            **settings,
+        )
 
     def step_depthwise(self, x):
         channels = x.shape[3] * self.pick(1, 1, 2)
@@ -44,46 +57,72 @@ class RandomGraph:
         shape = (x.shape[0], 2 * x.shape[1], 2 * x.shape[2], 4)
         filters = weights(self.random, 4, *[self.pick(2, 3)] * 2, x.shape[3])
         table = options("TransposeConv", strideH=2, strideW=2)
-        return self.graph.op("TRANSPOSE_CONV", [list(shape), filters, x, np.full(4, 0.1)], shape, table)
+        return self.graph.op(
+            "TRANSPOSE_CONV", [list(shape), filters, x, np.full(4, 0.1)], shape, table
+        )
 
     def step_dense(self, x):
         return dense(self.graph, x, self.random, self.pick(4, 9), activation=self.activation())
 
     def step_matmul(self, x):
         if self.pick(True, False):
-            return self.graph.op("BATCH_MATMUL", [x, weights(self.random, 5, x.shape[3]).T], (*x.shape[:3], 5), options("BatchMatMul"))
+            return self.graph.op(
+                "BATCH_MATMUL",
+                [x, weights(self.random, 5, x.shape[3]).T],
+                (*x.shape[:3], 5),
+                options("BatchMatMul"),
+            )
         swapped = (*x.shape[:2], x.shape[3], x.shape[2])
         other = self.graph.op("TRANSPOSE", [self.partner(x), [0, 1, 3, 2]], swapped)
-        return self.graph.op("BATCH_MATMUL", [x, other], (*x.shape[:3], x.shape[2]), options("BatchMatMul"))
+        return self.graph.op(
+            "BATCH_MATMUL", [x, other], (*x.shape[:3], x.shape[2]), options("BatchMatMul")
+        )
 
     def step_unary(self, x):
-        kind = self.pick("RELU", "RELU6", "LOGISTIC", "TANH", "HARD_SWISH", "ABS", "GELU", "ELU", "LEAKY_RELU")
-        return self.graph.op(kind, [x], table=options("LeakyRelu", alpha=0.1) if "LEAKY" in kind else None)
+        kind = self.pick(
+            "RELU", "RELU6", "LOGISTIC", "TANH", "HARD_SWISH", "ABS", "GELU", "ELU", "LEAKY_RELU"
+        )
+        return self.graph.op(
+            kind, [x], table=options("LeakyRelu", alpha=0.1) if "LEAKY" in kind else None
+        )
 
     def step_binary(self, x):
         return self.graph.op(self.pick("ADD", "MUL", "MAXIMUM", "MINIMUM"), [x, self.partner(x)])
 
     def step_constant(self, x):
         constant = self.pick(self.random.uniform(0.5, 2, x.shape[3]), 0.75)
-        return self.graph.op(self.pick("ADD", "SUB", "MUL", "DIV", "PRELU"), [x, np.reshape(constant, -1)])
+        return self.graph.op(
+            self.pick("ADD", "SUB", "MUL", "DIV", "PRELU"), [x, np.reshape(constant, -1)]
+        )
 
     def step_pool(self, x):
         size, stride = self.pick(2, 3), self.pick(1, 2)
-        table = options("Pool2D", strideH=stride, strideW=stride, filterHeight=size, filterWidth=size)
+        table = options(
+            "Pool2D", strideH=stride, strideW=stride, filterHeight=size, filterWidth=size
+        )
         shape = (x.shape[0], *((side - 1) // stride + 1 for side in x.shape[1:3]), x.shape[3])
         return self.graph.op(self.pick("MAX_POOL_2D", "AVERAGE_POOL_2D"), [x], shape, table)
 
     def step_reduce(self, x):
         shape = (x.shape[0], 1, 1, x.shape[3])
-        return self.graph.op(self.pick("MEAN", "SUM", "REDUCE_MAX"), [x, [1, 2]], shape, options("Reducer", keepDims=True))
+        return self.graph.op(
+            self.pick("MEAN", "SUM", "REDUCE_MAX"),
+            [x, [1, 2]],
+            shape,
+            options("Reducer", keepDims=True),
+        )
 
     def step_concatenate(self, x):
         axis, shape = self.pick(1, 3), list(x.shape)
         shape[axis] *= 2
-        return self.graph.op("CONCATENATION", [x, self.partner(x)], shape, options("Concatenation", axis=axis))
+        return self.graph.op(
+            "CONCATENATION", [x, self.partner(x)], shape, options("Concatenation", axis=axis)
+        )
 
     def step_pad(self, x):
-        pads = np.array([[0, 0], [self.pick(0, 1), 1], [self.pick(0, 1), 1], [0, self.pick(0, 0, 2)]])
+        pads = np.array(
+            [[0, 0], [self.pick(0, 1), 1], [self.pick(0, 1), 1], [0, self.pick(0, 0, 2)]]
+        )
         return self.graph.op("PAD", [x, pads], (x.shape + pads.sum(axis=1)).tolist())
 
     def step_rearrange(self, x):
@@ -98,7 +137,9 @@ class RandomGraph:
     def step_resize(self, x):
         kind = self.pick("ResizeBilinear", "ResizeNearestNeighbor")
         name = "RESIZE_BILINEAR" if kind == "ResizeBilinear" else "RESIZE_NEAREST_NEIGHBOR"
-        return self.graph.op(name, [x, [5, 7]], (x.shape[0], 5, 7, x.shape[3]), options(kind, halfPixelCenters=True))
+        return self.graph.op(
+            name, [x, [5, 7]], (x.shape[0], 5, 7, x.shape[3]), options(kind, halfPixelCenters=True)
+        )
 
 
 # A wrong scale, axis or bias gives about 0 dB. Rounding in seven layers gives no less than these.

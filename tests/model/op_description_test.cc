@@ -11,14 +11,17 @@
 namespace qcast {
 namespace {
 
-std::string Version(int version) { return version == 0 ? "-" : absl::StrCat("v", version); }
+std::string Version(int version) {
+  return version == 0 ? "-" : absl::StrCat("v", version);
+}
 
 std::string ScaleText(const OpDescription& description) {
   switch (description.scale_rule) {
     case ScaleRule::kFree:
       return "own";
     case ScaleRule::kFixed:
-      return absl::StrCat("1/", 1 / description.fixed_output.int8_scale, ", ", description.fixed_output.int8_zero_point);
+      return absl::StrCat("1/", 1 / description.fixed_output.int8_scale, ", ",
+                          description.fixed_output.int8_zero_point);
     case ScaleRule::kSelects:
     case ScaleRule::kAverages:
       return "shared";
@@ -37,10 +40,13 @@ std::string Manual() {
   for (const OpDescription& description : AllDescriptions()) {
     const Versions& versions = description.versions;
     const std::string name = Operator{.code = description.code}.name();
-    rows[name] = absl::StrCat("| `", name, "` | ", Version(versions.int8), " | ", Version(versions.int16), " | ",
-                              ScaleText(description), " | ",
-                              versions.hybrid > 0 ? "hybrid" : description.has_weights() ? "weight-only" : "-", " | ",
-                              description.is_fragile ? "yes" : "-", " |\n");
+    rows[name] = absl::StrCat(
+        "| `", name, "` | ", Version(versions.int8), " | ",
+        Version(versions.int16), " | ", ScaleText(description), " | ",
+        versions.hybrid > 0         ? "hybrid"
+        : description.has_weights() ? "weight-only"
+                                    : "-",
+        " | ", description.is_fragile ? "yes" : "-", " |\n");
   }
   std::string text = R"(# Operators
 
@@ -77,8 +83,10 @@ TEST(OpDescriptionTest, EachHasAKernelAndAgreesWithItself) {
     SCOPED_TRACE(Operator{.code = description.code}.name());
     EXPECT_EQ(FindDescription(description.code), &description);
     EXPECT_NE(reference::FindKernel(description.code), nullptr);
-    EXPECT_EQ(description.versions.int8 > 0, description.scale_rule != ScaleRule::kNoIntegerForm);
-    EXPECT_EQ(description.fixed_output.int8_scale > 0, description.scale_rule == ScaleRule::kFixed);
+    EXPECT_EQ(description.versions.int8 > 0,
+              description.scale_rule != ScaleRule::kNoIntegerForm);
+    EXPECT_EQ(description.fixed_output.int8_scale > 0,
+              description.scale_rule == ScaleRule::kFixed);
   }
   EXPECT_EQ(FindDescription(OpCode::CUSTOM), nullptr);
 }

@@ -1,0 +1,43 @@
+"""Models that are too large for CI. QCAST_LARGE_CORPUS holds them, with a corpus.json."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from corpus import corpus_samples
+from harness import KERNELS, Tool, float_operators, float_weights, infer, sqnr
+
+FOLDER = Path(os.environ["QCAST_LARGE_CORPUS"])
+MODES = ["static", "dynamic", "weight-only"]
+# SQNR in each mode, less a margin for few samples.
+FLOORS = {
+    "resnet18": (25, 29, 29),
+    "minilm": (8, 23, 27),
+    "distilbert": (8, 23, 30),
+    "vit": (5, 12, 20),
+}
+
+
+@pytest.mark.parametrize("name", FLOORS)
+@pytest.mark.parametrize("mode", MODES)
+def test_quantized_models_run(tmp_path, name, mode):
+    path = FOLDER / f"{name}.tflite"
+    data = corpus_samples(FOLDER, name, "calibration", 16) if mode == "static" else None
+    result = Tool(tmp_path).quantize(path, data, "--mode", mode)
+    assert len(bytes(result)) < 0.3 * path.stat().st_size
+    assert not float_weights(result)
+    assert mode != "static" or "FULLY_CONNECTED" not in float_operators(result)
+    data = corpus_samples(FOLDER, name, "evaluation", 4)
+    (expected,) = infer(path.read_bytes(), data)
+    for kernels in KERNELS:
+        assert sqnr(expected, *infer(result, data, kernels)) > FLOORS[name][MODES.index(mode)]
+
+
+@pytest.mark.parametrize("name", FLOORS)
+def test_our_float_outputs_match(tmp_path, name):
+    path, tool = FOLDER / f"{name}.tflite", Tool(tmp_path)
+    data = corpus_samples(FOLDER, name, "evaluation", 2)
+    (expected,) = infer(path.read_bytes(), data)
+    assert sqnr(expected, *tool.run(path, data).values()) > 80
+    assert sqnr(expected, *infer(tool.optimize(path), data)) > 80
