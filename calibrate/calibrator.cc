@@ -23,8 +23,9 @@ size_t ReservoirCapacity(const Model& model, size_t limit) {
   for (const EntryPoint& point : EntryPoints(model)) {
     const Subgraph& graph = model.subgraphs[point.subgraph];
     int64_t bytes = 0;
-    for (const TensorId id : graph.inputs)
+    for (const TensorId id : graph.inputs) {
       bytes += graph.tensors[id].num_bytes();
+    }
     largest = std::max(largest, bytes);
   }
   return std::min<size_t>(
@@ -38,8 +39,9 @@ class Collector {
       : model_(program.model()),
         runner_(program, options.state),
         with_histograms_(options.with_histograms) {
-    for (const Subgraph& graph : model_.subgraphs)
+    for (const Subgraph& graph : model_.subgraphs) {
       statistics_.emplace_back(graph.tensors.size());
+    }
   }
 
   absl::Status Run(Sample& sample) {
@@ -49,8 +51,9 @@ class Collector {
       if (operand.type != ElementType::FLOAT32) return;
       const bool is_clean = statistics_[subgraph][id].Observe(
           operand.floats(), sample.index, with_histograms_);
-      if (!is_clean && first_nan == nullptr)
+      if (!is_clean && first_nan == nullptr) {
         first_nan = &model_.subgraphs[subgraph].tensors[id];
+      }
     };
     QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
                            runner_.Run(sample, observer));
@@ -70,8 +73,9 @@ class Collector {
       const std::vector<TensorKey> keys = TensorKeys(model_, subgraph);
       for (size_t id = 0; id < keys.size(); ++id) {
         const TensorStatistics& seen = statistics_[subgraph][id];
-        if (seen != TensorStatistics())
+        if (seen != TensorStatistics()) {
           calibration.tensors[keys[id]].Merge(seen);
+        }
       }
     }
   }

@@ -86,9 +86,10 @@ double Divergence(const Bins& bins, const Range& range, int steps) {
     const double mass =
         std::accumulate(&kept[first], &kept[first] + kCellsPerStep, 1e-9);
     for (const double count : cells) {
-      if (count > 0)
+      if (count > 0) {
         divergence +=
             count * std::log(count * static_cast<double>(used) / mass);
+      }
     }
   }
   return divergence;

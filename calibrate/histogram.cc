@@ -44,10 +44,12 @@ void CountValues(std::span<const float> values,
   for (size_t start = 0; start < values.size(); start += bins.size()) {
     const size_t count = std::min(bins.size(), values.size() - start);
     size_t i = 0;
-    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d))
+    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
       ListBins(d, &values[start + i], &bins[i]);
-    for (; i < count; ++i)
+    }
+    for (; i < count; ++i) {
       ListBins(hn::CappedTag<int32_t, 1>(), &values[start + i], &bins[i]);
+    }
 #pragma GCC unroll 4
     for (i = 0; i < count; ++i) ++zero_bin[bins[i]];
   }

@@ -53,8 +53,9 @@ absl::StatusOr<std::vector<NpyReader>> OpenArchive(const std::string& path) {
   std::vector<NpyReader> arrays;
   for (int64_t index = 0; index < zip_get_num_entries(opened, 0); ++index) {
     zip_stat_t info;
-    if (zip_stat_index(opened, index, 0, &info) != 0)
+    if (zip_stat_index(opened, index, 0, &info) != 0) {
       return Damaged(zip_strerror(opened));
+    }
     std::string name = info.name;
     if (!name.ends_with(kExtension)) continue;
     name.resize(name.size() - kExtension.size());
@@ -151,8 +152,9 @@ absl::Status NpyReader::ParseHeader(const std::string& header,
   double span = bytes;
   for (const auto size :
        absl::StrSplit(sizes, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
-    if (!absl::SimpleAtoi(size, &shape_.emplace_back()))
+    if (!absl::SimpleAtoi(size, &shape_.emplace_back())) {
       return Damaged("its shape is too large");
+    }
     bytes *= static_cast<double>(shape_.back());
     span *= static_cast<double>(std::max<int64_t>(shape_.back(), 1));
   }
@@ -206,8 +208,9 @@ absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path) {
   QCAST_REQUIRE(opened != nullptr, "cannot read ", path, ": ",
                 std::generic_category().message(errno), ". Check the path.");
   const std::shared_ptr<FILE> file(opened, [](FILE* f) { std::fclose(f); });
-  if (std::fgetc(opened) == 'P' && std::fgetc(opened) == 'K')
+  if (std::fgetc(opened) == 'P' && std::fgetc(opened) == 'K') {
     return At(OpenArchive(path), path);
+  }
   const int64_t size =
       std::fseek(opened, 0, SEEK_END) == 0 ? std::ftell(opened) : -1;
   QCAST_REQUIRE(size >= 0 && std::fseek(opened, 0, SEEK_SET) == 0,

@@ -49,8 +49,9 @@ struct JpegErrors : jpeg_error_mgr {
   // It only warns of a truncated file, and paints the rest grey.
   static void Warn(j_common_ptr decoder, int level) {
     const int code = decoder->err->msg_code;
-    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER))
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER)) {
       Fail(decoder);
+    }
   }
 
   std::jmp_buf resume;
@@ -158,12 +159,14 @@ absl::StatusOr<PictureLayout> PictureLayout::Of(const Shape& shape) {
   if (shape.size() >= 3 && std::ranges::count(shape, 0) == 0) {
     const bool is_single = std::abs(shape[0]) == 1;
     const auto last = shape.end() - 3;
-    if (shape.size() == 3 && is_single)
+    if (shape.size() == 3 && is_single) {
       return PictureLayout{last[1], last[2], 1};
+    }
     if (shape.size() == 3 || (shape.size() == 4 && is_single)) {
       if (is_channels(last[2])) return PictureLayout{last[0], last[1], last[2]};
-      if (is_channels(last[0]))
+      if (is_channels(last[0])) {
         return PictureLayout{last[1], last[2], last[0], true};
+      }
     }
   }
   return Invalid("an input of shape ", ToString(shape),

@@ -21,8 +21,9 @@ constexpr int kVersion = 1;
 
 Json ToJson(const Peaks& peaks) {
   Json list = Json::array();
-  for (const auto& [value, sample] : peaks.peaks())
+  for (const auto& [value, sample] : peaks.peaks()) {
     list.push_back({value, sample});
+  }
   return list;
 }
 
@@ -31,8 +32,9 @@ Json ToJson(const Histogram& histogram) {
   Json runs = Json::array();
   for (int bin = -Histogram::kLastBin; bin <= Histogram::kLastBin; ++bin) {
     if (histogram.count(bin) == 0) continue;
-    if (bin == -Histogram::kLastBin || histogram.count(bin - 1) == 0)
+    if (bin == -Histogram::kLastBin || histogram.count(bin - 1) == 0) {
       runs.push_back({bin});
+    }
     runs.back().push_back(histogram.count(bin));
   }
   return runs;
@@ -138,8 +140,9 @@ absl::StatusOr<Calibration> ReadRanges(const Json& root,
         key, observed.contains(key) ? observed[key] : TensorStatistics());
     QCAST_REQUIRE(is_new, "tensor '", key.name,
                   "' is listed twice. Keep one line.");
-    if (!observed.contains(key) || range != ListedRange(place->second))
+    if (!observed.contains(key) || range != ListedRange(place->second)) {
       place->second.pinned = range;
+    }
   }
   if (root.contains("reservoir")) {
     QCAST_RETURN_IF_ERROR(ReadReservoir(root["reservoir"], ReservoirPath(path),
@@ -177,8 +180,9 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
                           {"histogram", ToJson(seen.histogram)}});
   }
   Json shards = Json::array();
-  for (const Shard& shard : calibration.shards)
+  for (const Shard& shard : calibration.shards) {
     shards.push_back({shard.index, shard.count});
+  }
   Json reservoir = {{"capacity", calibration.reservoir.capacity()},
                     {"samples", Json::array()}};
   std::vector<Tensor> arrays;

@@ -36,8 +36,9 @@ absl::StatusOr<std::vector<Tensor>> SampleRunner::Run(
   for (size_t i = 0; i < sample.inputs.size(); ++i) {
     const Tensor& input = graph.tensors[graph.inputs[i]];
     Tensor& value = sample.inputs[i];
-    if (value.type == input.type && value.quantization == input.quantization)
+    if (value.type == input.type && value.quantization == input.quantization) {
       continue;
+    }
     QCAST_ASSIGN_OR_RETURN(value, AdaptToInput(value, input));
   }
   if (!state_.feedback.empty()) QCAST_RETURN_IF_ERROR(FeedBack(sample));

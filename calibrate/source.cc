@@ -121,8 +121,9 @@ absl::StatusOr<Tensor> CastExactly(Tensor array, ElementType type) {
       return value >= Limits::lowest() && value <= highest &&
              (!Limits::is_integer || value == std::floor(value));
     });
-    if (fits)
+    if (fits) {
       array.data = Buffer::Own(std::vector<T>(values.begin(), values.end()));
+    }
   });
   QCAST_REQUIRE(fits, "it holds a value that the input's type, ",
                 ToString(type), ", cannot. Give data of that type.");
@@ -244,8 +245,9 @@ absl::StatusOr<std::unique_ptr<Source>> ArraySource(
     // A model with a fixed batch takes that many rows at a time.
     const int batch = input.rank() > 0 ? input.shape[0] : 0;
     shape.insert(shape.begin(), batch);
-    if (batch <= 1 || size % batch != 0 || !FitShape(shape, input))
+    if (batch <= 1 || size % batch != 0 || !FitShape(shape, input)) {
       return wrong_shape;
+    }
     size /= batch;
   }
   return std::make_unique<Array>(path, std::move(array), size, shape, input,

@@ -109,8 +109,9 @@ absl::Status Calibration::Merge(const Calibration& other) {
                   " is given twice. Give each shard once.");
   }
   samples += other.samples;
-  for (const auto& [key, statistics] : other.tensors)
+  for (const auto& [key, statistics] : other.tensors) {
     tensors[key].Merge(statistics);
+  }
   reservoir.Merge(other.reservoir);
   return absl::OkStatus();
 }

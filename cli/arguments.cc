@@ -43,9 +43,10 @@ std::vector<T> Numbers(const std::string& flag, const std::string& text,
     } else {
       is_valid = absl::SimpleAtof(part, &number) && std::isfinite(number);
     }
-    if (!is_valid)
+    if (!is_valid) {
       throw CLI::ValidationError(
           flag, absl::StrCat("'", part, "' is not a valid number"));
+    }
   }
   return numbers;
 }
@@ -110,9 +111,10 @@ class Flags {
            const auto [input, value] = Named(text);
            const std::vector<float> ends =
                Numbers<float>("--input-range", value);
-           if (ends.size() != 2)
+           if (ends.size() != 2) {
              throw CLI::ValidationError("--input-range",
                                         "give two numbers, LO,HI");
+           }
            options_.input_ranges.push_back({input, {ends[0], ends[1]}});
          });
     Each("--keep-float", "REGEX",
@@ -188,8 +190,9 @@ class Flags {
       // In `inspect --json MODEL` the flag has taken the model for its file.
       if (arguments.model.empty()) std::swap(arguments.model, arguments.json);
       if (arguments.model.empty()) throw CLI::RequiredError("MODEL");
-      if (json->count() > 0 && arguments.json.empty())
+      if (json->count() > 0 && arguments.json.empty()) {
         arguments.json = kStandardOutput;
+      }
     });
     app_.get_option("MODEL")->required(false);
   }
@@ -220,9 +223,10 @@ class Flags {
     Each(flag, names, help, [=, &target](const std::string& name) {
       const auto choice =
           std::ranges::find(choices, name, &std::pair<std::string, T>::first);
-      if (choice == choices.end())
+      if (choice == choices.end()) {
         throw CLI::ValidationError(
             flag, absl::StrCat("'", name, "' is not one of ", names));
+      }
       target = choice->second;
     });
   }
@@ -231,8 +235,9 @@ class Flags {
   void Only(const std::string& flag, const std::string& value,
             const std::string& help) {
     Each(flag, value, help, [=](const std::string& given) {
-      if (given != value)
+      if (given != value) {
         throw CLI::ValidationError(flag, "this version has only " + value);
+      }
     });
   }
 
@@ -253,8 +258,9 @@ class Flags {
   template <typename T>
   void Count(const std::string& flag, T& target, const std::string& help) {
     Each(flag, "N", help, [flag, &target](const std::string& text) {
-      if (!absl::SimpleAtoi(text, &target) || target < 1)
+      if (!absl::SimpleAtoi(text, &target) || target < 1) {
         throw CLI::ValidationError(flag, "give a whole number above zero");
+      }
     });
   }
 
@@ -303,8 +309,9 @@ class Flags {
          });
     Each("--std", "X[,X...]", "See --mean", [&data](const std::string& text) {
       data.normalization.std = Numbers<float>("--std", text);
-      if (std::ranges::count(data.normalization.std, 0.0F) > 0)
+      if (std::ranges::count(data.normalization.std, 0.0F) > 0) {
         throw CLI::ValidationError("--std", "it cannot be zero");
+      }
     });
     Count("--samples", data.max_samples,
           "Use only N, spread over the whole set");
@@ -315,8 +322,9 @@ class Flags {
          "Feed an output to the next sample's input; repeatable",
          [&data](const std::string& text) {
            const auto [output, input] = Named(text);
-           if (output.empty() || input.empty())
+           if (output.empty() || input.empty()) {
              throw CLI::ValidationError("--feed", "give OUTPUT=INPUT");
+           }
            data.state.feedback.push_back({output, input});
          });
     Count("--threads", options_.run.parallel.threads,
@@ -355,8 +363,9 @@ std::optional<int> ParseArguments(int count, const char* const* words,
                                   Arguments& arguments) {
   const Subcommand* chosen = &kMainJob;
   for (const Subcommand& subcommand : kSubcommands) {
-    if (count > 1 && std::string_view(words[1]) == subcommand.name)
+    if (count > 1 && std::string_view(words[1]) == subcommand.name) {
       chosen = &subcommand;
+    }
   }
   const int skipped = chosen == &kMainJob ? 0 : 1;
   const std::string name =

@@ -19,8 +19,9 @@ namespace {
 bool IsSameFile(const std::string& a, const std::string& b) {
   namespace fs = std::filesystem;
   std::error_code ignored;
-  if (fs::exists(a, ignored))
+  if (fs::exists(a, ignored)) {
     return fs::is_regular_file(a, ignored) && fs::equivalent(a, b, ignored);
+  }
   return !b.empty() && fs::absolute(a, ignored).lexically_normal() ==
                            fs::absolute(b, ignored).lexically_normal();
 }
@@ -39,8 +40,9 @@ absl::Status CheckOutputs(const Arguments& arguments) {
   }
   for (const std::string* output : {&arguments.output, &arguments.json}) {
     if (output->empty() ||
-        (output == &arguments.json && *output == kStandardOutput))
+        (output == &arguments.json && *output == kStandardOutput)) {
       continue;
+    }
     for (const std::string& path : taken) {
       QCAST_REQUIRE(!IsSameFile(*output, path), "cannot write ", *output,
                     ": this command also uses that file. Choose another name.");
@@ -140,8 +142,9 @@ absl::Status Run(const Arguments& arguments) try {
   }
   QCAST_RETURN_IF_ERROR(WriteFiles(result.files));
   std::cout << result.text << std::flush;
-  for (const std::string& warning : result.warnings)
+  for (const std::string& warning : result.warnings) {
     std::cerr << "warning: " << Printable(warning) << "\n";
+  }
   QCAST_REQUIRE(std::cout.good(), "cannot write to standard output");
   return absl::OkStatus();
 } catch (const std::bad_alloc&) {
@@ -158,8 +161,9 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   cli::Arguments arguments;
   if (const std::optional<int> status =
-          cli::ParseArguments(argc, argv, arguments))
+          cli::ParseArguments(argc, argv, arguments)) {
     return *status;
+  }
   arguments.options.run.parallel.progress = cli::MakeProgressBar();
   const absl::Status status = cli::Run(arguments);
   if (status.ok()) return 0;

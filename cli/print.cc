@@ -18,14 +18,16 @@ std::string Columns(const Rows& rows) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i + 1 < row.size(); ++i)
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
       widths[i] = std::max(widths[i], row[i].size());
+    }
   }
   std::string text;
   for (const auto& row : rows) {
     std::string line;
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       absl::StrAppendFormat(&line, "  %-*s", widths[i], Printable(row[i]));
+    }
     absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
   return text;
@@ -64,9 +66,10 @@ void AddPorts(const ModelInfo& info, const std::vector<ForInput<Range>>& seen,
                               type->scale(), type->zero_point());
       }
       for (const auto& [input, range] : seen) {
-        if (ports == &info.inputs && input == port.name)
+        if (ports == &info.inputs && input == port.name) {
           absl::StrAppendFormat(&text, ", samples span %g to %g", range.min,
                                 range.max);
+        }
       }
       rows.push_back({side, text});
     }
@@ -82,16 +85,18 @@ void AddOperators(const Summary& summary, Rows& rows) {
     if (!op.weights.empty()) ++weights["in " + op.weights];
     if (!op.reason.empty()) ++reasons[op.reason][op.type];
   }
-  if (!weights.empty())
+  if (!weights.empty()) {
     rows.push_back({"weights", "layers: " + Counted(weights)});
+  }
   if (floats == 0) {
     rows.push_back({"float", "no operator"});
   } else if (summary.mode != Mode::kStatic) {
     rows.push_back({"float", absl::StrCat("the activations, as always in ",
                                           ToString(summary.mode), " mode")});
   }
-  for (const auto& [reason, types] : reasons)
+  for (const auto& [reason, types] : reasons) {
     rows.push_back({"float", absl::StrCat(Counted(types), ": ", reason)});
+  }
 }
 
 std::vector<std::string> ErrorCells(const ErrorSums& error) {
@@ -118,9 +123,10 @@ std::string SizeLine(const Summary& summary, const std::string& output) {
 
 std::string ToText(const Summary& summary, const std::string& output) {
   Rows rows = {{"mode", ToString(summary.mode)}};
-  if (summary.samples > 0)
+  if (summary.samples > 0) {
     absl::StrAppend(&rows[0][1], ", calibrated on ", summary.samples,
                     " samples");
+  }
   AddPorts(summary.model, summary.input_ranges, rows);
   AddOperators(summary, rows);
   if (!summary.check) {
@@ -141,12 +147,15 @@ std::string ToText(const Summary& summary, const std::string& output) {
 std::string ToText(const ModelInfo& info) {
   Rows rows = {{"size", absl::StrCat(info.size_bytes, " bytes")}};
   AddPorts(info, {}, rows);
-  if (!info.signatures.empty())
+  if (!info.signatures.empty()) {
     rows.push_back({"signatures", absl::StrJoin(info.signatures, ", ")});
-  if (!info.metadata.empty())
+  }
+  if (!info.metadata.empty()) {
     rows.push_back({"metadata", absl::StrJoin(info.metadata, ", ")});
-  if (info.archive_bytes > 0)
+  }
+  if (info.archive_bytes > 0) {
     rows.push_back({"appended zip", Size(info.archive_bytes)});
+  }
   rows.push_back(
       {"operators", absl::StrCat(info.operators.size(), ", of which ",
                                  std::ranges::count(info.operators, true,
@@ -167,11 +176,13 @@ std::string ToText(const Comparison& comparison) {
     std::vector<std::string>& row = errors.emplace_back(ErrorCells(error));
     row.insert(row.end(), {kind, Shortened(name)});
   };
-  for (const Comparison::Layer& layer : comparison.layers)
+  for (const Comparison::Layer& layer : comparison.layers) {
     add(layer.error, layer.op, layer.name);
+  }
   errors.emplace_back();
-  for (const Comparison::Output& output : comparison.outputs)
+  for (const Comparison::Output& output : comparison.outputs) {
     add(output.error, "output", output.name);
+  }
   Rows totals = {{"samples", absl::StrCat(comparison.samples)},
                  {"top-1 agreement",
                   absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)}};

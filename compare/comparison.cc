@@ -58,15 +58,17 @@ absl::StatusOr<Pairing> Pair(const Model& reference, const Model& quantized,
   if (layers == nullptr) return pairing;
   std::multimap<std::string, TensorId> by_name;
   for (const Operator& op : other_graph.operators) {
-    for (const TensorId id : op.outputs)
+    for (const TensorId id : op.outputs) {
       by_name.emplace(other_graph.tensors[id].name, id);
+    }
   }
   for (const Operator& op : graph.operators) {
     for (const TensorId id : op.outputs) {
       const Tensor& tensor = graph.tensors[id];
       if ((!tensor.is_float() && !tensor.quantization) ||
-          by_name.count(tensor.name) != 1)
+          by_name.count(tensor.name) != 1) {
         continue;
+      }
       pairing.reference_layers[id] = static_cast<int>(layers->size());
       pairing.quantized_layers[by_name.extract(tensor.name).mapped()] =
           pairing.reference_layers[id];
@@ -97,21 +99,24 @@ class Comparer {
   absl::StatusOr<Difference> Run(Sample sample) {
     Difference difference = {.layers = std::vector<ErrorSums>(layers_.size())};
     Sample other = {.subgraph = pairing_.subgraph};
-    for (const size_t input : pairing_.inputs)
+    for (const size_t input : pairing_.inputs) {
       other.inputs.push_back(sample.inputs[input]);
+    }
     const Observer remember = [&](int subgraph, TensorId id,
                                   const Operand& operand) {
       if (subgraph != sample.subgraph ||
-          pairing_.reference_layers[id] == kNoLayer)
+          pairing_.reference_layers[id] == kNoLayer) {
         return;
+      }
       layers_[pairing_.reference_layers[id]] =
           ToFloat32(operand.Copy("")).value_or(Tensor());
     };
     const Observer measure = [&](int subgraph, TensorId id,
                                  const Operand& operand) {
       if (subgraph != other.subgraph ||
-          pairing_.quantized_layers[id] == kNoLayer)
+          pairing_.quantized_layers[id] == kNoLayer) {
         return;
+      }
       const int layer = pairing_.quantized_layers[id];
       const absl::StatusOr<Tensor> actual = ToFloat32(operand.Copy(""));
       if (actual.ok() && actual->data.size() == layers_[layer].data.size()) {
@@ -186,9 +191,10 @@ class Totals {
     }
     for (size_t i = 0; i < changes_.size(); ++i) {
       // Two samples differ by twice the variance, on average.
-      if (changes_[i].signal > 0)
+      if (changes_[i].signal > 0) {
         comparison_.outputs[i].variation =
             changes_[i].noise / (2 * changes_[i].signal);
+      }
     }
   }
 
@@ -215,8 +221,9 @@ absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
            options.with_layers ? &comparison.layers : nullptr));
   QCAST_RETURN_IF_ERROR(reference.schedule(entry.subgraph).obstacle);
   QCAST_RETURN_IF_ERROR(quantized.schedule(pairing.subgraph).obstacle);
-  for (const std::string& name : entry.outputs)
+  for (const std::string& name : entry.outputs) {
     comparison.outputs.push_back({name});
+  }
   Totals totals(comparison, options.labels);
   std::list<Comparer> comparers;
   const size_t num_layers = comparison.layers.size();
@@ -254,8 +261,9 @@ absl::StatusOr<std::vector<int64_t>> LoadLabels(const std::string& path) {
     const std::span<const float> values =
         table.values<float>().subspan(row * width, width);
     if (width == 1 &&
-        !(std::abs(values[0]) < 1e9F && values[0] == std::floor(values[0])))
+        !(std::abs(values[0]) < 1e9F && values[0] == std::floor(values[0]))) {
       return wrong;
+    }
     labels.push_back(width == 1 ? static_cast<int64_t>(values[0])
                                 : TopClass(values));
   }

@@ -32,8 +32,9 @@ class Executor::Frame {
         graph_(executor.program_.model().subgraphs[subgraph]),
         schedule_(executor.program_.schedule(subgraph)),
         slots_(schedule_.num_slots) {
-    for (const Tensor& tensor : graph_.tensors)
+    for (const Tensor& tensor : graph_.tensors) {
       operands_.push_back(Operand::Of(tensor));
+    }
     for (const TensorId id : graph_.inputs) operands_[id].is_constant = false;
     for (const int index : schedule_.operators) {
       const Operator& op = graph_.operators[index];
@@ -43,8 +44,9 @@ class Executor::Frame {
         step.node.inputs.push_back(id == kNoTensor ? nullptr : &operands_[id]);
         if (id != kNoTensor) AddStateIfUnwritten(id);
       }
-      for (const TensorId id : op.outputs)
+      for (const TensorId id : op.outputs) {
         step.node.outputs.push_back(&operands_[id]);
+      }
       step.node.trace = [this](TensorId id, std::span<float> values) {
         Observe(id, {.shape = {static_cast<int>(values.size())},
                      .data = values.data()});
@@ -130,8 +132,9 @@ class Executor::Frame {
 
   std::vector<Tensor> Copies(const std::vector<TensorId>& ids) const {
     std::vector<Tensor> copies;
-    for (const TensorId id : ids)
+    for (const TensorId id : ids) {
       copies.push_back(operands_[id].Copy(graph_.tensors[id].name));
+    }
     return copies;
   }
 

@@ -45,8 +45,9 @@ Program::Program(Model model, Device device)
     : model_(std::move(model)),
       device_(device),
       schedules_(model_.subgraphs.size()) {
-  for (int subgraph = 0; subgraph < std::ssize(schedules_); ++subgraph)
+  for (int subgraph = 0; subgraph < std::ssize(schedules_); ++subgraph) {
     Plan(subgraph);
+  }
 }
 
 const Program::Schedule& Program::Plan(int subgraph) {
@@ -69,8 +70,9 @@ const Program::Schedule& Program::Plan(int subgraph) {
     const bool has_kernel = !IsControlFlow(op) && !IsVariableAccess(op);
     absl::Status status =
         has_kernel ? CheckRunnable(graph, op) : check_values(op.inputs);
-    for (const int callee : CalledSubgraphs(op))
+    for (const int callee : CalledSubgraphs(op)) {
       status.Update(Plan(callee).obstacle);
+    }
     schedule.obstacle.Update(At(status, "cannot run ", Describe(graph, op)));
     if (status.ok() && std::ranges::none_of(op.inputs, [&](TensorId id) {
           return id != kNoTensor && is_missing[id];

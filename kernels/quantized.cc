@@ -22,8 +22,9 @@ class FloatTwin {
     for (const Operand* input : original.inputs) {
       node.inputs.push_back(input != nullptr ? Add(*input) : nullptr);
     }
-    for (const Operand* output : original.outputs)
+    for (const Operand* output : original.outputs) {
       node.outputs.push_back(Add(*output));
+    }
   }
   FloatTwin(const FloatTwin&) = delete;
   FloatTwin& operator=(const FloatTwin&) = delete;

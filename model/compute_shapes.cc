@@ -198,8 +198,9 @@ Result BroadcastRank(const Node& node) {
 Result OneHot(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
                                                      node.input(0).rank() + 1));
-  for (const int scalar : {1, 2, 3})
+  for (const int scalar : {1, 2, 3}) {
     QCAST_RETURN_IF_ERROR(CheckSize(node, scalar, 1));
+  }
   Sizes sizes = SizesOf(node.input(0).shape);
   sizes.insert(sizes.begin() + axis, node.input(1).Ints()[0]);
   return One(sizes);

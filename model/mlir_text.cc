@@ -39,17 +39,20 @@ std::string StorageName(ElementType type) {
   if (type == ElementType::BFLOAT16) return "bf16";
   if (name.starts_with("int")) return "i" + name.substr(3);
   if (name.starts_with("uint")) return "ui" + name.substr(4);
-  if (name.starts_with("float") && BitWidth(type) > 8)
+  if (name.starts_with("float") && BitWidth(type) > 8) {
     return "f" + name.substr(5);
-  if (name.starts_with("complex"))
+  }
+  if (name.starts_with("complex")) {
     return absl::StrCat("complex<f", BitWidth(type) / 2, ">");
+  }
   return absl::StrCat("!tfl.type<", Quoted(name), ">");
 }
 
 std::string ElementName(const Tensor& tensor) {
   // MLIR has no quantized type for the 64-bit bias.
-  if (tensor.quantization && BitWidth(tensor.type) <= 32)
+  if (tensor.quantization && BitWidth(tensor.type) <= 32) {
     return ToString(*tensor.quantization);
+  }
   if (const Range range = StoredRange(tensor);
       tensor.is_float() && !tensor.is_constant() && range.min < range.max) {
     return ToString(*CalibratedType::Create(range));
@@ -59,8 +62,9 @@ std::string ElementName(const Tensor& tensor) {
 
 std::string TensorType(const Shape& shape, const std::string& element) {
   std::string text = "tensor<";
-  for (const int size : shape)
+  for (const int size : shape) {
     absl::StrAppend(&text, size < 0 ? "?" : absl::StrCat(size), "x");
+  }
   return absl::StrCat(text, element, ">");
 }
 
@@ -105,15 +109,17 @@ std::string ValueOf(const Tensor& tensor) {
 
 std::string AttributeValue(const std::string& name, const Table::Value& value) {
   if (const auto* number = std::get_if<int64_t>(&value)) {
-    if (name == "padding")
+    if (name == "padding") {
       return Quoted(
           schema::EnumNamePadding(static_cast<schema::Padding>(*number)));
+    }
     if (name != "fused_activation_function") return absl::StrCat(*number);
     return Quoted(schema::EnumNameActivationFunctionType(
         static_cast<schema::ActivationFunctionType>(*number)));
   }
-  if (const auto* real = std::get_if<float>(&value))
+  if (const auto* real = std::get_if<float>(&value)) {
     return Real(*real) + " : f32";
+  }
   if (const auto* text = std::get_if<std::string>(&value)) return Quoted(*text);
   if (const auto* bytes = std::get_if<Buffer>(&value)) {
     return Quoted("0x" + absl::BytesToHexString(std::string(bytes->view())));
@@ -206,16 +212,18 @@ class FunctionPrinter {
 
   std::string Attributes(const Operator& op) const {
     std::vector<std::string> items;
-    if (op.code == OpCode::CUSTOM)
+    if (op.code == OpCode::CUSTOM) {
       items.push_back("custom_code = " + Quoted(op.custom_code));
+    }
     for (const auto& [name, value] : op.options.fields()) {
       // Zero is what an absent option means. Padding is the one where it says
       // much.
       if (value == Table::Value(0) && name != "padding") continue;
       items.push_back(absl::StrCat(name, " = ", AttributeValue(name, value)));
     }
-    if (!op.intermediates.empty())
+    if (!op.intermediates.empty()) {
       items.push_back("intermediates = [" + Types(op.intermediates) + "]");
+    }
     if (op.is_volatile) items.emplace_back("volatile");
     return items.empty() ? ""
                          : absl::StrCat(" {", absl::StrJoin(items, ", "), "}");

@@ -172,8 +172,9 @@ Result SplitSizes(const Node& node) {
   const int whole = node.input(0).shape[axis];
   Sizes parts = node.input(1).Ints();
   int64_t rest = whole;
-  for (const int64_t part : parts)
+  for (const int64_t part : parts) {
     rest -= std::clamp<int64_t>(part, 0, whole + 1LL);
+  }
   if (const auto open = std::ranges::find(parts, -1); open != parts.end()) {
     *open = std::exchange(rest, 0);
   }

@@ -44,8 +44,9 @@ absl::StatusOr<std::vector<Level>> ReadLevels(const Table& sparsity,
   }
   for (const int64_t axis : blocked_axes) {
     const auto level = std::ranges::find(order, std::ssize(sizes));
-    if (level == order.end() || axis < 0 || axis >= std::ssize(shape))
+    if (level == order.end() || axis < 0 || axis >= std::ssize(shape)) {
       return Corrupt();
+    }
     const int block = stored[level - order.begin()].Int("dense_size");
     if (block <= 0 || sizes[axis] % block != 0) return Corrupt();
     sizes[axis] /= block;
@@ -97,8 +98,9 @@ absl::StatusOr<Tensor> Densify(const Tensor& tensor) {
   Tensor dense = tensor;
   const Table sparsity = dense.extras.Take<Table::Tables>("sparsity").at(0);
   const int64_t width = ByteWidth(tensor.type);
-  if (width == 0)
+  if (width == 0) {
     return Unsupported("it is sparse and of type ", ToString(tensor.type));
+  }
   QCAST_ASSIGN_OR_RETURN(const std::vector<Level> levels,
                          ReadLevels(sparsity, tensor.shape));
   std::vector<char> bytes(tensor.num_bytes());

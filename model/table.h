@@ -49,7 +49,7 @@ class Table {
   }
 
   template <typename T>
-  T Get(std::string_view name, T absent = {}) const {
+  T Get(std::string_view name, const T& absent = {}) const {
     const T* value = Find<T>(name);
     return value != nullptr ? *value : absent;
   }

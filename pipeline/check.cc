@@ -48,8 +48,9 @@ std::vector<std::string> Frontier(const Program& program, int subgraph) {
           std::ranges::any_of(uses.consumers(id), [&](int consumer) {
             return !std::ranges::binary_search(runnable, consumer);
           });
-      if (is_last && graph.tensors[id].is_float())
+      if (is_last && graph.tensors[id].is_float()) {
         names.push_back(graph.tensors[id].name);
+      }
     }
   }
   return names;
@@ -99,8 +100,9 @@ absl::Status CheckAccuracy(const Model& reference, const Model& quantized,
       !whole.schedule(subgraph).obstacle.ok()) {
     const std::vector<std::string> names = Frontier(whole, subgraph);
     if (!CutAt(names, subgraph, models[0]) ||
-        !CutAt(names, subgraph, models[1]))
+        !CutAt(names, subgraph, models[1])) {
       return absl::OkStatus();
+    }
   }
   const std::vector<EntryPoint> entries = EntryPoints(models[0]);
   const auto entry =

@@ -59,8 +59,9 @@ Json Describe(const Comparison& comparison) {
   Json json = {{"samples", comparison.samples},
                {"outputs", Json::array()},
                {"top1_agreement", comparison.top1_agreement}};
-  for (const Comparison::Output& output : comparison.outputs)
+  for (const Comparison::Output& output : comparison.outputs) {
     json["outputs"].push_back(Errors(output.name, output.error));
+  }
   if (const auto& accuracy = comparison.accuracy) {
     json["accuracy"] = {{"float", accuracy->of_float},
                         {"quantized", accuracy->of_quantized}};

@@ -27,8 +27,9 @@ std::string StoredWeights(const Subgraph& graph, const Uses& uses,
         graph.operators[producer].code == OpCode::DEQUANTIZE) {
       id = graph.operators[producer].input(0);
     }
-    if (id != kNoTensor && graph.tensors[id].is_constant())
+    if (id != kNoTensor && graph.tensors[id].is_constant()) {
       return ToString(graph.tensors[id].type);
+    }
   }
   return "";
 }
@@ -63,10 +64,12 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
           });
     }
   }
-  for (const Signature& signature : model.signatures)
+  for (const Signature& signature : model.signatures) {
     info.signatures.push_back(signature.key);
-  for (const Metadata& entry : model.metadata)
+  }
+  for (const Metadata& entry : model.metadata) {
     info.metadata.push_back(entry.name);
+  }
   return info;
 }
 

@@ -97,8 +97,9 @@ class Job {
       QCAST_RETURN_IF_ERROR(calibration_.Merge(own));
     }
     summary_.samples = calibration_.samples;
-    if (summary_.samples > 0)
+    if (summary_.samples > 0) {
       summary_.warnings = CalibrationWarnings(program, calibration_);
+    }
     for (int subgraph = 0; subgraph < std::ssize(model_.subgraphs);
          ++subgraph) {
       const bool is_blocked = !program.schedule(subgraph).obstacle.ok();
@@ -141,8 +142,9 @@ class Job {
     std::set<TensorKey> known;
     for (int subgraph = 0; subgraph < std::ssize(model_.subgraphs);
          ++subgraph) {
-      for (TensorKey& key : TensorKeys(model_, subgraph))
+      for (TensorKey& key : TensorKeys(model_, subgraph)) {
         known.insert(std::move(key));
+      }
     }
     for (const auto& [key, statistics] : calibration_.tensors) {
       if (!statistics.pinned || known.contains(key)) continue;
@@ -201,8 +203,9 @@ class Job {
         .estimator = estimator(),
         .steps = static_cast<int>(storage.max() - storage.min())};
     for (const WildSample& wild : FindWildSamples(model_, calibration_)) {
-      if (estimator() != Estimator::kMinMax)
+      if (estimator() != Estimator::kMinMax) {
         settings.wild_samples.insert(wild.index);
+      }
     }
     calibration_.reservoir.Remove(settings.wild_samples);
     for (int subgraph = 0; subgraph < std::ssize(ranges_); ++subgraph) {
@@ -211,8 +214,9 @@ class Job {
       if (options_.stage != Stage::kCalibrated) continue;
       for (size_t id = 0; id < ranges_[subgraph].size(); ++id) {
         Tensor& tensor = model_.subgraphs[subgraph].tensors[id];
-        if (tensor.is_float() && !tensor.is_constant())
+        if (tensor.is_float() && !tensor.is_constant()) {
           SetStoredRange(tensor, ranges_[subgraph][id].chosen);
+        }
       }
     }
     return absl::OkStatus();
@@ -259,8 +263,9 @@ class Job {
       } else {
         for (Operator& op : graph.operators) op.precision = Precision::kAsGiven;
       }
-      if (options_.stage == Stage::kFused)
+      if (options_.stage == Stage::kFused) {
         QCAST_RETURN_IF_ERROR(FoldConstantCasts(graph));
+      }
       if (fuses) SimplifyCasts(graph);
     }
     return absl::OkStatus();
@@ -281,11 +286,13 @@ class Job {
 absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
                                         const QuantizeOptions& options) {
   for (const std::string& pattern : options.keep_float) {
-    if (const absl::Status status = CheckPattern(pattern); !status.ok())
+    if (const absl::Status status = CheckPattern(pattern); !status.ok()) {
       return UsageError(status.message());
+    }
   }
-  if (options.stage != Stage::kFused && options.emit != Emit::kMlir)
+  if (options.stage != Stage::kFused && options.emit != Emit::kMlir) {
     return UsageError("--stage goes only with --emit mlir");
+  }
   QCAST_ASSIGN_OR_RETURN(LoadedModel source, ReadRunnableModel(path));
   return Job(std::move(source), options).Run();
 }

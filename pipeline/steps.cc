@@ -59,8 +59,9 @@ absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
 absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
                                    Stage stage) {
   QCAST_RETURN_IF_ERROR(Normalize(model));
-  if (stage != Stage::kNormalized)
+  if (stage != Stage::kNormalized) {
     QCAST_RETURN_IF_ERROR(OptimizeGraph(model, options));
+  }
   return model;
 }
 
@@ -75,8 +76,9 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
   CalibratorOptions settings = {.with_histograms = with_histograms,
                                 .state = options.data.state,
                                 .parallel = options.parallel};
-  if (effort == Effort::kFast)
+  if (effort == Effort::kFast) {
     settings.max_reservoir_samples = kFastReservoirSamples;
+  }
   QCAST_ASSIGN_OR_RETURN(Calibration calibration,
                          Observe(program, data, settings));
   calibration.shards = {options.data.shard};
@@ -88,9 +90,10 @@ std::vector<std::string> CalibrationWarnings(const Program& program,
   std::vector<std::string> warnings;
   for (const EntryPoint& entry : EntryPoints(program.model())) {
     const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
-    if (!obstacle.ok())
+    if (!obstacle.ok()) {
       warnings.push_back(absl::StrCat(
           obstacle.message(), ". What depends on it is not calibrated."));
+    }
   }
   for (const WildSample& wild : FindWildSamples(program.model(), calibration)) {
     warnings.push_back(absl::StrCat(

@@ -20,12 +20,14 @@ void Stack(const std::string& name, std::vector<Tensor> samples,
       .name = name, .type = samples[0].type, .shape = samples[0].shape};
   if (std::ranges::count(samples, stacked.shape, &Tensor::shape) !=
       std::ssize(samples)) {
-    for (size_t i = 0; i < samples.size(); ++i)
+    for (size_t i = 0; i < samples.size(); ++i) {
       arrays.emplace_back(samples[i]).name = absl::StrCat(name, "/", i);
+    }
     return;
   }
-  if (stacked.rank() == 0 || stacked.shape[0] != 1)
+  if (stacked.rank() == 0 || stacked.shape[0] != 1) {
     stacked.shape.insert(stacked.shape.begin(), 1);
+  }
   stacked.shape[0] = static_cast<int>(samples.size());
   std::string bytes;
   bytes.reserve(stacked.num_bytes());
@@ -96,9 +98,10 @@ absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
   const EntryPoint& entry = data.KeepFirstEntry();
   const Program program(source.model, options.device);
   const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
-  if (!obstacle.ok())
+  if (!obstacle.ok()) {
     return Unsupported(path, ": ", obstacle.message(),
                        ". Run this model in LiteRT.");
+  }
   std::vector<std::vector<Tensor>> results(entry.outputs.size());
   std::list<SampleRunner> runners;
   QCAST_RETURN_IF_ERROR(ForEachSample(
@@ -109,14 +112,16 @@ absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
           QCAST_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
                                  runner.Run(sample));
           return [&results, outputs = std::move(outputs)] {
-            for (size_t i = 0; i < outputs.size(); ++i)
+            for (size_t i = 0; i < outputs.size(); ++i) {
               results[i].push_back(outputs[i]);
+            }
           };
         };
       }));
   std::vector<Tensor> arrays;
-  for (size_t i = 0; i < results.size() && data.size() > 0; ++i)
+  for (size_t i = 0; i < results.size() && data.size() > 0; ++i) {
     Stack(entry.outputs[i], std::move(results[i]), arrays);
+  }
   return arrays;
 }
 

@@ -45,8 +45,9 @@ size_t FindPlainExtremes(const float* values, size_t count, Range* range) {
 size_t FindExtremesOfVectors(const float* values, size_t count,
                              Extremes* found) {
   if (const size_t done = FindPlainExtremes(values, count, &found->range);
-      done > 0)
+      done > 0) {
     return done;
+  }
   const Floats d;
   auto low = hn::Set(d, Range::kInfinity);
   auto high = hn::Neg(low);

@@ -23,8 +23,9 @@ void RestorePortNames(Subgraph& graph, const Subgraph& original) {
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
     Tensor& tensor = graph.tensors[id];
     if (!ports.contains(id) && tensor.quantization &&
-        names.contains(tensor.name))
+        names.contains(tensor.name)) {
       tensor.name += "/quantized";
+    }
   }
 }
 
@@ -36,8 +37,9 @@ void Finalize(Model& model, const Model& original) {
                      original.subgraphs[entry.subgraph]);
   }
   for (Subgraph& graph : model.subgraphs) {
-    for (Operator& op : graph.operators)
+    for (Operator& op : graph.operators) {
       op.version = std::max(op.version, RequiredVersion(graph, op));
+    }
     DropUnusedTensors(graph);
   }
   // The first depends on the operators' versions, the second on their order.

@@ -28,17 +28,20 @@ void RetypeInPlace(Subgraph& graph, const Operator& op) {
 void SetIntegerOptions(const Subgraph& graph, Operator& op) {
   if (op.outputs.empty() ||
       graph.tensors[op.outputs[0]].type != ElementType::INT16 ||
-      op.options.type().empty())
+      op.options.type().empty()) {
     return;
+  }
   // Else scales that happen to be powers of two pick a kernel that refuses
   // them.
-  if (op.code == OpCode::ADD || op.code == OpCode::SUB)
+  if (op.code == OpCode::ADD || op.code == OpCode::SUB) {
     op.options.Set("pot_scale_int16", false);
+  }
   // It sets the accumulator's width too. The depthwise kernel has only 64 bits.
   const OpDescription* description = FindDescription(op.code);
   if (description == nullptr || description->IndexOf(Role::kBias) < 0 ||
-      op.code == OpCode::DEPTHWISE_CONV_2D)
+      op.code == OpCode::DEPTHWISE_CONV_2D) {
     return;
+  }
   const std::vector<TensorId> bias = InputsWithRole(op, Role::kBias);
   op.options.Set("quantized_bias_type",
                  static_cast<int>(bias.empty() ? ElementType::INT64
@@ -57,11 +60,13 @@ void FuseCasts(Subgraph& graph) {
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
       TensorId& id = op.inputs[i];
       if (id == kNoTensor ||
-          (!is_integer && description->role(i) != Role::kWeights))
+          (!is_integer && description->role(i) != Role::kWeights)) {
         continue;
+      }
       if (const Operator* dcast =
-              VolatileCast(graph, uses.producer(id), OpCode::DEQUANTIZE))
+              VolatileCast(graph, uses.producer(id), OpCode::DEQUANTIZE)) {
         id = dcast->inputs[0];
+      }
     }
     if (!is_integer) {
       if (description->hybrid == HybridForm::kPerRow &&

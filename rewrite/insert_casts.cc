@@ -18,8 +18,9 @@ class Inserter {
     for (size_t i = 0; i < plan.inputs.size(); ++i) {
       if (plan.inputs[i]) CastInput(graph_.inputs[i], *plan.inputs[i]);
     }
-    for (size_t i = 0; i < originals.size(); ++i)
+    for (size_t i = 0; i < originals.size(); ++i) {
       Rewrite(std::move(originals[i]), plan.operators[i]);
+    }
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
       if (!plan.outputs[i]) continue;
       const TensorId codes = Add(QuantizedLike(
@@ -95,8 +96,9 @@ class Inserter {
       }
     }
     for (const int i : step.float16_inputs) op.inputs[i] = Halve(op.inputs[i]);
-    for (size_t i = 0; i < step.intermediates.size(); ++i)
+    for (size_t i = 0; i < step.intermediates.size(); ++i) {
       graph_.tensors[op.intermediates[i]].grid = step.intermediates[i];
+    }
 
     const size_t index = graph_.operators.size();
     graph_.operators.push_back(op);

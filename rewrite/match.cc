@@ -49,8 +49,9 @@ std::vector<TensorId> InputsWithRole(const Operator& op, Role role) {
   std::vector<TensorId> ids;
   const OpDescription* description = FindDescription(op.code);
   for (int i = 0; description != nullptr && i < std::ssize(op.inputs); ++i) {
-    if (op.inputs[i] != kNoTensor && description->role(i) == role)
+    if (op.inputs[i] != kNoTensor && description->role(i) == role) {
       ids.push_back(op.inputs[i]);
+    }
   }
   return ids;
 }
@@ -66,8 +67,9 @@ std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph,
 float Spread(const Tensor& constant) {
   Range magnitudes;
   for (const float value : constant.values<float>()) {
-    if (value != 0)
+    if (value != 0) {
       magnitudes = magnitudes.Union({std::abs(value), std::abs(value)});
+    }
   }
   return magnitudes.empty() ? 1 : magnitudes.max / magnitudes.min;
 }

@@ -80,20 +80,23 @@ std::string KernelObstacle(const planning::Context& context,
     return op.code == OpCode::CUSTOM ? "a custom operator"
                                      : "qcast knows no integer form of it";
   }
-  if (description->scale_rule == ScaleRule::kNoIntegerForm)
+  if (description->scale_rule == ScaleRule::kNoIntegerForm) {
     return "LiteRT has no integer kernel for it";
+  }
   if (context.options.activations.bits() == 16 &&
       description->versions.int16 == 0) {
     return "LiteRT has no int16 kernel for it";
   }
-  if (const absl::Status status = CheckRunnable(graph, op); !status.ok())
+  if (const absl::Status status = CheckRunnable(graph, op); !status.ok()) {
     return std::string(status.message());
+  }
   if (!IsPlainFloat(graph, op)) return "its weights are quantized already";
   const auto is_constant = [&](TensorId id) {
     return IsFloatConstant(graph, id);
   };
-  if (!std::ranges::all_of(InputsWithRole(op, Role::kBias), is_constant))
+  if (!std::ranges::all_of(InputsWithRole(op, Role::kBias), is_constant)) {
     return "its bias is not a constant";
+  }
   const bool takes_computed_weights =
       description->scale_rule == ScaleRule::kFree;
   if (!takes_computed_weights &&
@@ -120,8 +123,9 @@ std::string ValueObstacle(const planning::Context& context,
                         std::min(range.observed.min, 0.0F)) /
                        static_cast<float>(context.options.activations.max() -
                                           context.options.activations.min());
-    if (description.needs_fine_input && step >= 0.5F)
+    if (description.needs_fine_input && step >= 0.5F) {
       return "its integer kernel fails on values this large";
+    }
     if (op.code == OpCode::DIV && id == op.inputs[1] &&
         range.observed.min <= step && range.observed.max >= -step) {
       return "its divisor may round to zero, which stops LiteRT";
@@ -140,8 +144,9 @@ void ChooseIntegerOperators(const planning::Context& context,
     const Operator& op = graph.operators[index];
     OperatorPlan& step = plan.operators[index];
     if (!step.reason.empty() || !TouchesFloat(graph, op) || IsControlFlow(op) ||
-        IsVariableAccess(op))
+        IsVariableAccess(op)) {
       continue;
+    }
     step.reason = KernelObstacle(context, op);
     if (step.reason.empty()) step.reason = ValueObstacle(context, op);
     const planning::Hazard& hazard = hazards[index];
@@ -193,8 +198,9 @@ absl::Status CheckPattern(const std::string& keep_float) {
 absl::StatusOr<Plan> MakePlan(const Model& model,
                               const std::vector<GraphRanges>& ranges,
                               const PlanOptions& options) {
-  for (const std::string& pattern : options.keep_float)
+  for (const std::string& pattern : options.keep_float) {
     QCAST_RETURN_IF_ERROR(CheckPattern(pattern));
+  }
   KeepFloat keep_float(options.keep_float);
   Plan plan;
   std::vector<planning::Context> contexts;
@@ -217,8 +223,9 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     }
   }
   if (options.mode == Mode::kStatic) {
-    for (size_t i = 0; i < contexts.size(); ++i)
+    for (size_t i = 0; i < contexts.size(); ++i) {
       ChooseIntegerOperators(contexts[i], plan.subgraphs[i], plan.warnings);
+    }
     QCAST_RETURN_IF_ERROR(planning::PlanBoundaries(contexts, plan));
     if (options.strict) QCAST_RETURN_IF_ERROR(CheckStrict(model, plan));
   }
@@ -235,8 +242,9 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     for (size_t index = 0; index < steps.operators.size(); ++index) {
       const Operator& op = context.graph.operators[index];
       OperatorPlan& step = steps.operators[index];
-      if (step.precision == Precision::kInteger || step.reason == kKeptFloat)
+      if (step.precision == Precision::kInteger || step.reason == kKeptFloat) {
         continue;
+      }
       QCAST_RETURN_IF_ERROR(At(planning::PlanStoredWeights(context, op, step),
                                Describe(context.graph, op)));
     }

@@ -64,8 +64,9 @@ class Chooser {
 
   GraphRanges Finish() && {
     for (TensorId id = 0; id < std::ssize(ranges_); ++id) {
-      if (!ranges_[id].is_known() && !graph_.tensors[id].is_constant())
+      if (!ranges_[id].is_known() && !graph_.tensors[id].is_constant()) {
         Assume(id, StoredRange(graph_.tensors[id]));
+      }
     }
     for (const Operator& op : graph_.operators) TakeCast(op);
     for (const Operator& op : graph_.operators) {
@@ -95,8 +96,9 @@ class Chooser {
   // What any consumer can tell apart, at 8 bits.
   Range ResponsiveRange(TensorId id) const {
     if (uses_.is_output(id) || uses_.consumers(id).empty() ||
-        options_.steps > 255)
+        options_.steps > 255) {
       return Range::All();
+    }
     Range range;
     for (const int consumer : uses_.consumers(id)) {
       const OpDescription* description =
@@ -116,8 +118,9 @@ class Chooser {
     if (!type || type->axis() || !graph_.tensors[real].is_float()) return;
     // Others may need the values that the cast clips.
     if (quantizes && uses_.sole_consumer(real) == Uses::kNone &&
-        ranges_[real].is_known())
+        ranges_[real].is_known()) {
       return;
+    }
     ranges_[real] = {type->range(), type->range(), true, type};
   }
 
@@ -128,11 +131,13 @@ class Chooser {
       if (!IsFloatConstant(graph_, id) || ranges_[id].is_known()) continue;
       const Tensor& constant = graph_.tensors[id];
       const Extremes extremes = FindExtremes(constant.values<float>());
-      if (!extremes.has_nan)
+      if (!extremes.has_nan) {
         Assume(id, extremes.range.empty() ? Range{0, 0} : extremes.range);
+      }
       ranges_[id].has_sentinel = extremes.has_sentinel;
-      if (constant.grid && !constant.grid->axis())
+      if (constant.grid && !constant.grid->axis()) {
         ranges_[id].cast_type = constant.grid;
+      }
     }
   }
 
@@ -176,11 +181,13 @@ class Chooser {
     std::vector<TensorId> chain = {softmax.inputs[0]};
     if (!LooksMasked(chain[0])) return;
     std::vector<TensorId> sources = Sources(chain[0]);
-    for (; sources.size() == 1; sources = Sources(chain.back()))
+    for (; sources.size() == 1; sources = Sources(chain.back())) {
       chain.push_back(sources[0]);
+    }
     if (sources.size() != 2 ||
-        LooksMasked(sources[0]) == LooksMasked(sources[1]))
+        LooksMasked(sources[0]) == LooksMasked(sources[1])) {
       return;
+    }
     const bool mask_is_first = LooksMasked(sources[0]);
     const Range logits = ranges_[sources[mask_is_first ? 1 : 0]].observed;
     if (logits.empty()) return;
@@ -226,8 +233,9 @@ GraphRanges ChooseRanges(const Model& model, int subgraph,
   const std::vector<TensorKey> keys = TensorKeys(model, subgraph);
   for (TensorId id = 0; id < std::ssize(keys); ++id) {
     const auto seen = calibration.tensors.find(keys[id]);
-    if (seen != calibration.tensors.end())
+    if (seen != calibration.tensors.end()) {
       chooser.TakeStatistics(id, seen->second);
+    }
   }
   return std::move(chooser).Finish();
 }

@@ -35,15 +35,17 @@ void JoinCasts(Subgraph& graph) {
     const Tensor& to = graph.tensors[op.outputs[0]];
     // LiteRT has no kernel from int16 to uint8.
     if (!CanRequantize(from) || !CanRequantize(to) ||
-        (from.type == ElementType::INT16 && to.type == ElementType::UINT8))
+        (from.type == ElementType::INT16 && to.type == ElementType::UINT8)) {
       continue;
+    }
     op.inputs[0] = source;
     // A tensor has one name, so it can be only one of the model's ports.
     const bool is_port =
         is_output[source] || uses.producer(source) == Uses::kNone;
     if (!from.quantization->StoresSameAs(*to.quantization) ||
-        (is_port && is_output[op.outputs[0]]))
+        (is_port && is_output[op.outputs[0]])) {
       continue;
+    }
     replacements[op.outputs[0]] = source;
     if (is_output[op.outputs[0]]) is_output[source] = true;
   }
@@ -56,8 +58,9 @@ void DropVolatilePairs(Subgraph& graph) {
   std::vector<TensorId> replacements = IdentityMap(graph);
   for (const Operator& op : graph.operators) {
     if (!op.is_volatile || op.code != OpCode::DEQUANTIZE ||
-        uses.is_output(op.outputs[0]))
+        uses.is_output(op.outputs[0])) {
       continue;
+    }
     const Operator* qcast = Producer(graph, uses, op, OpCode::QUANTIZE);
     if (qcast != nullptr && qcast->is_volatile &&
         graph.tensors[qcast->inputs[0]].is_float()) {

@@ -96,9 +96,10 @@ absl::Status VerifyInteger(const Subgraph& graph, const Operator& op,
   QCAST_RETURN_IF_ERROR(VerifyBias(graph, op, graph.tensors[data[0]]));
   std::vector<double> scales;
   for (const Role role : {Role::kData, Role::kWeights}) {
-    for (const TensorId id : InputsWithRole(op, role))
+    for (const TensorId id : InputsWithRole(op, role)) {
       scales.push_back(
           std::ranges::max(graph.tensors[id].quantization->scales()));
+    }
   }
   QCAST_REQUIRE(last.quantization->scale() >=
                     LeastOutputScale(description, scales) * (1 - kSlack),
@@ -144,8 +145,9 @@ absl::Status Verify(const Model& model) {
   absl::Status status = CheckStructure(model);
   for (const Subgraph& graph : model.subgraphs) {
     for (const Operator& op : graph.operators) {
-      if (status.ok())
+      if (status.ok()) {
         status = At(VerifyOperator(model, graph, op), Describe(graph, op));
+      }
     }
   }
   if (status.ok()) return status;

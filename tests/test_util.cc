@@ -17,8 +17,9 @@ namespace qcast {
 testing::AssertionResult FailsWith(const absl::Status& status,
                                    const std::string& words) {
   if (!status.ok() &&
-      std::string(status.message()).find(words) != std::string::npos)
+      std::string(status.message()).find(words) != std::string::npos) {
     return testing::AssertionSuccess();
+  }
   return testing::AssertionFailure() << "the status is " << status;
 }
 
@@ -78,9 +79,10 @@ TensorId Builder::Add(OpCode code, const std::vector<TensorId>& inputs,
   if (const OpDescription* description = FindDescription(code)) {
     std::deque<Operand> operands;
     Node node = {.op = &op, .outputs = {&output}};
-    for (const TensorId id : inputs)
+    for (const TensorId id : inputs) {
       node.inputs.push_back(
           &operands.emplace_back(Operand::Of(graph.tensors[id])));
+    }
     EXPECT_OK(InferShapes(*description, node));
   }
   graph.tensors[op.outputs[0]].shape = output.shape;
@@ -108,8 +110,9 @@ std::string Listing(const Model& model) {
   for (const auto line : absl::StrSplit(ToMlir(model), '\n')) {
     if (line.find(" = \"") == line.npos ||
         line.find("\"tfl.const\"") != line.npos ||
-        line.find("no_value") != line.npos)
+        line.find("no_value") != line.npos) {
       continue;
+    }
     absl::StrAppend(
         &listing, "\n",
         absl::StripAsciiWhitespace(line.substr(0, line.rfind(" : ("))));

@@ -155,8 +155,9 @@ float Total(const float* values, int64_t count) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   auto sums = hn::Zero(d);
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes)
+  for (; i + lanes <= count; i += lanes) {
     sums = hn::Add(sums, hn::LoadU(d, values + i));
+  }
   float total = hn::GetLane(hn::SumOfLanes(d, sums));
   for (; i < count; ++i) total += values[i];
   return total;

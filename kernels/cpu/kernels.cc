@@ -64,8 +64,9 @@ Kernel Prepare(const Node& node, Workspace& workspace) {
 std::vector<OpCode> TunedOperators() {
   std::vector<OpCode> codes;
   for (const Entry& entry : kKernels) {
-    if (codes.empty() || codes.back() != entry.code)
+    if (codes.empty() || codes.back() != entry.code) {
       codes.push_back(entry.code);
+    }
   }
   return codes;
 }

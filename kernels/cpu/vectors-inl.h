@@ -23,8 +23,9 @@ template <typename Tag, typename Visit>
 HWY_INLINE bool Sweep(Tag d, int64_t count, const Visit& visit) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   if (count < lanes) return false;
-  for (int64_t i = 0; i < count; i += lanes)
+  for (int64_t i = 0; i < count; i += lanes) {
     visit(d, std::min(i, count - lanes));
+  }
   return true;
 }
 

@@ -11,8 +11,9 @@ Function FindKernel(OpCode code) {
     for (const auto list : {CastKernels, ElementwiseKernels, GatherKernels,
                             ImageKernels, MovementKernels, ProductKernels,
                             RecurrentKernels, ReductionKernels}) {
-      for (const Entry& entry : list())
+      for (const Entry& entry : list()) {
         all->emplace(entry.code, entry.function);
+      }
     }
     return all;
   }();

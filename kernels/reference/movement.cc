@@ -229,8 +229,9 @@ absl::Status Reverse(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const auto reversed, AxisFlags(input, node.input(1)));
   View from(input);
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (reversed[axis])
+    if (reversed[axis]) {
       from.Skip(axis, input.shape[axis] - 1).strides[axis] *= -1;
+    }
   }
   return CopyToOutput(node, input.shape, from);
 }

@@ -53,8 +53,9 @@ void Normalize(Vector& values) {
   const double mean =
       std::accumulate(values.begin(), values.end(), 0.0) / count;
   double variance = 0;
-  for (const float value : values)
+  for (const float value : values) {
     variance += std::pow(value - mean, 2) / count;
+  }
   for (float& value : values) {
     value = static_cast<float>((value - mean) / std::sqrt(variance + kEpsilon));
   }
@@ -87,8 +88,9 @@ class LstmCell {
     if (node_.trace) node_.trace(node_.op->inputs[lstm::kCellState], cell_);
 
     Vector hidden = Gate(lstm::kOutputGate, input);
-    for (size_t i = 0; i < cell_.size(); ++i)
+    for (size_t i = 0; i < cell_.size(); ++i) {
       hidden[i] *= activation_(cell_[i]);
+    }
     TraceIntermediate(lstm::kHidden, hidden);
     if (node_.has_input(lstm::kProjectionWeights)) {
       Vector projected(state_.size());

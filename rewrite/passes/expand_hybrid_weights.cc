@@ -19,8 +19,9 @@ absl::Status ExpandHybridWeights(Subgraph& graph) {
       if (id == kNoTensor || description->role(i) != Role::kWeights) continue;
       const Tensor& weights = graph.tensors[id];
       if (weights.type != ElementType::INT8 || !weights.quantization ||
-          !weights.is_constant())
+          !weights.is_constant()) {
         continue;
+      }
       if (!expanded.contains(id)) {
         QCAST_ASSIGN_OR_RETURN(Tensor values, ToFloat32(weights));
         values.grid = weights.quantization;

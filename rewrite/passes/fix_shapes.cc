@@ -32,8 +32,9 @@ absl::Status FixShapes(Model& model, int subgraph,
   std::vector<Tensor> zeros;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     Tensor& input = graph.tensors[graph.inputs[i]];
-    if (!input_shapes[i].empty())
+    if (!input_shapes[i].empty()) {
       QCAST_RETURN_IF_ERROR(SetInputShape(input, input_shapes[i]));
+    }
     zeros.emplace_back(input).data =
         Buffer::Own(std::vector<char>(input.num_bytes()));
   }
@@ -43,9 +44,10 @@ absl::Status FixShapes(Model& model, int subgraph,
   const Observer record = [&](int where, TensorId id, const Operand& operand) {
     Tensor& tensor = graph.tensors[id];
     const int producer = where == subgraph ? uses.producer(id) : Uses::kNone;
-    if (where != subgraph ||
-        (producer == Uses::kNone && std::ranges::count(graph.inputs, id) == 0))
+    if (where != subgraph || (producer == Uses::kNone &&
+                              std::ranges::count(graph.inputs, id) == 0)) {
       return;
+    }
     tensor.shape = operand.shape;
     tensor.shape_signature.clear();
     if (producer != Uses::kNone &&

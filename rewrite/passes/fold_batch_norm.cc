@@ -17,8 +17,9 @@ std::optional<Affine> MatchAffine(const Subgraph& graph, const Operator& op,
                                   int channels, int rank) {
   const bool subtracts =
       op.code == OpCode::SUB && IsFloatConstant(graph, op.inputs[1]);
-  if (op.code != OpCode::MUL && op.code != OpCode::ADD && !subtracts)
+  if (op.code != OpCode::MUL && op.code != OpCode::ADD && !subtracts) {
     return std::nullopt;
+  }
   const auto match = MatchConstantOperand(graph, op);
   if (!match || !IsPlainFloat(graph, op)) return std::nullopt;
   const Tensor& constant = graph.tensors[match->constant];
@@ -30,8 +31,9 @@ std::optional<Affine> MatchAffine(const Subgraph& graph, const Operator& op,
     return std::nullopt;
   }
   std::vector<float> spread(channels);
-  for (size_t c = 0; c < spread.size(); ++c)
+  for (size_t c = 0; c < spread.size(); ++c) {
     spread[c] = (subtracts ? -1.0F : 1.0F) * values[c % values.size()];
+  }
   return op.code == OpCode::MUL ? Affine{spread, {}} : Affine{{}, spread};
 }
 
@@ -41,8 +43,9 @@ Tensor Scaled(const Tensor& weights, int axis,
   std::vector<float> values(stored.begin(), stored.end());
   const ChannelLayout layout(weights.shape, axis);
   layout.ForEachRun([&](int64_t offset, int64_t channel) {
-    for (float& value : std::span(values).subspan(offset, layout.run))
+    for (float& value : std::span(values).subspan(offset, layout.run)) {
       value *= factors[channel];
+    }
   });
   return MakeConstant(weights.name, ElementType::FLOAT32, weights.shape,
                       std::move(values));
@@ -101,18 +104,22 @@ class Folder {
         graph_.tensors[MatchConstantOperand(graph_, op)->constant];
     const bool scales = !affine->factors.empty();
     if (scales && (!can_scale || (is_tail_[op.outputs[0]] &&
-                                  Spread(constant) > kUnlikeRanges)))
+                                  Spread(constant) > kUnlikeRanges))) {
       return false;
+    }
 
     std::vector<float> sums(channels);
-    if (bias != kNoTensor)
+    if (bias != kNoTensor) {
       std::ranges::copy(graph_.tensors[bias].values<float>(), sums.begin());
-    for (int c = 0; c < channels; ++c)
+    }
+    for (int c = 0; c < channels; ++c) {
       sums[c] =
           scales ? sums[c] * affine->factors[c] : sums[c] + affine->offsets[c];
-    if (scales)
+    }
+    if (scales) {
       layer.inputs[1] = AddTensor(
           graph_, Scaled(weights, description.weight_axis, affine->factors));
+    }
     layer.inputs.resize(bias_input + 1);
     layer.inputs[bias_input] = AddTensor(
         graph_, MakeConstant(graph_.tensors[op.outputs[0]].name + "/bias",

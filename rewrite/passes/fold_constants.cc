@@ -41,10 +41,12 @@ void FoldConstants(Subgraph& graph) {
     const absl::StatusOr<std::vector<Tensor>> results = Evaluate(graph, op);
     // LiteRT does not take every empty constant.
     if (!results.ok() ||
-        std::ranges::count(*results, 0, &Tensor::num_elements) > 0)
+        std::ranges::count(*results, 0, &Tensor::num_elements) > 0) {
       continue;
-    for (size_t i = 0; i < op.outputs.size(); ++i)
+    }
+    for (size_t i = 0; i < op.outputs.size(); ++i) {
       graph.tensors[op.outputs[i]] = (*results)[i];
+    }
     erase[index] = true;
   }
   EraseOperators(graph, erase);

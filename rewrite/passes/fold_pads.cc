@@ -46,12 +46,14 @@ void FoldPads(Subgraph& graph) {
   const Uses uses(graph);
   for (Operator& op : graph.operators) {
     if ((op.code != OpCode::CONV_2D && op.code != OpCode::DEPTHWISE_CONV_2D) ||
-        !IsPlainFloat(graph, op))
+        !IsPlainFloat(graph, op)) {
       continue;
+    }
     const int producer = uses.producer(op.inputs[0]);
     if (producer == Uses::kNone ||
-        graph.operators[producer].code != OpCode::PAD)
+        graph.operators[producer].code != OpCode::PAD) {
       continue;
+    }
     const Operator& pad = graph.operators[producer];
     if (std::optional<Table> options = WithSamePadding(graph, pad, op)) {
       op.options = *std::move(options);

@@ -25,8 +25,9 @@ void FoldTransposes(Subgraph& graph) {
     for (const auto& [input, flag] : {std::pair(0, "adj_x"), {1, "adj_y"}}) {
       const int producer = uses.producer(op.inputs[input]);
       if (producer == Uses::kNone ||
-          !SwapsLastAxes(graph, graph.operators[producer]))
+          !SwapsLastAxes(graph, graph.operators[producer])) {
         continue;
+      }
       if (op.options.type().empty()) op.options = Table("BatchMatMulOptions");
       op.inputs[input] = graph.operators[producer].inputs[0];
       op.options.Set(flag, !op.options.Bool(flag));

@@ -15,12 +15,14 @@ std::optional<Range> AsClamp(const Subgraph& graph, const Operator& op) {
     return FindDescription(op.code)->responsive_range;
   }
   const auto match = MatchConstantOperand(graph, op);
-  if ((op.code != OpCode::MAXIMUM && op.code != OpCode::MINIMUM) || !match)
+  if ((op.code != OpCode::MAXIMUM && op.code != OpCode::MINIMUM) || !match) {
     return std::nullopt;
+  }
   const Tensor& bound = graph.tensors[match->constant];
   if (bound.num_elements() != 1 ||
-      bound.rank() > graph.tensors[match->computed].rank())
+      bound.rank() > graph.tensors[match->computed].rank()) {
     return std::nullopt;
+  }
   Range clamp = Range::All();
   (op.code == OpCode::MAXIMUM ? clamp.min : clamp.max) =
       bound.values<float>()[0];
@@ -45,8 +47,9 @@ void FuseActivations(Subgraph& graph) {
   for (Operator& op : graph.operators) {
     if (!IsPlainFloat(graph, op) ||
         !FindDescription(op.code)->fuses_activation ||
-        op.options.type().empty())
+        op.options.type().empty()) {
       continue;
+    }
     // MINIMUM with 6 is no activation until MAXIMUM with 0 follows, so clamps
     // wait here until together they make one.
     std::vector<int> waiting;

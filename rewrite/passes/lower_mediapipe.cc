@@ -21,8 +21,9 @@ void LowerMediapipe(Subgraph& graph) {
     std::memcpy(&options, op.custom_options.data(), sizeof(options));
     const Tensor output = graph.tensors[op.outputs[0]];
     if (options.padding < 1 || options.padding > 2 || output.rank() != 4 ||
-        !IsStatic(output, 1))
+        !IsStatic(output, 1)) {
       continue;
+    }
     const TensorId shape =
         AddInt32Constant(graph, output.name + "/shape", output.shape);
     Operator lowered = {

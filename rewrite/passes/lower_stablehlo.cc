@@ -41,8 +41,9 @@ class Lowering {
 
   std::optional<Operator> Lower() {
     for (const auto& [stable, builtin] : kTwins) {
-      if (op_.code == stable)
+      if (op_.code == stable) {
         return Make(builtin, op_.inputs, EmptyOptions(builtin));
+      }
     }
     switch (op_.code) {
       case STABLEHLO_COMPARE: {
@@ -120,12 +121,14 @@ class Lowering {
 void LowerStablehlo(Subgraph& graph) {
   for (Operator& op : graph.operators) {
     if (op.outputs.size() != 1 || op.input(0) == kNoTensor ||
-        !op.name().starts_with("STABLEHLO_"))
+        !op.name().starts_with("STABLEHLO_")) {
       continue;
+    }
     // Builtins have fewer integer types, and qcast gains nothing there.
     if (op.inputs.back() == kNoTensor ||
-        !graph.tensors[op.inputs.back()].is_float())
+        !graph.tensors[op.inputs.back()].is_float()) {
       continue;
+    }
     std::optional<Operator> builtin = Lowering(graph, op).Lower();
     if (builtin &&
         CheckOperands(*FindDescription(builtin->code), *builtin).ok()) {

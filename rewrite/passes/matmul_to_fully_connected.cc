@@ -22,8 +22,9 @@ Tensor AsWeights(const Tensor& matrix, bool is_transposed) {
   if (is_transposed) return weights;
   const std::span<const float> stored = matrix.values<float>();
   std::vector<float> values(stored.size());
-  for (size_t i = 0; i < stored.size(); ++i)
+  for (size_t i = 0; i < stored.size(); ++i) {
     values[i % width * height + i / width] = stored[i];
+  }
   weights.shape = {width, height};
   weights.data = Buffer::Own(std::move(values));
   return weights;
@@ -45,8 +46,9 @@ void MatmulToFullyConnected(Subgraph& graph) {
       continue;
     }
     const std::pair key(op.inputs[1], op.options.Bool("adj_y"));
-    if (!made.contains(key))
+    if (!made.contains(key)) {
       made[key] = AddTensor(graph, AsWeights(matrix, key.second));
+    }
     ReplaceOperator(
         graph, op,
         {.code = OpCode::FULLY_CONNECTED,

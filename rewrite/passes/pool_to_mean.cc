@@ -18,8 +18,9 @@ void PoolToMean(Subgraph& graph) {
       return axis.output == 1 && axis.Covered(0) == std::pair(0, axis.input);
     };
     if (!IsStatic(image, 1, 3) || !window.ok() || !is_whole(window->rows) ||
-        !is_whole(window->columns))
+        !is_whole(window->columns)) {
       continue;
+    }
     const TensorId axes = AddInt32Constant(
         graph, graph.tensors[op.outputs[0]].name + "/axes", {1, 2});
     ReplaceOperator(

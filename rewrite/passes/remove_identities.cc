@@ -28,8 +28,9 @@ TensorId Unchanged(const Subgraph& graph, const Operator& op) {
   if (FindDescription(op.code) == nullptr) return kNoTensor;
   const Tensor& input = graph.tensors[op.inputs[0]];
   const Tensor& output = graph.tensors[op.outputs[0]];
-  if (input.type != output.type || input.quantization != output.quantization)
+  if (input.type != output.type || input.quantization != output.quantization) {
     return kNoTensor;
+  }
   const auto parameter = ConstantInts(graph, op.input(1));
   bool is_identity = false;
   switch (op.code) {
@@ -74,8 +75,9 @@ void RemoveIdentities(Subgraph& graph) {
     const TensorId source = Unchanged(graph, op);
     // An output keeps its name, and a variable may change before it is read.
     if (source == kNoTensor || uses.is_output(op.outputs[0]) ||
-        graph.tensors[source].is_variable)
+        graph.tensors[source].is_variable) {
       continue;
+    }
     replacements[op.outputs[0]] = source;
   }
   ReplaceUses(graph, replacements);

@@ -32,8 +32,9 @@ bool ComputesGelu(const Program& program, int subgraph, bool approximate) {
   Executor executor(program);
   for (int64_t first = 0; first < kProbes; first += size) {
     std::vector<float> values(size);
-    for (int64_t i = 0; i < size; ++i)
+    for (int64_t i = 0; i < size; ++i) {
       values[i] = static_cast<float>((first + i) * 37 % kProbes) / 4 - 8;
+    }
     probe.data = Buffer::Own(std::move(values));
     const auto expected = Evaluate(twin, Gelu(0, 1, approximate));
     const auto actual = executor.Run(subgraph, {&probe, 1});
@@ -69,8 +70,9 @@ void ReplaceGeluComposites(Model& model) {
       if (!is_exact && !ComputesGelu(*program, decomposition, true)) continue;
       ReplaceOperator(graph, op, Gelu(op.inputs[0], op.outputs[0], !is_exact));
       // It is emptied, not removed, so that the others keep their numbers.
-      if (--callers[decomposition] == 0)
+      if (--callers[decomposition] == 0) {
         model.subgraphs[decomposition] = Subgraph();
+      }
     }
   }
 }

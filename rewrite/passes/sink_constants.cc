@@ -39,8 +39,9 @@ bool SinkFrom(Model& model, Subgraph& graph, const std::vector<int>& callers) {
   for (Operator& op : graph.operators) {
     const std::vector<int> called = CalledSubgraphs(op);
     if (called.size() != 2 || callers[called[0]] != 1 ||
-        callers[called[1]] != 1)
+        callers[called[1]] != 1) {
       continue;
+    }
     const bool is_while = op.code == OpCode::WHILE;
     // IF keeps its condition, and WHILE at least one value.
     for (size_t input = op.inputs.size();
@@ -65,8 +66,9 @@ void SinkConstants(Model& model) {
   // In nested loops a constant sinks one level at a time.
   for (bool moved = true; moved;) {
     moved = false;
-    for (Subgraph& graph : model.subgraphs)
+    for (Subgraph& graph : model.subgraphs) {
       moved = SinkFrom(model, graph, callers) || moved;
+    }
   }
 }
 

@@ -6,8 +6,9 @@ namespace qcast {
 absl::Status WidenBfloat16(Subgraph& graph) {
   for (Operator& op : graph.operators) {
     for (const char* field : {"in_data_type", "out_data_type"}) {
-      if (op.options.Int(field) == static_cast<int>(ElementType::BFLOAT16))
+      if (op.options.Int(field) == static_cast<int>(ElementType::BFLOAT16)) {
         op.options.Erase(field);
+      }
     }
   }
   for (Tensor& tensor : graph.tensors) {

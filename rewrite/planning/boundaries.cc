@@ -51,10 +51,12 @@ std::vector<Group> GroupsOfCall(const std::vector<Context>& contexts,
   // A loop's outputs are its inputs again.
   const size_t first_output = is_while ? 0 : op.inputs.size();
   std::vector<Group> groups(first_output + op.outputs.size());
-  for (size_t i = 0; i < op.inputs.size(); ++i)
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
     groups[i].Add(caller, op.inputs[i], step.inputs[i]);
-  for (size_t i = 0; i < op.outputs.size(); ++i)
+  }
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
     groups[first_output + i].Add(caller, op.outputs[i], step.outputs[i]);
+  }
   const std::vector<int> called = CalledSubgraphs(op);
   for (const int callee : called) {
     const Subgraph& graph = contexts[callee].graph;
@@ -80,8 +82,9 @@ absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
   OperatorPlan& step = plan.subgraphs[subgraph].operators[index];
   const std::vector<Group> groups =
       GroupsOfCall(contexts, subgraph, index, plan);
-  if (!step.reason.empty() || std::ranges::none_of(groups, &Group::is_float))
+  if (!step.reason.empty() || std::ranges::none_of(groups, &Group::is_float)) {
     return absl::OkStatus();
+  }
   const std::vector<int> called =
       CalledSubgraphs(context.graph.operators[index]);
   if (!context.options.strict) {
@@ -94,8 +97,9 @@ absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
     step.reason = context.gap;
   } else {
     step.precision = Precision::kInteger;
-    for (const Group& group : groups)
+    for (const Group& group : groups) {
       QCAST_RETURN_IF_ERROR(group.Assign(context.options.activations));
+    }
   }
   return absl::OkStatus();
 }
@@ -114,8 +118,9 @@ std::map<std::string, Variable> FindVariables(
     for (size_t index = 0; index < context.graph.operators.size(); ++index) {
       const Operator& op = context.graph.operators[index];
       if (op.code != OpCode::READ_VARIABLE &&
-          op.code != OpCode::ASSIGN_VARIABLE)
+          op.code != OpCode::ASSIGN_VARIABLE) {
         continue;
+      }
       const int producer = context.uses.producer(op.inputs[0]);
       const Operator* handle = producer == Uses::kNone
                                    ? nullptr
@@ -142,19 +147,23 @@ absl::Status PlanVariables(const std::vector<Context>& contexts, Plan& plan) {
   for (const auto& [name, variable] : variables) {
     if (!variable.group.is_float()) continue;
     std::string reason;
-    for (const OperatorPlan* access : variable.accesses)
+    for (const OperatorPlan* access : variable.accesses) {
       reason = std::max(reason, access->reason);
-    if (variables.contains(""))
+    }
+    if (variables.contains("")) {
       reason = "a variable's handle passes between subgraphs";
-    if (!variable.group.can_be_integer() || !variable.group.was_observed())
+    }
+    if (!variable.group.can_be_integer() || !variable.group.was_observed()) {
       reason = contexts[0].gap;
+    }
     for (OperatorPlan* access : variable.accesses) {
       access->reason = reason;
       if (reason.empty()) access->precision = Precision::kInteger;
     }
-    if (reason.empty())
+    if (reason.empty()) {
       QCAST_RETURN_IF_ERROR(
           variable.group.Assign(contexts[0].options.activations));
+    }
   }
   return absl::OkStatus();
 }
@@ -166,9 +175,10 @@ absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan) {
   for (size_t subgraph = 0; subgraph < contexts.size(); ++subgraph) {
     const std::vector<Operator>& operators = contexts[subgraph].graph.operators;
     for (size_t index = 0; index < operators.size(); ++index) {
-      if (IsControlFlow(operators[index]))
+      if (IsControlFlow(operators[index])) {
         QCAST_RETURN_IF_ERROR(
             PlanCall(contexts, subgraph, index, callers, plan));
+      }
     }
   }
   return PlanVariables(contexts, plan);

@@ -24,20 +24,24 @@ std::vector<int> FindRegions(const Context& context) {
   std::vector<int> regions(operators.size());
   std::iota(regions.begin(), regions.end(), 0);
   const auto root = [&](int index) {
-    while (regions[index] != index)
+    while (regions[index] != index) {
       index = regions[index] = regions[regions[index]];
+    }
     return index;
   };
   for (int index = 0; index < std::ssize(operators); ++index) {
     if (!IsArithmetic(context, operators[index])) continue;
     for (const TensorId id : InputsWithRole(operators[index], Role::kData)) {
       const int producer = context.uses.producer(id);
-      if (producer != Uses::kNone && IsArithmetic(context, operators[producer]))
+      if (producer != Uses::kNone &&
+          IsArithmetic(context, operators[producer])) {
         regions[root(producer)] = root(index);
+      }
     }
   }
-  for (int index = 0; index < std::ssize(operators); ++index)
+  for (int index = 0; index < std::ssize(operators); ++index) {
     regions[index] = root(index);
+  }
   return regions;
 }
 
@@ -74,19 +78,23 @@ std::string ArithmeticHazard(const Context& context, const Operator& op,
   const OpDescription& description = *FindDescription(op.code);
   const bool is_linear =
       op.code == OpCode::DIV && IsFloatConstant(context.graph, op.inputs[1]);
-  if (description.is_fragile && !is_linear)
+  if (description.is_fragile && !is_linear) {
     return "it magnifies rounding errors";
+  }
   const bool has_sentinel =
       std::ranges::any_of(InputsWithRole(op, Role::kData), [&](TensorId id) {
         return context.ranges[id].has_sentinel || context.ranges[id].is_mask;
       });
-  if (has_sentinel && description.scale_rule != ScaleRule::kSelects)
+  if (has_sentinel && description.scale_rule != ScaleRule::kSelects) {
     return "it computes with a mask or infinity";
+  }
   // Before more weights, the parts would have to share a scale anyway.
-  if (is_tail && MixesUnlikeRanges(context, op))
+  if (is_tail && MixesUnlikeRanges(context, op)) {
     return "it puts values of unlike range into one tensor";
-  if (op.code == OpCode::SOFTMAX && !is_tail)
+  }
+  if (op.code == OpCode::SOFTMAX && !is_tail) {
     return "attention weights need finer steps than its integer output has";
+  }
   return description.scale_rule == ScaleRule::kFixed && is_tail
              ? FixedOutputHazard(context, op)
              : "";
@@ -102,8 +110,9 @@ std::vector<Hazard> FindHazards(const Context& context) {
   std::vector<std::string> sources(operators.size());  // By region.
   for (size_t index = 0; index < operators.size(); ++index) {
     const Operator& op = operators[index];
-    if (op.code == OpCode::EMBEDDING_LOOKUP)
+    if (op.code == OpCode::EMBEDDING_LOOKUP) {
       hazards[index].reason = "in float, each row of its table has a scale";
+    }
     if (!IsArithmetic(context, op)) continue;
     const std::string reason =
         ArithmeticHazard(context, op, is_tail[op.outputs[0]]);

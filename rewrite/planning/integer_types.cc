@@ -38,8 +38,9 @@ class Assigner {
       for (const TensorId id : op->outputs) QCAST_RETURN_IF_ERROR(Ask(id));
     }
     for (TensorId id = 0; id < std::ssize(types_); ++id) {
-      if (context_.uses.producer(id) == Uses::kNone)
+      if (context_.uses.producer(id) == Uses::kNone) {
         QCAST_RETURN_IF_ERROR(Ask(id));
+      }
     }
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       if (plan_.inputs[i]) types_[graph_.inputs[i]] = plan_.inputs[i];
@@ -52,8 +53,9 @@ class Assigner {
         QCAST_RETURN_IF_ERROR(
             At(Assign(op, *description, step), Describe(graph_, op)));
       }
-      for (size_t i = 0; i < op.outputs.size(); ++i)
+      for (size_t i = 0; i < op.outputs.size(); ++i) {
         types_[op.outputs[i]] = step.outputs[i];
+      }
     }
     return absl::OkStatus();
   }
@@ -97,8 +99,9 @@ class Assigner {
     const OperatorPlan& step = plan_.operators[consumer];
     if (step.precision != Precision::kInteger) return std::nullopt;
     const OpDescription* description = FindDescription(op.code);
-    if (description == nullptr)
+    if (description == nullptr) {
       return step.inputs[std::ranges::find(op.inputs, id) - op.inputs.begin()];
+    }
     // Clipping before such an operator is the same as clipping after it.
     const bool selects = description->scale_rule == ScaleRule::kSelects &&
                          op.outputs.size() == 1;
@@ -108,8 +111,9 @@ class Assigner {
 
   absl::Status Ask(TensorId id) {
     const TensorRange& range = context_.ranges[id];
-    if (!graph_.tensors[id].is_float() || !range.is_known())
+    if (!graph_.tensors[id].is_float() || !range.is_known()) {
       return absl::OkStatus();
+    }
     const std::vector<int>& consumers = context_.uses.consumers(id);
     if (!range.is_pinned && !graph_.tensors[id].is_constant() &&
         !context_.uses.is_output(id) && !consumers.empty()) {
@@ -144,8 +148,9 @@ class Assigner {
     if (computed.empty()) return ChooseActivationType(constants, storage_);
     const bool agree =
         std::ranges::count(computed, computed[0]) == std::ssize(computed);
-    if (agree && (constants.empty() || Covers(computed[0], constants)))
+    if (agree && (constants.empty() || Covers(computed[0], constants))) {
       return computed[0];
+    }
     return *types_[op.outputs[0]];
   }
 
@@ -172,8 +177,9 @@ class Assigner {
                                              const OperatorPlan& step) const {
     std::vector<double> scales;
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
-      if (step.inputs[i] && description.role(i) != Role::kBias)
+      if (step.inputs[i] && description.role(i) != Role::kBias) {
         scales.push_back(std::ranges::max(step.inputs[i]->scales()));
+      }
     }
     const double floor = LeastOutputScale(description, scales);
     const UniformType& wanted = *types_[op.outputs[0]];
@@ -206,8 +212,9 @@ class Assigner {
     if (description.scale_rule == ScaleRule::kFixed) {
       QCAST_ASSIGN_OR_RETURN(output, FixedOutputType(description, storage_));
     } else if (description.scale_rule == ScaleRule::kFree) {
-      if (description.has_weights())
+      if (description.has_weights()) {
         QCAST_RETURN_IF_ERROR(PlanIntegerWeights(context_, op, step));
+      }
       QCAST_ASSIGN_OR_RETURN(output, FreeOutputType(op, description, step));
     }
     for (size_t i = 0; i < op.outputs.size(); ++i) {

@@ -33,8 +33,9 @@ absl::Status PlanWeights(const Context& context, const Operator& op, int index,
   if (op.input(index) == kNoTensor) return absl::OkStatus();
   const Tensor& weights = context.graph.tensors[op.inputs[index]];
   WeightTypeOptions options = {.storage = storage, .input_scale = input_scale};
-  if (op.input(bias) != kNoTensor)
+  if (op.input(bias) != kNoTensor) {
     options.bias = context.graph.tensors[op.inputs[bias]].values<float>();
+  }
   QCAST_ASSIGN_OR_RETURN(
       const UniformType type,
       ChooseWeightType(weights.values<float>(), weights.shape, options));
@@ -129,20 +130,24 @@ std::string RecurrentObstacle(const Context& context, const Operator& op) {
       })) {
     return "its state is not its own";
   }
-  if (is_svdf)
+  if (is_svdf) {
     return HasActivation(op, RELU)
                ? ""
                : "the integer SVDF has only the RELU activation";
-  if (!HasActivation(op, TANH))
+  }
+  if (!HasActivation(op, TANH)) {
     return "the integer LSTM has only the TANH activation";
-  if (op.intermediates.size() != lstm::kIntermediates)
+  }
+  if (op.intermediates.size() != lstm::kIntermediates) {
     return "it does not have five intermediates";
+  }
   const bool needs_inner_ranges =
       op.input(lstm::kProjectionWeights) != kNoTensor ||
       op.input(lstm::kNormWeights + lstm::kOutputGate) != kNoTensor;
   if (needs_inner_ranges &&
-      !context.ranges[op.intermediates[lstm::kHidden]].is_known())
+      !context.ranges[op.intermediates[lstm::kHidden]].is_known()) {
     return context.gap;
+  }
   return CellExponent(context, op) > kGreatestCellExponent
              ? "its cell state passes 64, the integer LSTM's limit"
              : "";

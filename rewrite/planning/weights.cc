@@ -73,13 +73,15 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
                               const Operator& op, int input) {
   const Tensor& constant = graph.tensors[op.inputs[input]];
   if (const OpDescription* description = FindDescription(op.code)) {
-    if (description->role(input) == Role::kWeights)
+    if (description->role(input) == Role::kWeights) {
       return WeightAxis(op, constant.rank());
+    }
     const bool is_table = input == 0 && (op.code == OpCode::GATHER ||
                                          op.code == OpCode::GATHER_ND);
     if (is_table && constant.num_elements() >= kLeastStoredElements) return 0;
-    if (op.code == OpCode::BATCH_MATMUL)
+    if (op.code == OpCode::BATCH_MATMUL) {
       return constant.rank() - (op.options.Bool("adj_x") ? 1 : 2);
+    }
     return std::nullopt;
   }
   // What a call hands on is weights if the subgraph uses it so.
@@ -110,8 +112,9 @@ bool HasHybridKernel(const Context& context, const Operator& op) {
   const Tensor& input = graph.tensors[op.inputs[0]];
   const Tensor& weights =
       graph.tensors[InputsWithRole(op, Role::kWeights).at(0)];
-  if (op.code == OpCode::BATCH_MATMUL)
+  if (op.code == OpCode::BATCH_MATMUL) {
     return weights.rank() == 2 && !op.options.Bool("adj_x");
+  }
   // The hybrid kernel of a grouped convolution fails on a single scale.
   return op.code != OpCode::CONV_2D ||
          (input.rank() == 4 && weights.rank() == 4 &&
@@ -129,8 +132,9 @@ void PlanFloat16(const Context& context, const Operator& op,
     const bool is_large = description != nullptr &&
                           constant.num_elements() >= kLeastStoredElements;
     if (!is_bias && !is_large &&
-        !StoredAxis(context.model, context.graph, op, i))
+        !StoredAxis(context.model, context.graph, op, i)) {
       continue;
+    }
     const Extremes extremes = FindExtremes(constant.values<float>());
     if (extremes.has_sentinel || extremes.range.magnitude() > kLargestFloat16) {
       step.reason = "a constant of it is beyond float16";
@@ -155,8 +159,9 @@ absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
   // LiteRT's 64-bit accumulators hold 47 bits.
   WeightTypeOptions options = {.input_scale =
                                    input.scale() * (is_int16 ? 0x1p15 : 1)};
-  if (bias != kNoTensor)
+  if (bias != kNoTensor) {
     options.bias = context.graph.tensors[bias].values<float>();
+  }
 
   Tensor weights = context.graph.tensors[op.inputs[index]];
   const int axis = WeightAxis(op, weights.rank());
@@ -205,8 +210,9 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
     const bool is_weights =
         description != nullptr && description->role(i) == Role::kWeights;
     if (!is_weights &&
-        (is_hybrid || FindExtremes(weights.values<float>()).has_sentinel))
+        (is_hybrid || FindExtremes(weights.values<float>()).has_sentinel)) {
       continue;
+    }
     // With one scale, LiteRT's hybrid convolution spends half its steps on a
     // sign.
     const bool per_axis = is_hybrid ? description->versions.hybrid_per_axis > 0

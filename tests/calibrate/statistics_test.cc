@@ -76,8 +76,9 @@ TEST(HistogramTest, CountsEachValueInANarrowBinThatHoldsIt) {
 double SquaredError(const std::vector<float>& values, const Range& range) {
   const UniformType type = *ChooseActivationType(range, StorageType::Int8());
   double sum = 0;
-  for (const float value : values)
+  for (const float value : values) {
     sum += std::pow(type.Dequantize(type.Quantize(value)) - value, 2);
+  }
   return sum;
 }
 
@@ -122,8 +123,9 @@ TEST_F(EstimatorTest, EntropyDropsAFarTailAndKeepsTheBody) {
 }
 
 TEST_F(EstimatorTest, NoneClipsAnEvenSpread) {
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     values[i] = static_cast<float>(i % 1001) / 250 - 1;
+  }
   for (const Estimator estimator :
        {Estimator::kMse, Estimator::kPercentile, Estimator::kEntropy}) {
     EXPECT_NEAR(Estimate(estimator).min, -1, 0.05);
@@ -133,8 +135,9 @@ TEST_F(EstimatorTest, NoneClipsAnEvenSpread) {
 
 TEST(ForEachSampleTest, CommitsInOrderAndReportsTheEarliestFailure) {
   std::vector<Sample> samples;
-  for (int i = 0; i < 500; ++i)
+  for (int i = 0; i < 500; ++i) {
     samples.push_back({.index = i, .name = absl::StrCat("sample ", i)});
+  }
   SampleList list(samples);
   std::vector<int64_t> committed;
   const absl::Status status =

@@ -69,9 +69,10 @@ class RandomCase {
     options.Set("padding", random_.Between(0, 1))
         .Set("stride_h", random_.Between(1, 3))
         .Set("stride_w", random_.Between(1, 3));
-    if (dilates)
+    if (dilates) {
       options.Set("dilation_h_factor", random_.Pick({1, 1, 2}))
           .Set("dilation_w_factor", random_.Pick({1, 1, 2}));
+    }
     return options;
   }
 
@@ -192,9 +193,10 @@ class RandomCase {
 bool IsTuned(const Subgraph& graph) {
   std::deque<Operand> operands;
   Node node = {.op = &graph.operators.front()};
-  for (const TensorId id : node.op->inputs)
+  for (const TensorId id : node.op->inputs) {
     node.inputs.push_back(
         &operands.emplace_back(Operand::Of(graph.tensors[id])));
+  }
   node.outputs = {
       &operands.emplace_back(Operand::Of(graph.tensors[graph.outputs[0]]))};
   ConstantCache constants;

@@ -20,8 +20,9 @@ using Tables = Table::Tables;
 Buffer Serialized(const Model& model) {
   std::string bytes;
   for (const Buffer& piece :
-       SerializeModel(model).value_or(std::vector<Buffer>()))
+       SerializeModel(model).value_or(std::vector<Buffer>())) {
     bytes += piece.view();
+  }
   return Buffer::Own(bytes);
 }
 
@@ -41,8 +42,9 @@ Table Meaning(const Table& table, const Table& root) {
       value = index == 0 ? Buffer() : buffers[index].Get<Buffer>("data");
     } else if (name == "metadata_buffer") {
       Tables contents;
-      for (const int64_t index : std::get<Table::Ints>(value))
+      for (const int64_t index : std::get<Table::Ints>(value)) {
         contents.push_back(Meaning(Table().Set("buffer", index), root));
+      }
       value = contents;
     } else if (name == "opcode_index") {
       const Table& code =
@@ -52,8 +54,9 @@ Table Meaning(const Table& table, const Table& root) {
                            code.Get<std::string>("custom_code"));
     } else if (auto* children = std::get_if<Tables>(&value)) {
       for (Table& child : *children) child = Meaning(child, root);
-      if (name == "quantization" && children->front().fields().empty())
+      if (name == "quantization" && children->front().fields().empty()) {
         children->clear();
+      }
     }
     const std::vector<Table::Value> blanks = {
         0, std::string(), Buffer(), Table::Ints(), Table::Reals(), Tables()};
@@ -89,8 +92,9 @@ TEST(FileFormatTest, TheCorpusRoundTrips) {
     // LiteRT refuses these too.
     const absl::Status status = ParseModel(file).status();
     if (FailsWith(status, "format version is") ||
-        FailsWith(status, "[-1] is negative"))
+        FailsWith(status, "[-1] is negative")) {
       continue;
+    }
     ExpectRoundTrip(file);
     ++count;
   }
@@ -100,10 +104,12 @@ TEST(FileFormatTest, TheCorpusRoundTrips) {
 Table::Value UnusualValue(const reflection::Type& type) {
   if (type.base_type() == reflection::Float) return 1.5F;
   if (type.base_type() == reflection::String) return "text";
-  if (type.base_type() != reflection::Vector)
+  if (type.base_type() != reflection::Vector) {
     return type.base_type() == reflection::Bool ? 1 : 3;
-  if (type.element() == reflection::UByte)
+  }
+  if (type.element() == reflection::UByte) {
     return Buffer::Own(std::string("bytes"));
+  }
   return type.element() == reflection::Float ? Table::Value(Table::Reals{2.5F})
                                              : Table::Ints{1, 0, 1};
 }
@@ -185,8 +191,9 @@ TEST(FileFormatTest, RefusesBrokenModels) {
                                             .outputs = g.operators[0].outputs};
                         }),
                         "call themselves"));
-  for (size_t size = 0; size + 8 < Example().size(); size += 997)
+  for (size_t size = 0; size + 8 < Example().size(); size += 997) {
     EXPECT_FALSE(ParseModel(Example().Slice(0, size)).ok()) << size;
+  }
 }
 
 TEST(MlirTest, PrintsTypesConstantsAndNames) {

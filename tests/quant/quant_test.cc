@@ -55,8 +55,9 @@ TEST(UniformTypeTest, RoundsTiesToEvenAndSaturates) {
                                    {-INFINITY, -127}}) {
     EXPECT_EQ(type.Quantize(real), code) << real;
   }
-  for (int code = -127; code <= 127; ++code)
+  for (int code = -127; code <= 127; ++code) {
     EXPECT_EQ(type.Quantize(type.Dequantize(code)), code);
+  }
   EXPECT_EQ(
       UniformType::PerTensor(StorageType::Int32(), 3, 0)->Quantize(0x1p30F),
       357913941);

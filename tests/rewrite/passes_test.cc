@@ -27,16 +27,18 @@ class PassTest : public testing::Test {
               const std::string& after) {
     EXPECT_EQ(Listing(model), before);
     std::vector<Tensor> inputs;
-    for (const TensorId id : model.subgraphs[0].inputs)
+    for (const TensorId id : model.subgraphs[0].inputs) {
       inputs.push_back(random.Array(model.subgraphs[0].tensors[id].shape, 4));
+    }
     const std::vector<float> expected = RunOnce(model, inputs);
     pass(model);
     EXPECT_EQ(Listing(model), after);
     EXPECT_OK(CheckStructure(model));
     const std::vector<float> actual = RunOnce(model, inputs);
     ASSERT_EQ(actual.size(), expected.size());
-    for (size_t i = 0; i < actual.size(); ++i)
+    for (size_t i = 0; i < actual.size(); ++i) {
       EXPECT_NEAR(actual[i], expected[i], 1e-4);
+    }
     b = {};
   }
 
