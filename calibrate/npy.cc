@@ -208,7 +208,8 @@ absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path) {
   QCAST_REQUIRE(opened != nullptr, "cannot read ", path, ": ",
                 std::generic_category().message(errno), ". Check the path.");
   const std::shared_ptr<FILE> file(opened, [](FILE* f) { std::fclose(f); });
-  if (std::fgetc(opened) == 'P' && std::fgetc(opened) == 'K') {
+  // A zip starts with "PK", and a .npy with a byte that is no letter.
+  if (std::fgetc(opened) == 'P') {
     return At(OpenArchive(path), path);
   }
   const int64_t size =

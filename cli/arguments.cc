@@ -215,7 +215,7 @@ class Flags {
  private:
   template <typename T>
   void Choice(const std::string& flag, T& target,
-              std::vector<std::pair<std::string, T>> choices,
+              const std::vector<std::pair<std::string, T>>& choices,
               const std::string& help) {
     const std::string names = absl::StrJoin(
         choices, "|",

@@ -154,7 +154,7 @@ class Job {
     }
   }
 
-  absl::Status PinInputs() {
+  void NoteInputRanges() {
     const EntryPoint entry = EntryPoints(model_).front();
     const std::vector<TensorKey> keys = TensorKeys(model_, entry.subgraph);
     const Subgraph& graph = model_.subgraphs[entry.subgraph];
@@ -165,30 +165,31 @@ class Job {
             {entry.inputs[i], seen->second.range()});
       }
     }
-    for (const auto& [name, range] : options_.input_ranges) {
-      QCAST_ASSIGN_OR_RETURN(const int position,
-                             FindInput(model_, name, "--input-range"));
-      const TensorId id = graph.inputs[position];
-      if (!graph.tensors[id].is_float() ||
-          !CalibratedType::Create(range).ok() || range.min == range.max) {
-        return UsageError(
-            "--input-range needs a float input, and finite numbers with LO "
-            "below HI");
-      }
-      TensorStatistics& statistics = calibration_.tensors[keys[id]];
-      statistics.pinned = range;
-      const Range seen = statistics.range();
-      const float slack = (range.max - range.min) / 100;
-      if (seen.min < range.min - slack || seen.max > range.max + slack) {
-        summary_.warnings.push_back(absl::StrCat(
-            "the samples of input '", entry.inputs[position], "' span ",
-            seen.min, " to ", seen.max, ", so --input-range clips them."));
-      }
-      if (range.min > 0 || range.max < 0) {
-        summary_.warnings.emplace_back(
-            "--input-range is widened to hold zero, as every quantized range "
-            "must.");
-      }
+  }
+
+  absl::Status PinInput(const InputPlace& place, const Range& range) {
+    const Subgraph& graph = model_.subgraphs[place.subgraph];
+    const TensorId id = graph.inputs[place.position];
+    if (!graph.tensors[id].is_float() || !CalibratedType::Create(range).ok() ||
+        range.min == range.max) {
+      return UsageError(
+          "--input-range needs a float input, and finite numbers with LO below "
+          "HI");
+    }
+    TensorStatistics& statistics =
+        calibration_.tensors[TensorKeys(model_, place.subgraph)[id]];
+    statistics.pinned = range;
+    const Range seen = statistics.range();
+    const float slack = (range.max - range.min) / 100;
+    if (seen.min < range.min - slack || seen.max > range.max + slack) {
+      summary_.warnings.push_back(absl::StrCat(
+          "the samples of input '", graph.tensors[id].name, "' span ", seen.min,
+          " to ", seen.max, ", so --input-range clips them."));
+    }
+    if (range.min > 0 || range.max < 0) {
+      summary_.warnings.emplace_back(
+          "--input-range is widened to hold zero, as every quantized range "
+          "must.");
     }
     return absl::OkStatus();
   }
@@ -197,7 +198,14 @@ class Job {
     ranges_.resize(model_.subgraphs.size());
     if (summary_.mode != Mode::kStatic) return absl::OkStatus();
     WarnOfStrayRanges();
-    QCAST_RETURN_IF_ERROR(PinInputs());
+    NoteInputRanges();
+    for (const auto& [name, range] : options_.input_ranges) {
+      QCAST_ASSIGN_OR_RETURN(const auto places,
+                             FindInputs(model_, name, "--input-range"));
+      for (const InputPlace& place : places) {
+        QCAST_RETURN_IF_ERROR(PinInput(place, range));
+      }
+    }
     const StorageType& storage = options_.graph.activations;
     RangeOptions settings = {
         .estimator = estimator(),
@@ -243,7 +251,7 @@ class Job {
   }
 
   absl::Status Rewrite() {
-    QCAST_ASSIGN_OR_RETURN(const Plan plan,
+    QCAST_ASSIGN_OR_RETURN(Plan plan,
                            MakePlan(model_, ranges_,
                                     {.mode = summary_.mode,
                                      .granularity = options_.granularity,
@@ -253,11 +261,18 @@ class Job {
                                      .strict = options_.strict,
                                      .gaps = gaps_}));
     WarnOf(plan);
-    for (size_t subgraph = 0; subgraph < plan.subgraphs.size(); ++subgraph) {
+    for (int subgraph = 0; subgraph < std::ssize(plan.subgraphs); ++subgraph) {
       Subgraph& graph = model_.subgraphs[subgraph];
-      InsertCasts(graph, plan.subgraphs[subgraph]);
+
       const bool fuses =
           options_.emit != Emit::kQdq && options_.stage == Stage::kFused;
+      SubgraphPlan& steps = plan.subgraphs[subgraph];
+      // Until it is fused, a call hands float values to its subgraph.
+      if (!fuses && std::ranges::count(EntryPoints(model_), subgraph,
+                                       &EntryPoint::subgraph) == 0) {
+        steps.inputs = steps.outputs = {};
+      }
+      InsertCasts(graph, steps);
       if (fuses) {
         FuseCasts(graph);
       } else {

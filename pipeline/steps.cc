@@ -1,5 +1,8 @@
 #include "pipeline/steps.h"
 
+#include <map>
+#include <set>
+
 #include "absl/strings/str_join.h"
 #include "calibrate/calibrator.h"
 #include "model/control_flow.h"
@@ -28,29 +31,38 @@ absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path) {
   return loaded;
 }
 
-absl::StatusOr<int> FindInput(const Model& model, const std::string& name,
-                              const char* flag) {
-  const EntryPoint entry = EntryPoints(model).front();
-  const Subgraph& graph = model.subgraphs[entry.subgraph];
-  const int position = name.empty() && entry.inputs.size() == 1
-                           ? 0
-                           : FindPort(name, entry.inputs, graph, graph.inputs);
-  if (position >= 0) return position;
+absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
+                                                   const std::string& name,
+                                                   const char* flag) {
+  std::vector<InputPlace> places;
+  std::set<std::string> names;
+  for (const EntryPoint& entry : EntryPoints(model)) {
+    const Subgraph& graph = model.subgraphs[entry.subgraph];
+    const int position =
+        name.empty() && entry.inputs.size() == 1
+            ? 0
+            : FindPort(name, entry.inputs, graph, graph.inputs);
+    if (position >= 0) places.push_back({entry.subgraph, position});
+    names.insert(entry.inputs.begin(), entry.inputs.end());
+  }
+  if (!places.empty()) return places;
   return UsageError(flag, " needs INPUT= to name one of the model's inputs: ",
-                    absl::StrJoin(entry.inputs, ", "));
+                    absl::StrJoin(names, ", "));
 }
 
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
-  if (!options.input_shapes.empty()) {
-    const int subgraph = EntryPoints(model).front().subgraph;
-    std::vector<Shape> shapes(model.subgraphs[subgraph].inputs.size());
-    for (const auto& [input, shape] : options.input_shapes) {
-      QCAST_ASSIGN_OR_RETURN(const int position,
-                             FindInput(model, input, "--input-shape"));
-      shapes[position] = shape;
+  std::map<int, std::vector<Shape>> shapes;  // By subgraph, then by input.
+  for (const auto& [input, shape] : options.input_shapes) {
+    QCAST_ASSIGN_OR_RETURN(const auto places,
+                           FindInputs(model, input, "--input-shape"));
+    for (const auto& [subgraph, position] : places) {
+      shapes[subgraph].resize(model.subgraphs[subgraph].inputs.size());
+      shapes[subgraph][position] = shape;
     }
+  }
+  for (const auto& [subgraph, fixed] : shapes) {
     QCAST_RETURN_IF_ERROR(
-        At(FixShapes(model, subgraph, shapes), "--input-shape"));
+        At(FixShapes(model, subgraph, fixed), "--input-shape"));
   }
   Optimize(model, {.for_int16 = options.activations.bits() == 16});
   return absl::OkStatus();

@@ -36,9 +36,16 @@ absl::Status OptimizeGraph(Model& model, const GraphOptions& options);
 absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
                                    Stage stage = Stage::kOptimized);
 
-// The position among the first entry point's inputs that a flag names.
-absl::StatusOr<int> FindInput(const Model& model, const std::string& name,
-                              const char* flag);
+struct InputPlace {
+  int subgraph;
+  int position;
+};
+
+// The inputs that a flag names, in every entry point that has one. An empty
+// name stands for a lone input.
+absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
+                                                   const std::string& name,
+                                                   const char* flag);
 
 absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
                                            const RunOptions& options,

@@ -153,12 +153,43 @@ void ChooseIntegerOperators(const planning::Context& context,
     if (!step.reason.empty()) continue;
     if (!context.options.strict) step.reason = hazard.reason;
     if (step.reason.empty()) step.precision = Precision::kInteger;
+    if (const auto& io = context.options.io;
+        io && io->bits() == 8 && hazard.reason == planning::kMixesRanges) {
+      warnings.push_back(absl::StrCat(Describe(graph, op), ": ", hazard.reason,
+                                      ", and an 8-bit output loses the small "
+                                      "ones. Use --io int16 or float."));
+    }
     if (context.options.strict && hazard.is_source) {
       warnings.push_back(
           absl::StrCat(Describe(graph, op), " may be inaccurate in integers: ",
                        hazard.reason, ". Without --strict it stays float."));
     }
   }
+}
+
+void WarnOfFloatOutputs(const planning::Context& context,
+                        const SubgraphPlan& plan,
+                        std::vector<std::string>& warnings) {
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    const Tensor& output = context.graph.tensors[context.graph.outputs[i]];
+    if (plan.outputs[i] || !output.is_float()) continue;
+    warnings.push_back(
+        absl::StrCat("output '", output.name,
+                     "' stays float in spite of --io: ", context.gap, "."));
+  }
+}
+
+// A call hands weights on, so it keeps them float if its subgraph does.
+bool KeepsWeightsFloat(const Plan& plan, const Operator& op,
+                       const OperatorPlan& step) {
+  const auto is_kept = [](const OperatorPlan& other) {
+    return other.reason == kKeptFloat;
+  };
+  return is_kept(step) ||
+         std::ranges::any_of(CalledSubgraphs(op), [&](int callee) {
+           return std::ranges::any_of(plan.subgraphs[callee].operators,
+                                      is_kept);
+         });
 }
 
 absl::Status CheckStrict(const Model& model, const Plan& plan) {
@@ -238,11 +269,15 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
           std::ranges::count(entries, subgraph, &EntryPoint::subgraph) > 0;
       QCAST_RETURN_IF_ERROR(planning::AssignIntegerTypes(
           context, is_entry ? options.io : std::nullopt, steps));
+      if (is_entry && options.io) {
+        WarnOfFloatOutputs(context, steps, plan.warnings);
+      }
     }
     for (size_t index = 0; index < steps.operators.size(); ++index) {
       const Operator& op = context.graph.operators[index];
       OperatorPlan& step = steps.operators[index];
-      if (step.precision == Precision::kInteger || step.reason == kKeptFloat) {
+      if (step.precision == Precision::kInteger ||
+          KeepsWeightsFloat(plan, op, step)) {
         continue;
       }
       QCAST_RETURN_IF_ERROR(At(planning::PlanStoredWeights(context, op, step),

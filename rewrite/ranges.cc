@@ -4,15 +4,11 @@
 
 #include "model/stored_range.h"
 #include "quant/dense.h"
+#include "rewrite/masks.h"
 #include "rewrite/match.h"
 
 namespace qcast {
 namespace {
-
-// No real logit is this low.
-constexpr float kMaskBelow = -1000;
-// So far below the real logits, a masked place gets a share under 1e-5.
-constexpr float kMaskMargin = 12;
 
 // By tensor: whether its extremes matter most, because they are results or the
 // logits that decide a class.
@@ -70,12 +66,15 @@ class Chooser {
     }
     for (const Operator& op : graph_.operators) TakeCast(op);
     for (const Operator& op : graph_.operators) {
-      MeasureConstants(op);
+      const bool is_known = FindDescription(op.code) != nullptr;
+      for (const TensorId id :
+           is_known ? InputsWithRole(op, Role::kData) : op.inputs) {
+        MeasureConstant(id);
+      }
       Propagate(op);
     }
-    for (const Operator& op : graph_.operators) {
-      if (op.code == OpCode::SOFTMAX) TrimMaskedLogits(op);
-    }
+    for (const TensorId id : graph_.outputs) MeasureConstant(id);
+    TrimMasks(graph_, ranges_);
     return std::move(ranges_);
   }
 
@@ -116,6 +115,8 @@ class Chooser {
     const auto& type =
         graph_.tensors[quantizes ? op.outputs[0] : op.inputs[0]].quantization;
     if (!type || type->axis() || !graph_.tensors[real].is_float()) return;
+    // The user's own range stands, and the cast then requantizes.
+    if (ranges_[real].is_pinned && !ranges_[real].cast_type) return;
     // Others may need the values that the cast clips.
     if (quantizes && uses_.sole_consumer(real) == Uses::kNone &&
         ranges_[real].is_known()) {
@@ -124,20 +125,16 @@ class Chooser {
     ranges_[real] = {type->range(), type->range(), true, type};
   }
 
-  void MeasureConstants(const Operator& op) {
-    const bool is_known = FindDescription(op.code) != nullptr;
-    for (const TensorId id :
-         is_known ? InputsWithRole(op, Role::kData) : op.inputs) {
-      if (!IsFloatConstant(graph_, id) || ranges_[id].is_known()) continue;
-      const Tensor& constant = graph_.tensors[id];
-      const Extremes extremes = FindExtremes(constant.values<float>());
-      if (!extremes.has_nan) {
-        Assume(id, extremes.range.empty() ? Range{0, 0} : extremes.range);
-      }
-      ranges_[id].has_sentinel = extremes.has_sentinel;
-      if (constant.grid && !constant.grid->axis()) {
-        ranges_[id].cast_type = constant.grid;
-      }
+  void MeasureConstant(TensorId id) {
+    if (!IsFloatConstant(graph_, id) || ranges_[id].is_known()) return;
+    const Tensor& constant = graph_.tensors[id];
+    const Extremes extremes = FindExtremes(constant.values<float>());
+    if (!extremes.has_nan) {
+      Assume(id, extremes.range.empty() ? Range{0, 0} : extremes.range);
+    }
+    ranges_[id].has_sentinel = extremes.has_sentinel;
+    if (constant.grid && !constant.grid->axis()) {
+      ranges_[id].cast_type = constant.grid;
     }
   }
 
@@ -160,61 +157,6 @@ class Chooser {
     for (const TensorId id : op.outputs) {
       if (!ranges_[id].is_known()) Assume(id, range);
     }
-  }
-
-  bool LooksMasked(TensorId id) const {
-    return ranges_[id].is_known() &&
-           (ranges_[id].has_sentinel || ranges_[id].observed.min < kMaskBelow);
-  }
-
-  std::vector<TensorId> Sources(TensorId id) const {
-    const int producer = uses_.producer(id);
-    if (producer == Uses::kNone) return {};
-    const Operator& op = graph_.operators[producer];
-    return InputsWithRole(op, Role::kWeights).empty()
-               ? InputsWithRole(op, Role::kData)
-               : std::vector<TensorId>();
-  }
-
-  void TrimMaskedLogits(const Operator& softmax) {
-    // Back to where the mask meets the real logits.
-    std::vector<TensorId> chain = {softmax.inputs[0]};
-    if (!LooksMasked(chain[0])) return;
-    std::vector<TensorId> sources = Sources(chain[0]);
-    for (; sources.size() == 1; sources = Sources(chain.back())) {
-      chain.push_back(sources[0]);
-    }
-    if (sources.size() != 2 ||
-        LooksMasked(sources[0]) == LooksMasked(sources[1])) {
-      return;
-    }
-    const bool mask_is_first = LooksMasked(sources[0]);
-    const Range logits = ranges_[sources[mask_is_first ? 1 : 0]].observed;
-    if (logits.empty()) return;
-    const float beta =
-        std::clamp(softmax.options.Get<float>("beta"), 1e-3F, 1.0F);
-    const float floor = logits.min - kMaskMargin / beta;
-    for (const TensorId id : chain) Trim(id, floor);
-    // Added to the highest logit, the mask must still reach the floor.
-    std::vector<TensorId> masks = {sources[mask_is_first ? 0 : 1]};
-    for (std::set<TensorId> done; !masks.empty();) {
-      const TensorId mask = masks.back();
-      masks.pop_back();
-      if (!done.insert(mask).second) continue;
-      const std::vector<TensorId> earlier = Sources(mask);
-      std::ranges::copy_if(earlier, std::back_inserter(masks),
-                           [&](TensorId id) { return LooksMasked(id); });
-      Trim(mask, floor - std::max(logits.max, 0.0F));
-    }
-  }
-
-  void Trim(TensorId id, float floor) {
-    TensorRange& range = ranges_[id];
-    if (range.is_pinned) return;
-    // One mask may serve several layers.
-    range.chosen = {range.is_mask ? std::min(floor, range.chosen.min) : floor,
-                    std::max(range.observed.max, floor)};
-    range.is_mask = true;
   }
 
   const Subgraph& graph_;

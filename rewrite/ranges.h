@@ -24,7 +24,7 @@ struct TensorRange {
   // The type of the model's own cast that makes or takes the tensor.
   std::optional<UniformType> cast_type;
   bool has_sentinel = false;
-  // Its very negative values only mask a softmax, and `chosen` reaches just far
+  // Its huge values only mask logits, and `chosen` reaches just far
   // enough for that.
   bool is_mask = false;
 };

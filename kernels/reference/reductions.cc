@@ -115,9 +115,10 @@ absl::Status TopK(const Node& node) {
                   const T* line = input.as<T>() + offset;
                   std::vector<int> order(length);
                   std::iota(order.begin(), order.end(), 0);
-                  std::stable_sort(
-                      order.begin(), order.end(),
-                      [&](int a, int b) { return line[a] > line[b]; });
+                  std::ranges::partial_sort(
+                      order, order.begin() + k, [&](int a, int b) {
+                        return line[a] == line[b] ? a < b : line[a] > line[b];
+                      });
                   for (int i = 0; i < k; ++i) {
                     indices.push_back(order[i]);
                     *values++ = line[order[i]];

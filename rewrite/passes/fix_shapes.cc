@@ -23,9 +23,32 @@ absl::Status SetInputShape(Tensor& input, const Shape& shape) {
   return absl::OkStatus();
 }
 
+// By tensor: whether its shape may depend on the values of the inputs.
+std::vector<bool> FindOpenShapes(const Subgraph& graph) {
+  std::vector<bool> is_open(graph.tensors.size());
+  std::vector<bool> varies(graph.tensors.size());
+  for (const TensorId id : graph.inputs) varies[id] = true;
+  const auto any = [](const std::vector<TensorId>& ids,
+                      const std::vector<bool>& flags) {
+    return std::ranges::any_of(
+        ids, [&](TensorId id) { return id != kNoTensor && flags[id]; });
+  };
+  for (const Operator& op : graph.operators) {
+    const bool is_known = FindDescription(op.code) != nullptr;
+    const bool opens = !is_known || any(op.inputs, is_open) ||
+                       any(InputsWithRole(op, Role::kParameter), varies);
+    for (const TensorId id : op.outputs) {
+      is_open[id] = opens;
+      varies[id] =
+          opens || (op.code != OpCode::SHAPE && any(op.inputs, varies));
+    }
+  }
+  return is_open;
+}
+
 }  // namespace
 
-// One run on zeros finds every shape, however the graph computes it.
+// One run on zeros finds the shapes, however the graph computes them.
 absl::Status FixShapes(Model& model, int subgraph,
                        const std::vector<Shape>& input_shapes) {
   Subgraph& graph = model.subgraphs[subgraph];
@@ -39,13 +62,14 @@ absl::Status FixShapes(Model& model, int subgraph,
         Buffer::Own(std::vector<char>(input.num_bytes()));
   }
   const Program program(model, Device::kCpu);
-  QCAST_RETURN_IF_ERROR(program.schedule(subgraph).obstacle);
+  const std::vector<bool> is_open = FindOpenShapes(graph);
   const Uses uses(graph);
   const Observer record = [&](int where, TensorId id, const Operand& operand) {
+    if (where != subgraph || is_open[id]) return;
     Tensor& tensor = graph.tensors[id];
-    const int producer = where == subgraph ? uses.producer(id) : Uses::kNone;
-    if (where != subgraph || (producer == Uses::kNone &&
-                              std::ranges::count(graph.inputs, id) == 0)) {
+    const int producer = uses.producer(id);
+    // The observer also sees the insides of recurrent operators, flattened.
+    if (producer == Uses::kNone && std::ranges::count(graph.inputs, id) == 0) {
       return;
     }
     tensor.shape = operand.shape;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "quant/dense.h"
+#include "rewrite/masks.h"
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
 
@@ -105,6 +106,13 @@ class Folder {
     const bool scales = !affine->factors.empty();
     if (scales && (!can_scale || (is_tail_[op.outputs[0]] &&
                                   Spread(constant) > kUnlikeRanges))) {
+      return false;
+    }
+
+    // So would a mask, anywhere.
+    const Range offsets = FindExtremes(affine->offsets).range;
+    if (offsets.max - offsets.min >
+        (is_tail_[op.outputs[0]] ? kUnlikeRanges : kMaskMagnitude)) {
       return false;
     }
 

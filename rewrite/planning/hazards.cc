@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <numeric>
 
+#include "rewrite/masks.h"
 #include "rewrite/match.h"
 #include "rewrite/planning/steps.h"
 
@@ -51,12 +54,50 @@ bool MixesUnlikeRanges(const Context& context, const Operator& op) {
     return match &&
            Spread(context.graph.tensors[match->constant]) > kUnlikeRanges;
   }
+  if (op.code == OpCode::ADD || op.code == OpCode::SUB) {
+    const auto match = MatchConstantOperand(context.graph, op);
+    if (!match) return false;
+    const Range offsets = context.ranges[match->constant].observed;
+    return offsets.max - offsets.min >
+           kUnlikeRanges * Width(context.ranges[match->computed].observed);
+  }
   const float whole = Width(context.ranges[op.outputs[0]].observed);
   return FindDescription(op.code)->variadic &&
          std::ranges::any_of(op.inputs, [&](TensorId id) {
            const float part = Width(context.ranges[id].observed);
            return part > 0 && part * kUnlikeRanges < whole;
          });
+}
+
+// Whether it adds, or chooses between, ordinary values and huge ones.
+bool AppliesMask(const Context& context, const Operator& op) {
+  if (op.code != OpCode::ADD && op.code != OpCode::SUB &&
+      op.code != OpCode::SELECT && op.code != OpCode::SELECT_V2) {
+    return false;
+  }
+  const std::vector<TensorId> data = InputsWithRole(op, Role::kData);
+  const float first = context.ranges[data[0]].observed.magnitude();
+  const float second = context.ranges[data[1]].observed.magnitude();
+  return std::max(first, second) >
+         std::max(kMaskMagnitude, kUnlikeRanges * std::min(first, second));
+}
+
+// LiteRT's integer kernel rounds the ratio of the sizes to ten bits, so its
+// sampling drifts across the image.
+bool ResizeDrifts(const Subgraph& graph, const Operator& op) {
+  constexpr double kNoticeablePixels = 0.02;
+  const Shape& from = graph.tensors[op.inputs[0]].shape;
+  const Shape& to = graph.tensors[op.outputs[0]].shape;
+  if (op.code != OpCode::RESIZE_BILINEAR || from.size() != 4 ||
+      to.size() != 4) {
+    return false;
+  }
+  return std::ranges::any_of(std::array{1, 2}, [&](int axis) {
+    const int shrink = op.options.Bool("align_corners") && to[axis] > 1 ? 1 : 0;
+    const double steps = 1024.0 * (from[axis] - shrink) / (to[axis] - shrink);
+    return to[axis] * std::abs(std::round(steps) - steps) / 1024 >
+           kNoticeablePixels;
+  });
 }
 
 std::string FixedOutputHazard(const Context& context, const Operator& op) {
@@ -85,12 +126,13 @@ std::string ArithmeticHazard(const Context& context, const Operator& op,
       std::ranges::any_of(InputsWithRole(op, Role::kData), [&](TensorId id) {
         return context.ranges[id].has_sentinel || context.ranges[id].is_mask;
       });
-  if (has_sentinel && description.scale_rule != ScaleRule::kSelects) {
+  if (AppliesMask(context, op) ||
+      (has_sentinel && description.scale_rule != ScaleRule::kSelects)) {
     return "it computes with a mask or infinity";
   }
   // Before more weights, the parts would have to share a scale anyway.
   if (is_tail && MixesUnlikeRanges(context, op)) {
-    return "it puts values of unlike range into one tensor";
+    return kMixesRanges;
   }
   if (op.code == OpCode::SOFTMAX && !is_tail) {
     return "attention weights need finer steps than its integer output has";
@@ -116,6 +158,12 @@ std::vector<Hazard> FindHazards(const Context& context) {
     if (!IsArithmetic(context, op)) continue;
     const std::string reason =
         ArithmeticHazard(context, op, is_tail[op.outputs[0]]);
+    if (ResizeDrifts(context.graph, op)) {
+      hazards[index] = {
+          "LiteRT's integer kernel samples the wrong places at this ratio of "
+          "sizes",
+          true};
+    }
     if (reason.empty()) continue;
     hazards[index] = {reason, true};
     if (sources[regions[index]].empty()) sources[regions[index]] = op.name();

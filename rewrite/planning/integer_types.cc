@@ -66,9 +66,7 @@ class Assigner {
     for (size_t i = 0; i < ids.size(); ++i) {
       if (!graph_.tensors[ids[i]].is_float()) continue;
       const std::optional<UniformType>& inner = types_[ids[i]];
-      QCAST_REQUIRE(inner, "--io needs a range for '",
-                    graph_.tensors[ids[i]].name, "', which has none (",
-                    context_.gap, "). Use --io float.");
+      if (!inner) continue;
       if (io.bits() == storage_.bits()) {
         planned[i] = WithStorage(*inner, io);
       } else {

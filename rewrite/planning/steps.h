@@ -30,6 +30,8 @@ struct Hazard {
   // False for an operator that only stays float with its neighbour.
   bool is_source = false;
 };
+constexpr const char* kMixesRanges =
+    "it puts values of unlike range into one tensor";
 std::vector<Hazard> FindHazards(const Context& context);  // By operator.
 
 // boundaries.cc: one type for all uses of a variable, and for both sides of a

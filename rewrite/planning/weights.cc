@@ -78,7 +78,12 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
     }
     const bool is_table = input == 0 && (op.code == OpCode::GATHER ||
                                          op.code == OpCode::GATHER_ND);
-    if (is_table && constant.num_elements() >= kLeastStoredElements) return 0;
+    // Whole numbers may be ids, which must stay exact.
+    if (is_table && constant.num_elements() >= kLeastStoredElements &&
+        std::ranges::any_of(constant.values<float>(),
+                            [](float x) { return x != std::floor(x); })) {
+      return 0;
+    }
     if (op.code == OpCode::BATCH_MATMUL) {
       return constant.rank() - (op.options.Bool("adj_x") ? 1 : 2);
     }

@@ -144,6 +144,73 @@ def test_sentinel_mask_before_softmax(tool, random, size, sentinel, form, strict
 
 
 @sizes
+@strictness
+@pytest.mark.parametrize("form", ["bias", "added", "subtracted", "shifted", "twice", "gated"])
+@pytest.mark.parametrize("ranking", ["SOFTMAX", "REDUCE_MAX"])
+def test_masks_as_frameworks_write_them(tool, random, size, form, ranking, strict):
+    graph, shape = new_graph(), (3, size)
+    logits, switch = dense(graph, graph.input((3, 8)), random, size), graph.input(shape)
+    keep = np.arange(size) < size - 2
+    hidden = graph.op("SUB", [1.0, switch], shape)
+
+    def plus(x, factor, mask=hidden):
+        return graph.op("ADD", [x, graph.op("MUL", [mask, factor])])
+
+    def minus(x):
+        return graph.op("SUB", [x, graph.op("MUL", [hidden, 1e4])])
+
+    masked = {
+        "bias": lambda: graph.op("ADD", [logits, np.where(keep, 0, -1e9)]),
+        "added": lambda: plus(logits, np.finfo("float32").min),
+        "subtracted": lambda: minus(logits),
+        "shifted": lambda: plus(logits, 1e9, graph.op("SUB", [switch, 1.0])),
+        "twice": lambda: plus(plus(logits, -1e4), -1e9),
+        "gated": lambda: minus(graph.op("MUL", [logits, switch])),
+    }[form]()
+    if ranking == "SOFTMAX":
+        graph.output(graph.op(ranking, [masked], table=options("Softmax", beta=1)))
+    else:
+        graph.output(graph.op(ranking, [masked, [1]], (3,), options("Reducer")))
+    data = samples(graph)
+    data["x1"][:] = keep
+    result = tool.quantize(graph, data, *strict)
+    assert closeness(graph, result, data) > (25 if strict else CLOSE)
+
+
+@sizes
+def test_unlike_offsets_at_the_end(tool, random, size):
+    graph = new_graph()
+    x = dense(graph, graph.input((1, size)), random, 4)
+    data = samples(graph.output(graph.op("ADD", [x, [0, 0, 0, 900.0]], name="tail")))
+    assert closeness(graph, tool.quantize(graph, data), data, np.s_[..., :3]) > CLOSE
+    assert "an 8-bit output loses" in tool.quantize(graph, data, "--io", "int8").warnings
+
+
+@sizes
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+def test_ids_in_a_float_tensor_stay_exact(tool, random, size, activations):
+    graph = new_graph()
+    column = graph.op("SLICE", [graph.input((1, size)), [0, 2], [1, 1]], (1, 1))
+    ids = graph.op("CAST", [column], dtype="int32")
+    rows = graph.op("GATHER", [random.normal(size=(900, 8)), ids], (1, 1, 8), options("Gather"))
+    graph.output(dense(graph, rows, random, 4))
+    data = {"x0": random.integers(0, 900, (32, 1, size)).astype("float32")}
+    result = tool.quantize(graph, data, "--activations", activations)
+    assert closeness(graph, result, data) > CLOSE
+
+
+@pytest.mark.parametrize(("side", "resized"), [(20, 300), (33, 513)])
+def test_a_resize_whose_integer_kernel_drifts(tool, side, resized):
+    graph = new_graph()
+    inputs, shape = [graph.input((1, side, 4, 2)), [resized, 8]], (1, resized, 8, 2)
+    data = samples(
+        graph.output(graph.op("RESIZE_BILINEAR", inputs, shape, options("ResizeBilinear")))
+    )
+    assert closeness(graph, tool.quantize(graph, data), data) > CLOSE
+    assert "samples the wrong places" in tool.quantize(graph, data, "--strict").warnings
+
+
+@sizes
 @pytest.mark.parametrize("position", [0, 517, 999])
 def test_an_outlier_does_not_spoil_typical_samples(tool, random, size, position):
     graph = new_graph()
@@ -306,6 +373,7 @@ def test_a_branch_that_no_sample_takes(tool, random, size):
     assert not float_weights(result)
     assert not float_operators(strict := tool.quantize(model, data, "--strict"))
     assert closeness(model, strict, data) > CLOSE
+    assert closeness(model, tool.quantize(model, data, "--strict", "--emit", "qdq"), data) > CLOSE
 
 
 def accumulator(size):
@@ -455,6 +523,9 @@ def test_a_custom_operator_at_the_end_costs_nothing(tool, random, size):
         True,
         True,
     ]
+    with_pixels = tool.quantize(graph, data, "--io", "uint8")
+    assert load(with_pixels).get_input_details()[0]["dtype"] == np.uint8
+    assert "stays float in spite of --io" in with_pixels.warnings
     best_scores = infer(graph, data)[2][..., 0]
     for kernels in KERNELS:
         assert sqnr(best_scores, infer(result, data, kernels)[2][..., 0]) > CLOSE

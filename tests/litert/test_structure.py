@@ -239,3 +239,44 @@ def test_weights_that_came_as_int8_lose_nothing(tool, random, mode, form):
     assert sqnr(0.01 * codes, values) > 120
     if mode == "weight-only":
         assert operators(result) == operators(graph)
+
+
+def test_fixing_shapes_leaves_those_that_depend_on_values(tool):
+    graph = new_graph()
+    positive = graph.op("GREATER", [graph.input((-1,)), 0.0], dtype="bool")
+    places = graph.op("WHERE", [positive], (-1, 1), dtype="int64")
+    graph.output(graph.op("SHAPE", [places], (2,), options("Shape", outType=2), dtype="int32"))
+    fixed = tool.optimize(graph, "--input-shape", "4")
+    assert infer(fixed, {"x0": np.float32([[1, -1, 2, 3]])})[0].tolist() == [[3, 1]]
+
+
+def test_input_range_reaches_every_signature_and_overrides_a_cast(tool, random):
+    model = Model()
+    for key in ("first", "second"):
+        graph = Graph(model)
+        x = rounded(graph, graph.input((1, 6)), "pairs", 0.5, 0)
+        graph.output(dense(graph, x, random, 3)).sign(key)
+    result = tool.quantize(model, samples(model), "--io", "int8", "--input-range", "-128,127")
+    for graph in parse(result).subgraphs:
+        assert graph.tensors[graph.inputs[0]].quantization.scale.tolist() == [1]
+
+
+def test_keep_float_spares_weights_that_a_composite_hands_on(tool, random):
+    model = composite(
+        "my.layer", lambda graph, x, matrix: graph.dense(x, matrix), (3, 8), weights(random, 8, 8)
+    )
+    result = tool.quantize(model, None, "--keep-float", "FULLY_CONNECTED")
+    assert closeness(model, result, samples(model)) > 100
+
+
+@pytest.mark.parametrize("io_type", ["float", "int8", "uint8"])
+def test_outputs_that_are_inputs_constants_or_repeated(tool, random, io_type):
+    graph = new_graph()
+    x = graph.input((1, 6))
+    y = dense(graph, x, random, 3)
+    data = samples(graph.output(y, x, graph.constant(random.normal(size=9)), y))
+    result = tool.quantize(graph, data, "--io", io_type)
+    assert {port["type"] for port in result.summary["outputs"]} == {
+        io_type.replace("float", "float32")
+    }
+    assert closeness(graph, result, data) > 30
