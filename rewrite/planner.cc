@@ -153,12 +153,7 @@ void ChooseIntegerOperators(const planning::Context& context,
     if (!step.reason.empty()) continue;
     if (!context.options.strict) step.reason = hazard.reason;
     if (step.reason.empty()) step.precision = Precision::kInteger;
-    if (const auto& io = context.options.io;
-        io && io->bits() == 8 && hazard.reason == planning::kMixesRanges) {
-      warnings.push_back(absl::StrCat(Describe(graph, op), ": ", hazard.reason,
-                                      ", and an 8-bit output loses the small "
-                                      "ones. Use --io int16 or float."));
-    }
+    if (!hazard.warning.empty()) warnings.push_back(hazard.warning);
     if (context.options.strict && hazard.is_source) {
       warnings.push_back(
           absl::StrCat(Describe(graph, op), " may be inaccurate in integers: ",

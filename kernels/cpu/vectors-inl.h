@@ -34,6 +34,7 @@ HWY_INLINE bool Sweep(Tag d, int64_t count, const Visit& visit) {
 template <typename Visit>
 HWY_INLINE void ForEachVector(int64_t count, const Visit& visit) {
   if (Sweep(Floats(), count, visit)) return;
+  if (Sweep(hn::CappedTag<float, 8>(), count, visit)) return;
   if (Sweep(hn::CappedTag<float, 4>(), count, visit)) return;
   Sweep(hn::CappedTag<float, 1>(), count, visit);
 }

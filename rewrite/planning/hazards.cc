@@ -10,6 +10,9 @@
 namespace qcast::planning {
 namespace {
 
+constexpr const char* kMixesRanges =
+    "it puts values of unlike range into one tensor";
+
 float Width(const Range& range) {
   return std::max(range.max, 0.0F) - std::min(range.min, 0.0F);
 }
@@ -165,6 +168,14 @@ std::vector<Hazard> FindHazards(const Context& context) {
           true};
     }
     if (reason.empty()) continue;
+    if (const auto& io = context.options.io;
+        io && io->bits() == 8 && reason == kMixesRanges) {
+      hazards[index].warning =
+          absl::StrCat(Describe(context.graph, op), ": ", reason,
+                       ", and an 8-bit output loses the small ones. Use --io "
+                       "int16 or float.");
+      continue;
+    }
     hazards[index] = {reason, true};
     if (sources[regions[index]].empty()) sources[regions[index]] = op.name();
   }

@@ -29,9 +29,10 @@ struct Hazard {
   std::string reason;  // Empty for none.
   // False for an operator that only stays float with its neighbour.
   bool is_source = false;
+  // For a loss that float would not prevent.
+  std::string warning;
 };
-constexpr const char* kMixesRanges =
-    "it puts values of unlike range into one tensor";
+
 std::vector<Hazard> FindHazards(const Context& context);  // By operator.
 
 // boundaries.cc: one type for all uses of a variable, and for both sides of a

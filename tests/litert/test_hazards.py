@@ -183,7 +183,9 @@ def test_unlike_offsets_at_the_end(tool, random, size):
     x = dense(graph, graph.input((1, size)), random, 4)
     data = samples(graph.output(graph.op("ADD", [x, [0, 0, 0, 900.0]], name="tail")))
     assert closeness(graph, tool.quantize(graph, data), data, np.s_[..., :3]) > CLOSE
-    assert "an 8-bit output loses" in tool.quantize(graph, data, "--io", "int8").warnings
+    narrow = tool.quantize(graph, data, "--io", "int8")
+    assert "an 8-bit output loses" in narrow.warnings
+    assert not float_operators(narrow)
 
 
 @sizes
