@@ -20,10 +20,10 @@ from ai_edge_litert.interpreter import Interpreter
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = os.environ.get("QCAST_PROGRAM", str(ROOT / "build" / "quantize"))
-REPEATS = 5
+REPEATS = 4
 SHORT_RUN = 8
-SECONDS_OF_WORK = 1.0
-MAX_DATA_BYTES = 400e6
+SECONDS_OF_WORK = 2.0
+MAX_DATA_BYTES = 800e6
 # The effort and the number of threads.
 SETTINGS = [("fast", 1), ("fast", 2), ("default", 1), ("default", 2)]
 

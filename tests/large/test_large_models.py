@@ -28,7 +28,7 @@ def test_quantized_models_run(tmp_path, name, mode):
     assert len(bytes(result)) < 0.3 * path.stat().st_size
     assert not float_weights(result)
     assert mode != "static" or "FULLY_CONNECTED" not in float_operators(result)
-    data = corpus_samples(FOLDER, name, "evaluation", 4)
+    data = corpus_samples(FOLDER, name, "evaluation", 64 if name == "resnet18" else 4)
     (expected,) = infer(path.read_bytes(), data)
     for kernels in KERNELS:
         assert sqnr(expected, *infer(result, data, kernels)) > FLOORS[name][MODES.index(mode)]
