@@ -88,7 +88,7 @@ qcast_library(calibrate PUBLIC qcast_kernels
                         PRIVATE hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json
                                 PkgConfig::libxxhash PkgConfig::libzip
                                 PkgConfig::re2 PkgConfig::stb PNG::PNG)
-qcast_library(compare PUBLIC qcast_calibrate)
+qcast_library(compare PUBLIC qcast_calibrate PRIVATE nlohmann_json::nlohmann_json)
 qcast_library(rewrite PUBLIC qcast_compare PRIVATE PkgConfig::re2)
 qcast_library(pipeline PUBLIC qcast_rewrite PRIVATE nlohmann_json::nlohmann_json)
 

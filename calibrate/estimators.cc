@@ -56,7 +56,7 @@ double Divergence(const Bins& bins, const Range& range, int steps) {
   constexpr int kCellsPerStep = 4;
   const int size = std::min(steps, 255) * kCellsPerStep;
   const double start = std::min(range.min, 0.0F);
-  const double width = (std::max(range.max, 0.0F) - start) / size;
+  const double width = double{range.width()} / size;
   std::vector<double> kept(size);
   double below = 0;
   double above = 0;

@@ -4,49 +4,12 @@
 #include <map>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "pipeline/json.h"
 
 namespace qcast::cli {
 namespace {
-
-using Rows = std::vector<std::vector<std::string>>;
-
-std::string Columns(const Rows& rows) {
-  std::vector<size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i + 1 < row.size(); ++i) {
-      widths[i] = std::max(widths[i], row[i].size());
-    }
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) {
-      absl::StrAppendFormat(&line, "  %-*s", widths[i], Printable(row[i]));
-    }
-    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return text;
-}
-
-// Converters join the names of all that they fused. The end says the most.
-std::string Shortened(const std::string& name) {
-  constexpr size_t kLongest = 60;
-  return name.size() <= kLongest
-             ? name
-             : "..." + name.substr(name.size() - kLongest + 3);
-}
-
-std::string Size(int64_t bytes) {
-  const auto count = static_cast<double>(bytes);
-  if (bytes < 10'000) return absl::StrCat(bytes, " bytes");
-  return bytes < 1'000'000 ? absl::StrFormat("%.1f kB", count / 1e3)
-                           : absl::StrFormat("%.2f MB", count / 1e6);
-}
 
 std::string Counted(const std::map<std::string, int>& counts) {
   return absl::StrJoin(counts, ", ", [](std::string* out, const auto& entry) {
@@ -99,19 +62,7 @@ void AddOperators(const Summary& summary, Rows& rows) {
   }
 }
 
-std::vector<std::string> ErrorCells(const ErrorSums& error) {
-  return {absl::StrFormat("%7.1f", error.sqnr_db()),
-          absl::StrFormat("%.5f", error.cosine()),
-          absl::StrFormat("%.4g", error.max_abs_error)};
-}
-
 }  // namespace
-
-std::string Printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](char c) { return absl::ascii_iscntrl(c); }, '?');
-  return text;
-}
 
 std::string SizeLine(const Summary& summary, const std::string& output) {
   const int64_t size = summary.model.size_bytes;
@@ -167,32 +118,6 @@ std::string ToText(const ModelInfo& info) {
                          op.result, Shortened(op.name)});
   }
   return absl::StrCat(Columns(rows), "\n", Columns(operators));
-}
-
-std::string ToText(const Comparison& comparison) {
-  Rows errors = {{"SQNR dB", "Cosine", "Max error", "Operator", "Name"}};
-  const auto add = [&](const ErrorSums& error, const std::string& kind,
-                       const std::string& name) {
-    std::vector<std::string>& row = errors.emplace_back(ErrorCells(error));
-    row.insert(row.end(), {kind, Shortened(name)});
-  };
-  for (const Comparison::Layer& layer : comparison.layers) {
-    add(layer.error, layer.op, layer.name);
-  }
-  errors.emplace_back();
-  for (const Comparison::Output& output : comparison.outputs) {
-    add(output.error, "output", output.name);
-  }
-  Rows totals = {{"samples", absl::StrCat(comparison.samples)},
-                 {"top-1 agreement",
-                  absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)}};
-  if (const auto& accuracy = comparison.accuracy) {
-    totals.push_back(
-        {"top-1 accuracy", absl::StrFormat("%.2f%% float, %.2f%% quantized",
-                                           100 * accuracy->of_float,
-                                           100 * accuracy->of_quantized)});
-  }
-  return absl::StrCat(Columns(errors), "\n", Columns(totals));
 }
 
 }  // namespace qcast::cli

@@ -5,12 +5,10 @@
 
 #include <string>
 
+#include "cli/text.h"
 #include "pipeline/pipeline.h"
 
 namespace qcast::cli {
-
-// Keeps a name from a model or a file from steering the terminal.
-std::string Printable(std::string text);
 
 std::string SizeLine(const Summary& summary, const std::string& output);
 std::string ToText(const Summary& summary, const std::string& output);

@@ -189,7 +189,9 @@ class Executor::Frame {
 
 Executor::Executor(const Program& program)
     : program_(program),
-      workspace_{program.device(), program.constants()},
+      workspace_{.device = program.device(),
+                 .constants = program.constants(),
+                 .runtime = program.runtime()},
       frames_(program.model().subgraphs.size()) {}
 
 Executor::~Executor() = default;

@@ -27,6 +27,9 @@ enum class Device {
   kReference,  // Plain loops only: the oracle.
 };
 
+// Whose integer arithmetic the reference kernels follow where the two differ.
+enum class Runtime { kLiteRt, kMicro };
+
 // Memory that is aligned for vectors, and only grows.
 class Block {
  public:
@@ -69,6 +72,7 @@ struct Workspace {
   std::array<Block, 2> scratch;
   // Float copies of quantized operands, by operand.
   std::map<int, Block> float_copies;
+  Runtime runtime = Runtime::kLiteRt;
 };
 
 }  // namespace qcast

@@ -41,9 +41,10 @@ void AssignSlots(const Subgraph& graph, Program::Schedule& schedule) {
 
 }  // namespace
 
-Program::Program(Model model, Device device)
+Program::Program(Model model, Device device, Runtime runtime)
     : model_(std::move(model)),
       device_(device),
+      runtime_(runtime),
       schedules_(model_.subgraphs.size()) {
   for (int subgraph = 0; subgraph < std::ssize(schedules_); ++subgraph) {
     Plan(subgraph);

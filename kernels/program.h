@@ -28,10 +28,11 @@ class Program {
   };
 
   // The model has passed CheckStructure.
-  Program(Model model, Device device);
+  Program(Model model, Device device, Runtime runtime = Runtime::kLiteRt);
 
   const Model& model() const { return model_; }
   Device device() const { return device_; }
+  Runtime runtime() const { return runtime_; }
   const Schedule& schedule(int subgraph) const { return schedules_[subgraph]; }
   ConstantCache& constants() const { return constants_; }
 
@@ -40,6 +41,7 @@ class Program {
 
   Model model_;
   Device device_;
+  Runtime runtime_;
   std::vector<Schedule> schedules_;
   mutable ConstantCache constants_;
 };

@@ -48,6 +48,11 @@ std::vector<EntryPoint> EntryPoints(const Model& model) {
   return entries;
 }
 
+bool IsEntryPoint(const Model& model, int subgraph) {
+  return std::ranges::count(EntryPoints(model), subgraph,
+                            &EntryPoint::subgraph) > 0;
+}
+
 std::string Describe(const Subgraph& graph, const Operator& op) {
   if (op.outputs.empty()) return op.name();
   return absl::StrCat(op.name(), " '", graph.tensors[op.outputs[0]].name, "'");

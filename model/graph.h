@@ -92,6 +92,9 @@ struct Metadata {
   Buffer data;
 };
 
+// Of the file format. It is the only one that LiteRT reads.
+constexpr int kFormatVersion = 3;
+
 struct Model {
   std::vector<Subgraph> subgraphs;
   std::vector<Signature> signatures;
@@ -113,6 +116,7 @@ struct EntryPoint {
 
 // One for each signature; the first subgraph if there is none.
 std::vector<EntryPoint> EntryPoints(const Model& model);
+bool IsEntryPoint(const Model& model, int subgraph);
 
 // For messages: CONV_2D 'name of its output'.
 std::string Describe(const Subgraph& graph, const Operator& op);

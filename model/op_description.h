@@ -112,6 +112,8 @@ struct OpDescription {
   bool fuses_activation = false;
   // It only gives its first input another shape.
   bool keeps_order = false;
+  // Multiplying all its data by c > 0 multiplies its output by c.
+  bool is_homogeneous = false;
 
   // Outside this range a change of the input does not show in an int8 output.
   Range responsive_range = Range::All();

@@ -13,8 +13,6 @@ namespace {
 
 using Tables = Table::Tables;
 
-constexpr int kFormatVersion = 3;
-
 absl::Status CheckIndex(int64_t index, size_t count, const char* what) {
   QCAST_REQUIRE(index >= 0 && std::cmp_less(index, count), what, " ", index,
                 " does not exist");

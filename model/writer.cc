@@ -14,7 +14,6 @@ namespace {
 
 using Tables = Table::Tables;
 
-constexpr int kFormatVersion = 3;
 constexpr uint64_t kAlignment = 16;
 // A flatbuffer ends at 2 GiB, and the graph needs some of that.
 constexpr uint64_t kMaxInlineBytes = (uint64_t{1} << 31) - (256 << 20);

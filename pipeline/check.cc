@@ -90,8 +90,7 @@ absl::Status CheckAccuracy(const Model& reference, const Model& quantized,
     return sample.subgraph != subgraph;
   });
   QCAST_REQUIRE(
-      std::ranges::count(EntryPoints(reference), subgraph,
-                         &EntryPoint::subgraph) > 0,
+      IsEntryPoint(reference, subgraph),
       "the reservoir's samples are not for this model. Calibrate again.");
   std::vector<Model> models = {reference, quantized};
   // Where an operator cannot run, such as a detector's last, its inputs stand

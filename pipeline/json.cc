@@ -3,6 +3,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "compare/json.h"
+
 namespace qcast {
 namespace {
 
@@ -48,32 +50,6 @@ Json Describe(const ModelInfo& info) {
           {"metadata", info.metadata}};
 }
 
-Json Errors(const std::string& name, const ErrorSums& error) {
-  return {{"name", name},
-          {"sqnr_db", error.sqnr_db()},
-          {"cosine", error.cosine()},
-          {"max_abs_error", error.max_abs_error}};
-}
-
-Json Describe(const Comparison& comparison) {
-  Json json = {{"samples", comparison.samples},
-               {"outputs", Json::array()},
-               {"top1_agreement", comparison.top1_agreement}};
-  for (const Comparison::Output& output : comparison.outputs) {
-    json["outputs"].push_back(Errors(output.name, output.error));
-  }
-  if (const auto& accuracy = comparison.accuracy) {
-    json["accuracy"] = {{"float", accuracy->of_float},
-                        {"quantized", accuracy->of_quantized}};
-  }
-  json["layers"] = Json::array();
-  for (const Comparison::Layer& layer : comparison.layers) {
-    json["layers"].emplace_back(Errors(layer.name, layer.error))["type"] =
-        layer.op;
-  }
-  return json;
-}
-
 }  // namespace
 
 const char* ToString(Mode mode) {
@@ -93,7 +69,7 @@ const char* ToString(Mode mode) {
 std::string ToJson(const ModelInfo& info) { return Dump(Describe(info)); }
 
 std::string ToJson(const Comparison& comparison) {
-  return Dump(Describe(comparison));
+  return Dump(ToJsonValue(comparison));
 }
 
 std::string ToJson(const Summary& summary) {
@@ -101,7 +77,7 @@ std::string ToJson(const Summary& summary) {
                {"source_size_bytes", summary.source_size_bytes},
                {"samples", summary.samples}};
   json.update(Describe(summary.model));
-  json["check"] = summary.check ? Describe(*summary.check) : Json();
+  json["check"] = summary.check ? ToJsonValue(*summary.check) : Json();
   json["warnings"] = summary.warnings;
   return Dump(json);
 }

@@ -268,8 +268,7 @@ class Job {
           options_.emit != Emit::kQdq && options_.stage == Stage::kFused;
       SubgraphPlan& steps = plan.subgraphs[subgraph];
       // Until it is fused, a call hands float values to its subgraph.
-      if (!fuses && std::ranges::count(EntryPoints(model_), subgraph,
-                                       &EntryPoint::subgraph) == 0) {
+      if (!fuses && !IsEntryPoint(model_, subgraph)) {
         steps.inputs = steps.outputs = {};
       }
       InsertCasts(graph, steps);

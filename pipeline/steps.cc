@@ -50,6 +50,10 @@ absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
                     absl::StrJoin(names, ", "));
 }
 
+Program MakeProgram(Model model, const RunOptions& options) {
+  return {std::move(model), options.device};
+}
+
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
   std::map<int, std::vector<Shape>> shapes;  // By subgraph, then by input.
   for (const auto& [input, shape] : options.input_shapes) {

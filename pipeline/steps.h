@@ -28,6 +28,8 @@ absl::StatusOr<LoadedModel> ReadModel(const std::string& path);
 // Checked, and in a form that qcast's kernels run as LiteRT runs the original.
 absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path);
 
+Program MakeProgram(Model model, const RunOptions& options);
+
 // Fixes the shapes that the options give, then optimizes.
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options);
 

@@ -65,38 +65,13 @@ absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
   return result;
 }
 
-absl::StatusOr<Comparison> CompareModels(const std::string& float_path,
-                                         const std::string& quantized_path,
-                                         const CompareOptions& options) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel reference,
-                         ReadRunnableModel(float_path));
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized,
-                         ReadRunnableModel(quantized_path));
-  QCAST_ASSIGN_OR_RETURN(Dataset data,
-                         Dataset::Open(reference.model, options.run.data));
-  const EntryPoint& entry = data.KeepFirstEntry();
-  ComparisonOptions settings = {.with_layers = true,
-                                .state = options.run.data.state,
-                                .parallel = options.run.parallel};
-  if (!options.labels.empty()) {
-    QCAST_ASSIGN_OR_RETURN(settings.labels, LoadLabels(options.labels));
-    QCAST_REQUIRE(std::ssize(settings.labels) == data.whole_size(),
-                  options.labels, " has ", settings.labels.size(),
-                  " labels, and the data has ", data.whole_size(),
-                  " samples. Give one label for each sample.");
-  }
-  return ComparePrograms(Program(reference.model, options.run.device),
-                         Program(quantized.model, options.run.device), entry,
-                         data, settings);
-}
-
 absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
                                              const RunOptions& options) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(source.model, options.data));
   const EntryPoint& entry = data.KeepFirstEntry();
-  const Program program(source.model, options.device);
+  const Program program = MakeProgram(source.model, options);
   const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
   if (!obstacle.ok()) {
     return Unsupported(path, ": ", obstacle.message(),

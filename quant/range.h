@@ -18,6 +18,8 @@ struct Range {
 
   bool empty() const { return !(min <= max); }
   float magnitude() const { return empty() ? 0 : std::max(-min, max); }
+  // Once widened to hold zero, as every quantized range is.
+  float width() const { return std::max(max, 0.0F) - std::min(min, 0.0F); }
 
   Range Union(const Range& other) const {
     return {std::min(min, other.min), std::max(max, other.max)};

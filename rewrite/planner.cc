@@ -119,8 +119,7 @@ std::string ValueObstacle(const planning::Context& context,
         description.scale_rule != ScaleRule::kSelects) {
       return "it computes with infinity";
     }
-    const float step = (std::max(range.observed.max, 0.0F) -
-                        std::min(range.observed.min, 0.0F)) /
+    const float step = range.observed.width() /
                        static_cast<float>(context.options.activations.max() -
                                           context.options.activations.min());
     if (description.needs_fine_input && step >= 0.5F) {
@@ -255,13 +254,12 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     QCAST_RETURN_IF_ERROR(planning::PlanBoundaries(contexts, plan));
     if (options.strict) QCAST_RETURN_IF_ERROR(CheckStrict(model, plan));
   }
-  const std::vector<EntryPoint> entries = EntryPoints(model);
+
   for (int subgraph = 0; subgraph < std::ssize(contexts); ++subgraph) {
     const planning::Context& context = contexts[subgraph];
     SubgraphPlan& steps = plan.subgraphs[subgraph];
     if (options.mode == Mode::kStatic) {
-      const bool is_entry =
-          std::ranges::count(entries, subgraph, &EntryPoint::subgraph) > 0;
+      const bool is_entry = IsEntryPoint(model, subgraph);
       QCAST_RETURN_IF_ERROR(planning::AssignIntegerTypes(
           context, is_entry ? options.io : std::nullopt, steps));
       if (is_entry && options.io) {

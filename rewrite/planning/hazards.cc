@@ -13,10 +13,6 @@ namespace {
 constexpr const char* kMixesRanges =
     "it puts values of unlike range into one tensor";
 
-float Width(const Range& range) {
-  return std::max(range.max, 0.0F) - std::min(range.min, 0.0F);
-}
-
 // Convolutions and matrix products always become integer. They divide the other
 // operators into regions, such as a transformer's residuals and norms.
 bool IsArithmetic(const Context& context, const Operator& op) {
@@ -62,12 +58,12 @@ bool MixesUnlikeRanges(const Context& context, const Operator& op) {
     if (!match) return false;
     const Range offsets = context.ranges[match->constant].observed;
     return offsets.max - offsets.min >
-           kUnlikeRanges * Width(context.ranges[match->computed].observed);
+           kUnlikeRanges * context.ranges[match->computed].observed.width();
   }
-  const float whole = Width(context.ranges[op.outputs[0]].observed);
+  const float whole = context.ranges[op.outputs[0]].observed.width();
   return FindDescription(op.code)->variadic &&
          std::ranges::any_of(op.inputs, [&](TensorId id) {
-           const float part = Width(context.ranges[id].observed);
+           const float part = context.ranges[id].observed.width();
            return part > 0 && part * kUnlikeRanges < whole;
          });
 }

@@ -1,0 +1,50 @@
+#include "cli/text.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace qcast::cli {
+
+std::string Printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](char c) { return absl::ascii_iscntrl(c); }, '?');
+  return text;
+}
+
+std::string Columns(const Rows& rows) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      absl::StrAppendFormat(&line, "  %-*s", widths[i], Printable(row[i]));
+    }
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+std::string Shortened(const std::string& name) {
+  constexpr size_t kLongest = 60;
+  return name.size() <= kLongest
+             ? name
+             : "..." + name.substr(name.size() - kLongest + 3);
+}
+
+std::string Size(int64_t bytes) {
+  const auto count = static_cast<double>(bytes);
+  if (bytes < 10'000) return absl::StrCat(bytes, " bytes");
+  return bytes < 1'000'000 ? absl::StrFormat("%.1f kB", count / 1e3)
+                           : absl::StrFormat("%.2f MB", count / 1e6);
+}
+
+}  // namespace qcast::cli

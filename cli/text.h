@@ -1,0 +1,25 @@
+// Pieces of what the program prints.
+
+#ifndef QCAST_CLI_TEXT_H_
+#define QCAST_CLI_TEXT_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qcast::cli {
+
+// Keeps a name from a model or a file from steering the terminal.
+std::string Printable(std::string text);
+
+using Rows = std::vector<std::vector<std::string>>;
+std::string Columns(const Rows& rows);
+
+// Converters join the names of all that they fused. The end says the most.
+std::string Shortened(const std::string& name);
+
+std::string Size(int64_t bytes);
+
+}  // namespace qcast::cli
+
+#endif  // QCAST_CLI_TEXT_H_
