@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/quantized.h"
+#include "kernels/reference/integer/kernels.h"
 #include "kernels/reference/kernels.h"
 #include "model/convert.h"
 #include "model/edit.h"
@@ -31,11 +32,23 @@ absl::Status CheckStorage(const Tensor& tensor) {
   return absl::OkStatus();
 }
 
+// Integer layers add their bias as it is, so it needs no valid scale.
+bool IsPlainBias(const Subgraph& graph, const Operator& op, int index,
+                 const OpDescription& description) {
+  const Tensor& input = graph.tensors[op.inputs[index]];
+  return description.role(index) == Role::kBias && !input.is_sparse() &&
+         (input.type == ElementType::INT32 ||
+          input.type == ElementType::INT64) &&
+         graph.tensors[op.outputs[0]].quantization;
+}
+
 absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
                         const OpDescription& description) {
   std::vector<ElementType> types;
   for (int i = 0; i < std::ssize(op.inputs); ++i) {
-    if (op.inputs[i] == kNoTensor) continue;
+    if (op.inputs[i] == kNoTensor || IsPlainBias(graph, op, i, description)) {
+      continue;
+    }
     const Tensor& input = graph.tensors[op.inputs[i]];
     QCAST_RETURN_IF_ERROR(CheckStorage(input));
     if (!HoldsValues(description.role(i)) && input.quantization) {
@@ -71,26 +84,31 @@ absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
   return absl::OkStatus();
 }
 
-// Whether moving the codes as they are gives the right result.
+// Whether the operator hands on its inputs' codes as they are. LiteRT does so
+// even if their scales differ, except in an 8-bit CONCATENATION.
 bool MovesCodes(const Node& node, const OpDescription& description) {
-  const UniformType* type = node.output().quantization;
-  if (type == nullptr || type->axis() || !description.shares_scale() ||
-      description.data_types != DataTypes::kAny ||
-      description.shape_rule == shape_rules::BroadcastInputs) {
+  const Operand& output = node.output();
+  const OpCode code = node.op->code;
+  if (output.quantization == nullptr || output.quantization->axis() ||
+      !description.shares_scale() ||
+      description.data_types != DataTypes::kAny || code == OpCode::MAXIMUM ||
+      code == OpCode::MINIMUM) {
     return false;
   }
-  const auto matches = [&](const Operand* operand) {
-    return operand == nullptr || operand->quantization == nullptr ||
-           operand->quantization->StoresSameAs(*type);
+  const bool rescales =
+      code == OpCode::CONCATENATION && ByteWidth(output.type) == 1;
+  const auto fits = [&](const Operand* operand) {
+    const UniformType* type = operand->quantization;
+    return operand->type == output.type && type != nullptr && !type->axis() &&
+           (!rescales || type->StoresSameAs(*output.quantization));
   };
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     if (node.has_input(i) && HoldsValues(description.role(i)) &&
-        node.input(i).type != node.output().type) {
+        !fits(node.inputs[i])) {
       return false;
     }
   }
-  return std::ranges::all_of(node.inputs, matches) &&
-         std::ranges::all_of(node.outputs, matches);
+  return description.ranks_input || std::ranges::all_of(node.outputs, fits);
 }
 
 }  // namespace
@@ -136,10 +154,16 @@ absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
   if (is_float && workspace.device == Device::kCpu) {
     if (Kernel kernel = cpu::Prepare(node, workspace)) return kernel;
   }
-  if (is_float || IsCast(*node.op) || node.op->code == OpCode::CAST ||
+  if (is_float || node.op->code == OpCode::CAST ||
       MovesCodes(node, description)) {
     return reference::FindKernel(node.op->code);
   }
+  if (workspace.device == Device::kReference || !IsNearFloat(node)) {
+    QCAST_ASSIGN_OR_RETURN(Kernel kernel,
+                           integer::Prepare(node, workspace.runtime));
+    if (kernel) return kernel;
+  }
+  if (IsCast(*node.op)) return reference::FindKernel(node.op->code);
   const int data = description.IndexOf(Role::kData);
   const int weights = description.IndexOf(Role::kWeights);
   const bool is_hybrid =

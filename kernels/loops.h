@@ -1,4 +1,4 @@
-// The loops that reference and tuned kernels share.
+// The loops that several kinds of kernels share.
 
 #ifndef QCAST_KERNELS_LOOPS_H_
 #define QCAST_KERNELS_LOOPS_H_
@@ -26,6 +26,41 @@ inline StridedLoop<2> ReductionLoop(const Node& node) {
     if (reduced[axis]) kept[axis] = 1;
   }
   return {shape, {BroadcastStrides(kept, shape), StridesOf(shape)}};
+}
+
+// Calls visit(item, y, x) for each pixel of an image, in order.
+template <typename Visit>
+void ForEachPixel(const Shape& shape, const Visit& visit) {
+  for (int item = 0; item < shape[0]; ++item) {
+    for (int y = 0; y < shape[1]; ++y) {
+      for (int x = 0; x < shape[2]; ++x) visit(item, y, x);
+    }
+  }
+}
+
+inline int64_t PixelOffset(const Shape& shape, int64_t item, int y, int x) {
+  return ((item * shape[1] + y) * shape[2] + x) * shape[3];
+}
+
+// Calls visit(position, source, tap) for each tap that lies inside the image.
+// Positions and sources count pixels from the start of the batch.
+template <typename Visit>
+void ForEachTap(int batch, const Window& window, const Visit& visit) {
+  const auto& [rows, columns] = window;
+  int64_t position = 0;
+  for (int64_t item = 0; item < batch; ++item) {
+    for (int y = 0; y < rows.output; ++y) {
+      for (int x = 0; x < columns.output; ++x, ++position) {
+        for (int tap = 0; tap < rows.filter * columns.filter; ++tap) {
+          const int row = rows.Source(y, tap / columns.filter);
+          const int column = columns.Source(x, tap % columns.filter);
+          if (!rows.Contains(row) || !columns.Contains(column)) continue;
+          visit(position, (item * rows.input + row) * columns.input + column,
+                tap);
+        }
+      }
+    }
+  }
 }
 
 }  // namespace qcast

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "kernels/dispatch.h"
+#include "kernels/reference/integer/sums.h"
 #include "model/convert.h"
 #include "model/geometry.h"
 #include "model/op_description.h"
@@ -19,7 +20,8 @@ class FloatTwin {
   explicit FloatTwin(const Node& original) : op(*original.op) {
     operands_.reserve(original.inputs.size() + original.outputs.size());
     node.op = &op;
-    for (const Operand* input : original.inputs) {
+    for (const Operand* input :
+         std::span(original.inputs).first(op.inputs.size())) {
       node.inputs.push_back(input != nullptr ? Add(*input) : nullptr);
     }
     for (const Operand* output : original.outputs) {
@@ -75,7 +77,7 @@ absl::Status RunThroughFloat(const Node& node, FloatTwin& twin,
   const auto float_copy = [&](const Operand& operand) {
     return workspace.float_copies[copies++].Reserve<float>(operand.size());
   };
-  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+  for (int i = 0; i < std::ssize(node.op->inputs); ++i) {
     if (!node.has_input(i) || node.input(i).is_constant) continue;
     const Operand& input = node.input(i);
     twin.input(i).data =
@@ -98,7 +100,7 @@ absl::Status RunThroughFloat(const Node& node, FloatTwin& twin,
     store(twin.node.output(i), node.output(i));
   }
   const OpDescription& description = *FindDescription(node.op->code);
-  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+  for (int i = 0; i < std::ssize(node.op->inputs); ++i) {
     if (node.has_input(i) && description.role(i) == Role::kState) {
       store(twin.input(i), node.input(i));
     }
@@ -218,12 +220,95 @@ int64_t HybridGroups(const Node& node) {
   return node.output().size() / node.output().shape.back();
 }
 
+// Whether the parameters that an integer layer ignores are as it assumes: the
+// bias's scale, and the zero point of signed weights.
+bool MeansWhatItComputes(const integer::Layer& layer) {
+  const UniformType* data = layer.data.quantization;
+  const UniformType* weights = layer.weights.quantization;
+  if (data == nullptr || data->axis() || !layer.HasIntegerWeights())
+    return true;
+  const UniformType* bias =
+      layer.bias != nullptr ? layer.bias->quantization : nullptr;
+  if (layer.bias != nullptr &&
+      (bias == nullptr ||
+       (bias->axis() && std::ssize(bias->scales()) != layer.channels))) {
+    return false;
+  }
+  for (int64_t c = 0; c < layer.channels; ++c) {
+    const double product = double{data->scale()} * weights->scale(c);
+    if ((weights->zero_point(c) != 0 && !layer.HonoursZeroPoint()) ||
+        (bias != nullptr && (bias->zero_point(c) != 0 ||
+                             std::abs(bias->scale(c) / product - 1) > 1e-6))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// For the kernels that take it for granted.
+bool KeepsScale(const Node& node, int inputs) {
+  const UniformType* type = node.output().quantization;
+  return type != nullptr &&
+         std::all_of(node.inputs.begin(), node.inputs.begin() + inputs,
+                     [&](const Operand* input) {
+                       return input->quantization != nullptr &&
+                              input->quantization->StoresSameAs(*type);
+                     });
+}
+
+// Whether the ten bits after the point hold each position of an integer resize.
+bool HasExactPositions(const Node& node) {
+  const int shrink = node.options().Bool("align_corners") ? 1 : 0;
+  return std::ranges::all_of(std::array{1, 2}, [&](int axis) {
+    const int64_t input = node.input(0).shape[axis] - shrink;
+    const int64_t output = node.output().shape[axis] - shrink;
+    return output > 0 && 512 * input % output == 0;
+  });
+}
+
 }  // namespace
+
+bool IsNearFloat(const Node& node) {
+  using enum OpCode;
+  switch (node.op->code) {
+    case CONV_2D:
+    case DEPTHWISE_CONV_2D:
+    case TRANSPOSE_CONV:
+    case FULLY_CONNECTED:
+    case BATCH_MATMUL:
+      return MeansWhatItComputes(integer::Layer(node));
+    case ADD:
+    case SUB:
+    case MUL:
+    case PRELU:
+      return true;
+    case MAXIMUM:
+    case MINIMUM:
+      return KeepsScale(node, 2);
+    case AVERAGE_POOL_2D:
+    case MAX_POOL_2D:
+      return KeepsScale(node, 1);
+    case RESIZE_BILINEAR:
+      return KeepsScale(node, 1) && HasExactPositions(node);
+    case QUANTIZE:
+      return node.input(0).quantization == nullptr;
+    default:
+      return false;
+  }
+}
 
 absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node,
                                            Workspace& workspace) {
+  const OpDescription& description = *FindDescription(node.op->code);
+  for (int i = 0; i < std::ssize(node.op->inputs); ++i) {
+    QCAST_REQUIRE(!node.has_input(i) || description.role(i) != Role::kBias ||
+                      node.input(i).quantization != nullptr ||
+                      node.input(i).type == ElementType::FLOAT32,
+                  "its bias has no valid scale, and its other operands fit no "
+                  "integer kernel");
+  }
   const auto twin = std::make_shared<FloatTwin>(node);
-  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+  for (int i = 0; i < std::ssize(node.op->inputs); ++i) {
     const Operand* input = node.inputs[i];
     if (input != nullptr && input->is_constant &&
         input->quantization != nullptr) {

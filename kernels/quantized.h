@@ -1,5 +1,5 @@
-// Runs quantized operators through float kernels. Each comes within one step of
-// LiteRT's integer kernel.
+// Runs quantized operators through float kernels. That is fast, and gives a
+// meaning to the forms that no runtime has a kernel for.
 
 #ifndef QCAST_KERNELS_QUANTIZED_H_
 #define QCAST_KERNELS_QUANTIZED_H_
@@ -7,6 +7,10 @@
 #include "kernels/kernel.h"
 
 namespace qcast {
+
+// Whether these kernels come within one step of the exact one, or for a hybrid
+// layer follow XNNPACK, and are the faster.
+bool IsNearFloat(const Node& node);
 
 // Dequantizes the inputs, computes in float and quantizes the outputs.
 absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node,

@@ -3,25 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/loops.h"
 #include "kernels/reference/kernels.h"
-#include "model/geometry.h"
 
 namespace qcast::reference {
 namespace {
-
-// Calls visit(item, y, x) for each pixel of an image, in order.
-template <typename Visit>
-void ForEachPixel(const Shape& shape, const Visit& visit) {
-  for (int item = 0; item < shape[0]; ++item) {
-    for (int y = 0; y < shape[1]; ++y) {
-      for (int x = 0; x < shape[2]; ++x) visit(item, y, x);
-    }
-  }
-}
-
-int64_t PixelOffset(const Shape& shape, int64_t item, int y, int x) {
-  return ((item * shape[1] + y) * shape[2] + x) * shape[3];
-}
 
 absl::Status Pool(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Window window, PoolWindow(node));

@@ -32,27 +32,6 @@ absl::Status Finish(const Node& node, int bias,
   return absl::OkStatus();
 }
 
-// Calls visit(position, source, tap) for each tap that lies inside the image.
-// Positions and sources count pixels from the start of the batch.
-template <typename Visit>
-void ForEachTap(int batch, const Window& window, const Visit& visit) {
-  const auto& [rows, columns] = window;
-  int64_t position = 0;
-  for (int64_t item = 0; item < batch; ++item) {
-    for (int y = 0; y < rows.output; ++y) {
-      for (int x = 0; x < columns.output; ++x, ++position) {
-        for (int tap = 0; tap < rows.filter * columns.filter; ++tap) {
-          const int row = rows.Source(y, tap / columns.filter);
-          const int column = columns.Source(x, tap % columns.filter);
-          if (!rows.Contains(row) || !columns.Contains(column)) continue;
-          visit(position, (item * rows.input + row) * columns.input + column,
-                tap);
-        }
-      }
-    }
-  }
-}
-
 absl::Status Convolution(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Window window, ConvolutionWindow(node));
   const Operand& input = node.input(0);

@@ -1,4 +1,5 @@
-// LSTM and SVDF, which keep state in variable tensors.
+// LSTM and SVDF, which keep state in variable tensors. Their weights may be
+// quantized, which makes them hybrid.
 
 #include "model/recurrent.h"
 
@@ -6,7 +7,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/reference/integer/hybrid.h"
 #include "kernels/reference/kernels.h"
+#include "model/convert.h"
 #include "model/geometry.h"
 
 namespace qcast::reference {
@@ -26,20 +29,31 @@ absl::StatusOr<std::function<float(float)>> Activation(const Table& options) {
 }
 
 // sums += weights * values
-void MultiplyAdd(const Operand& weights, const float* values, Vector& sums) {
+void MultiplyAdd(const Node& node, int input, const float* values,
+                 Vector& sums) {
+  if (sums.empty()) return;
+  const Operand& weights = node.input(input);
   const int64_t depth = weights.size() / std::ssize(sums);
+  if (weights.quantization != nullptr) {
+    return integer::HybridMultiplyAdd(node, weights, {values, values + depth},
+                                      sums);
+  }
   for (int64_t row = 0; row < std::ssize(sums); ++row) {
     sums[row] += static_cast<float>(std::inner_product(
         values, values + depth, weights.as<float>() + row * depth, 0.0));
   }
 }
 
+Tensor RealValues(const Operand& operand) {
+  return *ToFloat32(operand.Copy(""));
+}
+
 // values[i] = combine(values[i], operand[i]), if the node has that input.
 template <typename Combine>
 void Apply(const Node& node, int input, Vector& values, Combine combine) {
   if (!node.has_input(input)) return;
-  std::ranges::transform(values, node.input(input).floats(), values.begin(),
-                         combine);
+  std::ranges::transform(values, RealValues(node.input(input)).values<float>(),
+                         values.begin(), combine);
 }
 
 void Clip(std::span<float> values, float limit) {
@@ -94,8 +108,7 @@ class LstmCell {
     TraceIntermediate(lstm::kHidden, hidden);
     if (node_.has_input(lstm::kProjectionWeights)) {
       Vector projected(state_.size());
-      MultiplyAdd(node_.input(lstm::kProjectionWeights), hidden.data(),
-                  projected);
+      MultiplyAdd(node_, lstm::kProjectionWeights, hidden.data(), projected);
       Apply(node_, lstm::kProjectionBias, projected, std::plus());
       Clip(projected, node_.options().Get<float>("proj_clip"));
       hidden = projected;
@@ -111,9 +124,8 @@ class LstmCell {
       sums.assign(cell_.begin(), cell_.end());
       Apply(node_, lstm::Peephole(gate), sums, std::multiplies());
     }
-    MultiplyAdd(node_.input(lstm::kInputWeights + gate), input, sums);
-    MultiplyAdd(node_.input(lstm::kRecurrentWeights + gate), state_.data(),
-                sums);
+    MultiplyAdd(node_, lstm::kInputWeights + gate, input, sums);
+    MultiplyAdd(node_, lstm::kRecurrentWeights + gate, state_.data(), sums);
     TraceIntermediate(gate, sums);
     if (node_.has_input(lstm::kNormWeights + gate)) {
       Normalize(sums);
@@ -157,14 +169,14 @@ absl::Status Lstm(const Node& node) {
 absl::Status Svdf(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const auto activation, Activation(node.options()));
   const Operand& input = node.input(0);
-  const Operand& time = node.input(svdf::kTimeWeights);
+  const Tensor time = RealValues(node.input(svdf::kTimeWeights));
   const int64_t memory = time.shape[1];
   const int rank = node.options().Int("rank");
   float* history = node.input(svdf::kState).as<float>();
   float* result = node.output().as<float>();
   for (int64_t item = 0; item < input.shape[0]; ++item) {
     Vector features(time.shape[0]);
-    MultiplyAdd(node.input(svdf::kFeatureWeights),
+    MultiplyAdd(node, svdf::kFeatureWeights,
                 input.as<float>() + item * input.shape[1], features);
     if (node.trace) node.trace(node.op->inputs[svdf::kState], features);
     Vector sums(features.size() / rank);
@@ -172,8 +184,9 @@ absl::Status Svdf(const Node& node) {
          ++filter, history += memory) {
       std::shift_left(history, history + memory, 1);
       history[memory - 1] = features[filter];
-      sums[filter / rank] += static_cast<float>(std::inner_product(
-          history, history + memory, time.as<float>() + filter * memory, 0.0));
+      sums[filter / rank] += static_cast<float>(
+          std::inner_product(history, history + memory,
+                             &time.values<float>()[filter * memory], 0.0));
     }
     Apply(node, svdf::kBias, sums, std::plus());
     result = std::ranges::transform(sums, result, activation).out;
