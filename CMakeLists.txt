@@ -76,6 +76,16 @@ add_custom_command(
           --no-warnings -o ${generated} ${schemas}
   DEPENDS ${schemas})
 
+# The built-in targets, as the entries of a map from name to text.
+file(GLOB profiles CONFIGURE_DEPENDS rewrite/target/profiles/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profiles})
+foreach(profile ${profiles})
+  cmake_path(GET profile STEM name)
+  file(READ ${profile} text)
+  string(APPEND profile_entries "{\"${name}\", R\"json(${text})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/target_profiles.inc CONTENT "@profile_entries@" @ONLY)
+
 qcast_library(base PUBLIC absl::status absl::statusor absl::strings
                           absl::str_format absl::cleanup Threads::Threads)
 qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
@@ -89,7 +99,8 @@ qcast_library(calibrate PUBLIC qcast_kernels
                                 PkgConfig::libxxhash PkgConfig::libzip
                                 PkgConfig::re2 PkgConfig::stb PNG::PNG)
 qcast_library(compare PUBLIC qcast_calibrate PRIVATE nlohmann_json::nlohmann_json)
-qcast_library(rewrite PUBLIC qcast_compare PRIVATE PkgConfig::re2)
+qcast_library(rewrite PUBLIC qcast_compare
+                      PRIVATE nlohmann_json::nlohmann_json PkgConfig::re2)
 qcast_library(pipeline PUBLIC qcast_rewrite PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(CLI11 REQUIRED)

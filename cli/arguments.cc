@@ -17,16 +17,21 @@ namespace {
 
 constexpr int kBadUsage = 2;
 
+constexpr const char* kSimulatedTarget =
+    "micro, npu: TFLite Micro's arithmetic, on --device reference";
+
 constexpr const char* kOverview = R"(Other commands, each with its own --help:
   quantize calibrate MODEL --data D -o ranges.json   collect statistics only
   quantize compare FLOAT QUANTIZED --data D          show what quantizing cost
   quantize inspect MODEL                             describe any model
   quantize run MODEL --data D -o outputs.npz         run a float or quantized model
   quantize optimize MODEL -o OUT                     simplify, and keep float
+  quantize target NAME                               print a target's profile
 
 Examples:
   quantize model.tflite --data samples.npz -o model_int8.tflite
   quantize model.tflite --data photos/ --mean 127.5 --std 127.5 --io int8 -o out.tflite
+  quantize model.tflite --data samples.npz --target micro --emit c -o model.cc
   quantize model.tflite -o out.tflite                without data: dynamic range
 
 Exit status: 0 done; 1 bad model, bad data or a failed write; 2 bad usage.)";
@@ -73,10 +78,13 @@ class Flags {
     app_.add_option("--json", arguments_.json,
                     "Also write the summary as JSON; - prints it")
         ->type_name("FILE");
-    Choice(
-        "--emit", options_.emit,
-        {{"tflite", Emit::kTflite}, {"qdq", Emit::kQdq}, {"mlir", Emit::kMlir}},
-        "qdq: float operators between cast pairs; mlir: text");
+    Choice("--emit", options_.emit,
+           {{"tflite", Emit::kTflite},
+            {"qdq", Emit::kQdq},
+            {"mlir", Emit::kMlir},
+            {"c", Emit::kC}},
+           "qdq: float operators between cast pairs; mlir: text; c: an array "
+           "and its header");
     Choice("--stage", options_.stage,
            {{"fused", Stage::kFused},
             {"normalized", Stage::kNormalized},
@@ -94,7 +102,7 @@ class Flags {
         "static needs data or ranges; without them, dynamic");
     Graph();
     Only("--weights", "int8", "The type of integer weights");
-    Only("--target", "litert", "The runtime that is to run the model");
+    Target("The runtime or chip that is to run the model");
     Choice("--granularity", options_.granularity,
            {{"axis", Granularity::kAxis}, {"tensor", Granularity::kTensor}},
            "A weight scale for each channel, or one for all");
@@ -104,7 +112,10 @@ class Flags {
          {"int8", StorageType::Int8()},
          {"uint8", StorageType::UInt8()},
          {"int16", StorageType::Int16()}},
-        "The type of the model's inputs and outputs");
+        "The type of the model's inputs and outputs; int8 for micro and npu")
+        ->each([this](const std::string& type) {
+          options_.float_io = type == "float";
+        });
     Each("--input-range", "[INPUT=]LO,HI",
          "Pin an input's range, such as 0,255",
          [this](const std::string& text) {
@@ -155,6 +166,7 @@ class Flags {
            options_.run.data.shard = {parts[0], parts[1]};
          });
     Graph();
+    Target("As in the main job, which may replace operators for it");
     Data()->required();
   }
 
@@ -174,6 +186,7 @@ class Flags {
     app_.add_option("--json", arguments_.json,
                     "Also write the result as JSON; - prints it")
         ->type_name("FILE");
+    Target(kSimulatedTarget);
     Data()->required();
   }
 
@@ -184,8 +197,9 @@ class Flags {
                                         "Print JSON, or write it to FILE")
                             ->type_name("[FILE]")
                             ->expected(0, 1);
+    CLI::Option* target = Target("Say which operators would not run there");
     app_.add_flag("--mlir", arguments_.mlir, "Print the graph as MLIR")
-        ->excludes(json);
+        ->excludes(json, target);
     app_.final_callback([&arguments = arguments_, json] {
       // In `inspect --json MODEL` the flag has taken the model for its file.
       if (arguments.model.empty()) std::swap(arguments.model, arguments.json);
@@ -202,6 +216,7 @@ class Flags {
         "Runs a float or quantized model, and saves its raw outputs by name.");
     Model();
     Output("The .npz of outputs");
+    Target(kSimulatedTarget);
     Data()->required();
   }
 
@@ -212,15 +227,24 @@ class Flags {
     Graph();
   }
 
+  void PrintTarget() {
+    app_.description(
+        "Prints a target's profile, to copy, edit and give to --target.");
+    app_.add_option("NAME", arguments_.target,
+                    "litert, micro or npu; or a file, which is checked")
+        ->required()
+        ->type_name("");
+  }
+
  private:
   template <typename T>
-  void Choice(const std::string& flag, T& target,
-              const std::vector<std::pair<std::string, T>>& choices,
-              const std::string& help) {
+  CLI::Option* Choice(const std::string& flag, T& target,
+                      const std::vector<std::pair<std::string, T>>& choices,
+                      const std::string& help) {
     const std::string names = absl::StrJoin(
         choices, "|",
         [](std::string* out, const auto& choice) { *out += choice.first; });
-    Each(flag, names, help, [=, &target](const std::string& name) {
+    return Each(flag, names, help, [=, &target](const std::string& name) {
       const auto choice =
           std::ranges::find(choices, name, &std::pair<std::string, T>::first);
       if (choice == choices.end()) {
@@ -276,6 +300,11 @@ class Flags {
         ->type_name("FILE");
   }
 
+  CLI::Option* Target(const std::string& help) {
+    return Each("--target", "litert|micro|npu|FILE", help,
+                [this](const std::string& name) { arguments_.target = name; });
+  }
+
   void Effort() {
     Choice("--effort", options_.effort,
            {{"default", Effort::kDefault}, {"fast", Effort::kFast}},
@@ -329,11 +358,11 @@ class Flags {
          });
     Count("--threads", options_.run.parallel.threads,
           "Default: all cores. The result is the same");
-    Choice("--device", options_.run.device,
-           {{"auto", Device::kCpu},
-            {"cpu", Device::kCpu},
-            {"reference", Device::kReference}},
-           "reference: plain loops, slow");
+    Choice<std::optional<Device>>("--device", arguments_.device,
+                                  {{"auto", std::nullopt},
+                                   {"cpu", Device::kCpu},
+                                   {"reference", Device::kReference}},
+                                  "reference: plain loops, slow");
     return paths;
   }
 
@@ -355,7 +384,8 @@ constexpr Subcommand kSubcommands[] = {
     {"compare", Command::kCompare, &Flags::Compare},
     {"inspect", Command::kInspect, &Flags::Inspect},
     {"run", Command::kRun, &Flags::Run},
-    {"optimize", Command::kOptimize, &Flags::Optimize}};
+    {"optimize", Command::kOptimize, &Flags::Optimize},
+    {"target", Command::kTarget, &Flags::PrintTarget}};
 
 }  // namespace
 

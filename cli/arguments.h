@@ -14,7 +14,8 @@ enum class Command {
   kCompare,
   kInspect,
   kRun,
-  kOptimize
+  kOptimize,
+  kTarget
 };
 
 // Stands for standard output where a file is optional.
@@ -28,6 +29,8 @@ struct Arguments {
   std::string json;
   std::string labels;
   bool mlir = false;
+  std::optional<std::string> target;  // A built-in profile's name, or a file.
+  std::optional<Device> device;       // By default it follows from the target.
   // The other commands take the parts of these that they need.
   QuantizeOptions options;
 };

@@ -4,14 +4,17 @@
 #include <filesystem>
 #include <iostream>
 #include <new>
+#include <utility>
 
 #include "calibrate/npy.h"
 #include "calibrate/ranges_file.h"
 #include "cli/arguments.h"
 #include "cli/print.h"
 #include "cli/progress_bar.h"
+#include "pipeline/c_array.h"
 #include "pipeline/json.h"
 #include "pipeline/pipeline.h"
+#include "rewrite/target/profile.h"
 
 namespace qcast::cli {
 namespace {
@@ -30,7 +33,8 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 // input.
 absl::Status CheckOutputs(const Arguments& arguments) {
   std::vector<std::string> taken = {arguments.model, arguments.quantized_model,
-                                    arguments.labels};
+                                    arguments.labels,
+                                    arguments.target.value_or("")};
   for (const auto* paths :
        {&arguments.options.run.data.paths, &arguments.options.ranges}) {
     for (const std::string& path : *paths) {
@@ -38,7 +42,12 @@ absl::Status CheckOutputs(const Arguments& arguments) {
                                  path.substr(path.find(':') + 1)});
     }
   }
-  for (const std::string* output : {&arguments.output, &arguments.json}) {
+  std::string header;
+  if (arguments.options.emit == Emit::kC) {
+    QCAST_ASSIGN_OR_RETURN(header, HeaderPath(arguments.output));
+  }
+  for (const std::string* output :
+       {&arguments.output, &std::as_const(header), &arguments.json}) {
     if (output->empty() ||
         (output == &arguments.json && *output == kStandardOutput)) {
       continue;
@@ -50,6 +59,22 @@ absl::Status CheckOutputs(const Arguments& arguments) {
     QCAST_RETURN_IF_ERROR(CheckWritable(*output));
     taken.push_back(*output);
   }
+  return absl::OkStatus();
+}
+
+// Loads the target, and picks the device if the user has not.
+absl::Status ApplyTarget(Arguments& arguments) {
+  QuantizeOptions& options = arguments.options;
+  if (arguments.target) {
+    QCAST_ASSIGN_OR_RETURN(options.graph.target, LoadTarget(*arguments.target));
+  }
+  options.run.runtime = options.graph.target.runtime;
+  // Only the reference kernels follow TFLite Micro to the last bit.
+  const bool simulates = options.run.runtime == Runtime::kMicro &&
+                         (arguments.command == Command::kRun ||
+                          arguments.command == Command::kCompare);
+  options.run.device =
+      arguments.device.value_or(simulates ? Device::kReference : Device::kCpu);
   return absl::OkStatus();
 }
 
@@ -71,10 +96,18 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
       const auto text = options.emit == Emit::kMlir
                             ? SizeLine(made.summary, output)
                             : ToText(made.summary, output);
-      return Result{{{output, made.pieces}},
-                    text,
-                    ToJson(made.summary),
-                    made.summary.warnings};
+      Result result = {{{output, made.pieces}},
+                       text,
+                       ToJson(made.summary),
+                       made.summary.warnings};
+      if (options.emit == Emit::kC) {
+        QCAST_ASSIGN_OR_RETURN(
+            result.files,
+            EncodeCArray(made.pieces, made.summary.model, output));
+        absl::StrAppend(&result.text, "Wrote ", Printable(result.files[1].path),
+                        ": its header\n");
+      }
+      return result;
     }
     case Command::kOptimize: {
       QCAST_ASSIGN_OR_RETURN(const Quantized made,
@@ -120,6 +153,11 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
       }
       return result;
     }
+    case Command::kTarget: {
+      QCAST_ASSIGN_OR_RETURN(const std::string text,
+                             ReadProfile(*arguments.target));
+      return Result{.text = text};
+    }
     case Command::kInspect:
       break;
   }
@@ -128,11 +166,15 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
                            ModelToMlir(arguments.model));
     return Result{.text = text};
   }
-  QCAST_ASSIGN_OR_RETURN(const ModelInfo info, InspectModel(arguments.model));
+  QCAST_ASSIGN_OR_RETURN(
+      const ModelInfo info,
+      InspectModel(arguments.model,
+                   arguments.target ? &options.graph.target : nullptr));
   return Result{.text = ToText(info), .json = ToJson(info)};
 }
 
-absl::Status Run(const Arguments& arguments) try {
+absl::Status Run(Arguments& arguments) try {
+  QCAST_RETURN_IF_ERROR(ApplyTarget(arguments));
   QCAST_RETURN_IF_ERROR(CheckOutputs(arguments));
   QCAST_ASSIGN_OR_RETURN(Result result, Execute(arguments));
   if (arguments.json == kStandardOutput) {

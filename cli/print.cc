@@ -62,6 +62,36 @@ void AddOperators(const Summary& summary, Rows& rows) {
   }
 }
 
+// One row for each kind of obstacle, with the operators that meet it.
+void AddTarget(const ModelInfo& info, Rows& rows) {
+  using enum Obstacle::Outcome;
+  if (!info.target) return;
+  std::map<Obstacle::Outcome, std::map<std::string, int>> counts;
+  for (const ModelInfo::Op& op : info.operators) {
+    if (op.obstacle) ++counts[op.obstacle->outcome][op.type];
+  }
+  if (counts.empty()) {
+    rows.push_back({"target", *info.target + ": every operator runs there"});
+  }
+  for (const auto& [outcome, types] : counts) {
+    const char* fate = outcome == kFails       ? "would not run"
+                       : outcome == kFallsBack ? "would fall back to the CPU"
+                                               : "would need your own kernel";
+    rows.push_back({"target", absl::StrCat(*info.target, ": ", Counted(types),
+                                           " ", fate)});
+  }
+}
+
+std::string ObstacleTable(const ModelInfo& info) {
+  Rows rows = {{"Outcome", "Operator", "Name", "Why"}};
+  for (const ModelInfo::Op& op : info.operators) {
+    if (!op.obstacle) continue;
+    rows.push_back({ToString(op.obstacle->outcome), op.type, Shortened(op.name),
+                    op.obstacle->reason});
+  }
+  return rows.size() > 1 ? "\n" + Columns(rows) : "";
+}
+
 }  // namespace
 
 std::string SizeLine(const Summary& summary, const std::string& output) {
@@ -80,6 +110,7 @@ std::string ToText(const Summary& summary, const std::string& output) {
   }
   AddPorts(summary.model, summary.input_ranges, rows);
   AddOperators(summary, rows);
+  AddTarget(summary.model, rows);
   if (!summary.check) {
     rows.push_back(
         {"SQNR",
@@ -96,7 +127,10 @@ std::string ToText(const Summary& summary, const std::string& output) {
 }
 
 std::string ToText(const ModelInfo& info) {
-  Rows rows = {{"size", absl::StrCat(info.size_bytes, " bytes")}};
+  Rows rows = {{"size", absl::StrCat(info.size_bytes, " bytes of flash")},
+               {"activations", absl::StrCat(info.peak_activation_bytes,
+                                            " bytes live at the peak")},
+               {"MACs", absl::StrCat(info.macs)}};
   AddPorts(info, {}, rows);
   if (!info.signatures.empty()) {
     rows.push_back({"signatures", absl::StrJoin(info.signatures, ", ")});
@@ -112,12 +146,16 @@ std::string ToText(const ModelInfo& info) {
                                  std::ranges::count(info.operators, true,
                                                     &ModelInfo::Op::is_float),
                                  " are float")});
-  Rows operators = {{"Subgraph", "Operator", "Weights", "Result", "Name"}};
+  AddTarget(info, rows);
+  Rows operators = {
+      {"Subgraph", "Operator", "Weights", "Result", "MACs", "Name"}};
   for (const ModelInfo::Op& op : info.operators) {
     operators.push_back({absl::StrCat(op.subgraph), op.type, op.weights,
-                         op.result, Shortened(op.name)});
+                         op.result, op.macs > 0 ? absl::StrCat(op.macs) : "",
+                         Shortened(op.name)});
   }
-  return absl::StrCat(Columns(rows), "\n", Columns(operators));
+  return absl::StrCat(Columns(rows), "\n", Columns(operators),
+                      ObstacleTable(info));
 }
 
 }  // namespace qcast::cli

@@ -64,20 +64,23 @@ int VersionForOptions(const Subgraph& graph, const Operator& op) {
                  ? 3
                  : 1;
     case OpCode::QUANTIZE:
-      return IsPerAxis(output())                   ? 3
-             : output().type == ElementType::INT16 ? 2
-                                                   : 1;
+      return RequiredCastVersion(op.code, output().type, IsPerAxis(output()));
     case OpCode::DEQUANTIZE:
-      if (IsPerAxis(input(0))) return 5;
-      return BitWidth(input(0).type) == 16        ? 3
-             : input(0).type == ElementType::INT8 ? 2
-                                                  : 1;
+      return RequiredCastVersion(op.code, input(0).type, IsPerAxis(input(0)));
     default:
       return 1;
   }
 }
 
 }  // namespace
+
+int RequiredCastVersion(OpCode code, ElementType type, bool per_axis) {
+  if (code == OpCode::QUANTIZE) {
+    return per_axis ? 3 : type == ElementType::INT16 ? 2 : 1;
+  }
+  if (per_axis) return 5;
+  return BitWidth(type) == 16 ? 3 : type == ElementType::INT8 ? 2 : 1;
+}
 
 int RequiredVersion(const Subgraph& graph, const Operator& op) {
   return std::max(VersionForPrecision(graph, op), VersionForOptions(graph, op));

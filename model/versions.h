@@ -9,6 +9,9 @@ namespace qcast {
 // the operators that qcast makes or changes, its options.
 int RequiredVersion(const Subgraph& graph, const Operator& op);
 
+// That of a QUANTIZE to, or a DEQUANTIZE from, such a type.
+int RequiredCastVersion(OpCode code, ElementType type, bool per_axis);
+
 }  // namespace qcast
 
 #endif  // QCAST_MODEL_VERSIONS_H_

@@ -30,14 +30,39 @@ Json Ports(const std::vector<ModelInfo::Port>& ports) {
   return list;
 }
 
+Json Identify(const ModelInfo::Op& op) {
+  return {{"type", op.type}, {"name", op.name}, {"subgraph", op.subgraph}};
+}
+
+Json OperatorMacs(const ModelInfo& info) {
+  Json list = Json::array();
+  for (const ModelInfo::Op& op : info.operators) {
+    if (op.macs > 0) list.emplace_back(Identify(op))["macs"] = op.macs;
+  }
+  return list;
+}
+
+Json OnTarget(const ModelInfo& info) {
+  if (!info.target) return {};
+  Json list = Json::array();
+  bool runs = true;
+  for (const ModelInfo::Op& op : info.operators) {
+    if (!op.obstacle) continue;
+    Json& entry = list.emplace_back(Identify(op));
+    entry["outcome"] = ToString(op.obstacle->outcome);
+    entry["reason"] = op.obstacle->reason;
+    runs = runs && op.obstacle->outcome == Obstacle::Outcome::kFallsBack;
+  }
+  return {{"name", *info.target}, {"runs", runs}, {"unsupported", list}};
+}
+
 Json Describe(const ModelInfo& info) {
   Json float_operators = Json::array();
   std::map<std::string, int> counts;
   for (const ModelInfo::Op& op : info.operators) {
     ++counts[op.type];
     if (!op.is_float) continue;
-    float_operators.push_back(
-        {{"type", op.type}, {"name", op.name}, {"subgraph", op.subgraph}});
+    float_operators.push_back(Identify(op));
     if (!op.weights.empty()) float_operators.back()["weights"] = op.weights;
     if (!op.reason.empty()) float_operators.back()["reason"] = op.reason;
   }
@@ -47,7 +72,12 @@ Json Describe(const ModelInfo& info) {
           {"float_operators", float_operators},
           {"operators", counts},
           {"signatures", info.signatures},
-          {"metadata", info.metadata}};
+          {"metadata", info.metadata},
+          {"flash_bytes", info.size_bytes},
+          {"peak_activation_bytes", info.peak_activation_bytes},
+          {"macs", info.macs},
+          {"operator_macs", OperatorMacs(info)},
+          {"target", OnTarget(info)}};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "pipeline/model_info.h"
 
+#include "model/cost.h"
 #include "rewrite/match.h"
 
 namespace qcast {
@@ -43,7 +44,8 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
       .size_bytes = size_bytes,
       .inputs = Ports(main, main.inputs, entry.inputs),
       .outputs = Ports(main, main.outputs, entry.outputs),
-      .archive_bytes = static_cast<int64_t>(model.archive.size())};
+      .archive_bytes = static_cast<int64_t>(model.archive.size()),
+      .peak_activation_bytes = PeakActivationBytes(model, entry.subgraph)};
   for (int subgraph = 0; subgraph < std::ssize(model.subgraphs); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
     const Uses uses(graph);
@@ -52,7 +54,10 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
           ModelInfo::Op{.subgraph = subgraph,
                         .type = op.name(),
                         .weights = StoredWeights(graph, uses, op),
-                        .reason = op.float_reason});
+                        .reason = op.float_reason,
+                        .code = op.code,
+                        .macs = CountMacs(graph, op)});
+      info.macs += row.macs;
       if (op.outputs.empty()) continue;
       const Tensor& output = graph.tensors[op.outputs[0]];
       row.name = output.name;
@@ -71,6 +76,16 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
     info.metadata.push_back(entry.name);
   }
   return info;
+}
+
+void AddObstacles(const Model& model, const Target& target, ModelInfo& info) {
+  info.target = target.name;
+  auto row = info.operators.begin();
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Operator& op : graph.operators) {
+      (row++)->obstacle = FindObstacle(model, graph, op, target);
+    }
+  }
 }
 
 }  // namespace qcast

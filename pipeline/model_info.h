@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/graph.h"
+#include "rewrite/target/obstacles.h"
 
 namespace qcast {
 
@@ -30,6 +31,9 @@ struct ModelInfo {
     bool is_float = false;
     std::string weights;  // The type that they are stored in, if it has any.
     std::string reason;   // Why it is float, if qcast has just decided so.
+    OpCode code = OpCode::CUSTOM;
+    int64_t macs = 0;
+    std::optional<Obstacle> obstacle;  // On the target.
   };
 
   int64_t size_bytes = 0;
@@ -39,9 +43,15 @@ struct ModelInfo {
   std::vector<std::string> signatures;
   std::vector<std::string> metadata;
   int64_t archive_bytes = 0;
+  int64_t macs = 0;                   // Of all operators, each counted once.
+  int64_t peak_activation_bytes = 0;  // Of the first signature.
+  std::optional<std::string> target;  // Its name, after AddObstacles.
 };
 
 ModelInfo DescribeModel(const Model& model, int64_t size_bytes);
+
+// Notes, in the model's description, what would not run on the target.
+void AddObstacles(const Model& model, const Target& target, ModelInfo& info);
 
 }  // namespace qcast
 

@@ -20,7 +20,8 @@ enum class Effort {
   kFast,  // Min/max and rounding to nearest.
 };
 
-enum class Emit { kTflite, kQdq, kMlir };
+// kC makes the same bytes as kTflite, for EncodeCArray.
+enum class Emit { kTflite, kQdq, kMlir, kC };
 
 // The points of the main job at which its graph can be printed.
 enum class Stage { kNormalized, kOptimized, kCalibrated, kCasts, kFused };
@@ -37,12 +38,16 @@ struct RunOptions {
   DataOptions data;
   Device device = Device::kCpu;
   ParallelOptions parallel;
+  Runtime runtime = Runtime::kLiteRt;  // The target's.
 };
 
 // What shapes the float graph. A ranges file fits best with the same options.
 struct GraphOptions {
   std::vector<ForInput<Shape>> input_shapes;
   StorageType activations = StorageType::Int8();
+  Target target = DefaultTarget();
+  // Replace, where it can be, an operator that the target has only in float.
+  bool integer_only = false;
 };
 
 struct CalibrateOptions {
@@ -59,7 +64,9 @@ struct QuantizeOptions {
   std::optional<Mode> mode;
   Granularity granularity = Granularity::kAxis;
   Estimator estimator = Estimator::kAuto;
-  std::optional<StorageType> io;  // Float by default.
+  // In static mode the target's by default, unless `float_io` is set.
+  std::optional<StorageType> io;
+  bool float_io = false;
   std::vector<ForInput<Range>> input_ranges;
   std::vector<std::string> keep_float;
   bool strict = false;

@@ -58,7 +58,9 @@ absl::StatusOr<Comparison> CompareModels(const std::string& float_path,
 absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
                                              const RunOptions& options);
 
-absl::StatusOr<ModelInfo> InspectModel(const std::string& path);
+// With a target, it also says which operators would not run there.
+absl::StatusOr<ModelInfo> InspectModel(const std::string& path,
+                                       const Target* target = nullptr);
 absl::StatusOr<std::string> ModelToMlir(const std::string& path);
 
 }  // namespace qcast

@@ -5,44 +5,17 @@
 #include "calibrate/calibrator.h"
 #include "calibrate/ranges_file.h"
 #include "model/stored_range.h"
+#include "pipeline/mode.h"
 #include "pipeline/steps.h"
 #include "rewrite/casts.h"
 #include "rewrite/passes.h"
 #include "rewrite/planner.h"
+#include "rewrite/verify.h"
 
 namespace qcast {
 namespace {
 
 constexpr size_t kCheckSamples = 32;
-
-// The first option that was given and only static mode has, or null.
-const char* StaticOption(const QuantizeOptions& options) {
-  if (options.strict) return "--strict";
-  if (options.io) return "an integer --io";
-  if (!options.input_ranges.empty()) return "--input-range";
-  return options.graph.activations != StorageType::Int8()
-             ? "--activations int16"
-             : nullptr;
-}
-
-absl::StatusOr<Mode> ChooseMode(const Model& model,
-                                const QuantizeOptions& options) {
-  const bool has_ranges = !options.run.data.paths.empty() ||
-                          !options.ranges.empty() || BringsRanges(model);
-  const char* static_option = StaticOption(options);
-  const Mode mode = options.mode.value_or(
-      has_ranges || static_option != nullptr ? Mode::kStatic : Mode::kDynamic);
-  if (mode == Mode::kStatic && !has_ranges) {
-    return UsageError(
-        static_option != nullptr ? static_option : "--mode static",
-        " needs the ranges of the activations. Give samples with --data, or a "
-        "file with --ranges.");
-  }
-  if (mode != Mode::kStatic && static_option != nullptr) {
-    return UsageError(static_option, " goes only with --mode static");
-  }
-  return mode;
-}
 
 class Job {
  public:
@@ -52,9 +25,12 @@ class Job {
         summary_(result_.summary) {}
 
   absl::StatusOr<Quantized> Run() && {
-    QCAST_ASSIGN_OR_RETURN(
-        model_, PrepareGraph(source_.model, options_.graph, options_.stage));
-    QCAST_ASSIGN_OR_RETURN(summary_.mode, ChooseMode(model_, options_));
+    GraphOptions graph = options_.graph;
+    graph.integer_only = options_.strict;
+    QCAST_ASSIGN_OR_RETURN(model_,
+                           PrepareGraph(source_.model, graph, options_.stage));
+    QCAST_ASSIGN_OR_RETURN(plan_options_, ChoosePlanOptions(model_, options_));
+    summary_.mode = plan_options_.mode;
     if (options_.stage >= Stage::kCalibrated) {
       QCAST_RETURN_IF_ERROR(LoadRangesFiles());
       QCAST_RETURN_IF_ERROR(summary_.mode == Mode::kStatic ? Calibrate()
@@ -62,7 +38,16 @@ class Job {
       QCAST_RETURN_IF_ERROR(FindRanges());
     }
     if (options_.stage >= Stage::kCasts) QCAST_RETURN_IF_ERROR(Rewrite());
+    // TFLite Micro finds no weights that follow the flatbuffer.
+    if (options_.graph.target.runtime == Runtime::kMicro) {
+      model_.uses_offset_buffers = false;
+    }
     QCAST_RETURN_IF_ERROR(Package(model_, source_, options_.emit, result_));
+    if (options_.emit == Emit::kTflite || options_.emit == Emit::kC) {
+      QCAST_RETURN_IF_ERROR(
+          VerifyOnTarget(model_, options_.graph.target, summary_.warnings));
+      AddObstacles(model_, options_.graph.target, summary_.model);
+    }
     if (options_.emit != Emit::kMlir) {
       QCAST_RETURN_IF_ERROR(CheckAccuracy(
           source_.model, model_, calibration_.reservoir.samples(kCheckSamples),
@@ -79,16 +64,17 @@ class Job {
   }
 
   absl::Status LoadRangesFiles() {
+    if (options_.ranges.empty()) return absl::OkStatus();
+    const auto hash = ModelHash(source_.file);
     for (const std::string& path : options_.ranges) {
-      QCAST_ASSIGN_OR_RETURN(const Calibration part,
-                             LoadRanges(path, ModelHash(source_.file)));
+      QCAST_ASSIGN_OR_RETURN(const Calibration part, LoadRanges(path, hash));
       QCAST_RETURN_IF_ERROR(At(calibration_.Merge(part), path));
     }
     return absl::OkStatus();
   }
 
   absl::Status Calibrate() {
-    const Program program(model_, options_.run.device);
+    const Program program = MakeProgram(model_, options_.run);
     if (!options_.run.data.paths.empty()) {
       QCAST_ASSIGN_OR_RETURN(
           const Calibration own,
@@ -103,7 +89,7 @@ class Job {
     for (int subgraph = 0; subgraph < std::ssize(model_.subgraphs);
          ++subgraph) {
       const bool is_blocked = !program.schedule(subgraph).obstacle.ok();
-      gaps_.emplace_back(
+      plan_options_.gaps.emplace_back(
           summary_.samples == 0 ? "it has no range, and there is no --data"
           : is_blocked ? "it lies after an operator that qcast cannot run"
                        : "");
@@ -242,8 +228,9 @@ class Job {
           "nothing was quantized: the model is quantized already, or has "
           "nothing that this mode can take.");
     }
-    if (options_.io && std::ranges::count(model_.metadata, "TFLITE_METADATA",
-                                          &Metadata::name) > 0) {
+    if (plan_options_.io &&
+        std::ranges::count(model_.metadata, "TFLITE_METADATA",
+                           &Metadata::name) > 0) {
       summary_.warnings.emplace_back(
           "with an integer --io, the normalization in TFLITE_METADATA is "
           "stale. Write the metadata again.");
@@ -251,15 +238,7 @@ class Job {
   }
 
   absl::Status Rewrite() {
-    QCAST_ASSIGN_OR_RETURN(Plan plan,
-                           MakePlan(model_, ranges_,
-                                    {.mode = summary_.mode,
-                                     .granularity = options_.granularity,
-                                     .activations = options_.graph.activations,
-                                     .io = options_.io,
-                                     .keep_float = options_.keep_float,
-                                     .strict = options_.strict,
-                                     .gaps = gaps_}));
+    QCAST_ASSIGN_OR_RETURN(Plan plan, MakePlan(model_, ranges_, plan_options_));
     WarnOf(plan);
     for (int subgraph = 0; subgraph < std::ssize(plan.subgraphs); ++subgraph) {
       Subgraph& graph = model_.subgraphs[subgraph];
@@ -291,7 +270,7 @@ class Job {
   Summary& summary_;
   Model model_;
   Calibration calibration_;
-  std::vector<std::string> gaps_;
+  PlanOptions plan_options_;
   std::vector<GraphRanges> ranges_;
 };
 

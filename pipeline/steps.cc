@@ -51,7 +51,7 @@ absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
 }
 
 Program MakeProgram(Model model, const RunOptions& options) {
-  return {std::move(model), options.device};
+  return {std::move(model), options.device, options.runtime};
 }
 
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
@@ -68,7 +68,10 @@ absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
     QCAST_RETURN_IF_ERROR(
         At(FixShapes(model, subgraph, fixed), "--input-shape"));
   }
-  Optimize(model, {.for_int16 = options.activations.bits() == 16});
+  Optimize(model, {.for_int16 = options.activations.bits() == 16,
+                   .integer_only = options.integer_only ||
+                                   !options.target.Has(Form::kFloat),
+                   .target = options.target});
   return absl::OkStatus();
 }
 

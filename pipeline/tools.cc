@@ -43,7 +43,7 @@ absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
   QCAST_ASSIGN_OR_RETURN(Model model,
                          PrepareGraph(source.model, options.graph));
-  const Program program(std::move(model), options.run.device);
+  const Program program = MakeProgram(std::move(model), options.run);
   Calibrated result;
   QCAST_ASSIGN_OR_RETURN(result.calibration,
                          CalibrateGraph(program, options.run, options.effort,
@@ -100,9 +100,13 @@ absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,
   return arrays;
 }
 
-absl::StatusOr<ModelInfo> InspectModel(const std::string& path) {
+absl::StatusOr<ModelInfo> InspectModel(const std::string& path,
+                                       const Target* target) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(path));
-  return DescribeModel(source.model, static_cast<int64_t>(source.file.size()));
+  ModelInfo info =
+      DescribeModel(source.model, static_cast<int64_t>(source.file.size()));
+  if (target != nullptr) AddObstacles(source.model, *target, info);
+  return info;
 }
 
 absl::StatusOr<std::string> ModelToMlir(const std::string& path) {

@@ -18,23 +18,64 @@ constexpr double kLeastActivationWidth = 1e-5;
 // A bias may take half of the accumulator; the products get the other half.
 constexpr double kLargestBiasCode = (1 << 30) - 1;
 
+bool IsPowerOfTwo(double scale) {
+  int exponent = 0;
+  return std::frexp(scale, &exponent) == 0.5;
+}
+
+int64_t MiddleCode(const StorageType& storage) {
+  return storage.is_signed() ? 0 : storage.Whole().max() / 2 + 1;
+}
+
+// The least scale from `scale` on that obeys the rules.
+absl::StatusOr<double> Conform(double scale, const ScaleRules& rules) {
+  scale = std::max(scale, rules.min_scale);
+  if (rules.power_of_two && std::isfinite(scale) && !IsPowerOfTwo(scale)) {
+    scale = std::ldexp(2, std::ilogb(scale));
+  }
+  QCAST_REQUIRE(!(scale > rules.max_scale), "its values need a scale of ",
+                scale, ", and the target's largest is ", rules.max_scale,
+                ". Scale the values down, or narrow the range with "
+                "--input-range or in a ranges file");
+  return scale;
+}
+
 }  // namespace
+
+absl::Status ScaleRules::Check(const UniformType& type) const {
+  for (int64_t c = 0; c < std::ssize(type.scales()); ++c) {
+    const float scale = type.scale(c);
+    QCAST_REQUIRE(scale >= min_scale, "its scale ", scale, " is below ",
+                  min_scale);
+    QCAST_REQUIRE(scale <= max_scale, "its scale ", scale, " is above ",
+                  max_scale);
+    QCAST_REQUIRE(!power_of_two || IsPowerOfTwo(scale), "its scale ", scale,
+                  " is no power of two");
+    QCAST_REQUIRE(
+        !symmetric || type.zero_point(c) == MiddleCode(type.storage()),
+        "its zero point ", type.zero_point(c), " is not symmetric");
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<UniformType> ChooseActivationType(Range range,
                                                  StorageType storage,
-                                                 double min_scale) {
+                                                 const ScaleRules& rules) {
   range = range.Union({0, 0});
   const auto lowest = static_cast<double>(storage.min());
   const auto highest = static_cast<double>(storage.max());
-  const bool symmetric = storage.bits() >= 16;
+  const bool symmetric = storage.bits() >= 16 || rules.symmetric;
+  const auto middle = static_cast<double>(MiddleCode(storage));
   const double width =
       symmetric ? range.magnitude() : double{range.max} - range.min;
-  const double steps = symmetric ? highest : highest - lowest;
-  const double scale = static_cast<float>(
-      std::max(std::max(width, kLeastActivationWidth) / steps, min_scale));
+  const double steps = symmetric ? highest - middle : highest - lowest;
+  QCAST_ASSIGN_OR_RETURN(
+      const double exact,
+      Conform(std::max(width, kLeastActivationWidth) / steps, rules));
+  const double scale = static_cast<float>(exact);
   const double zero_point =
       symmetric || !std::isfinite(scale)
-          ? 0
+          ? middle
           : std::clamp(std::round(lowest - range.min / scale), lowest, highest);
   return UniformType::PerTensor(storage, scale,
                                 static_cast<int64_t>(zero_point));
@@ -61,6 +102,9 @@ absl::StatusOr<UniformType> ChooseWeightType(std::span<const float> weights,
     double& scale = scales[i % scales.size()];
     scale = std::max(scale, std::abs(options.bias[i]) /
                                 (kLargestBiasCode * options.input_scale));
+  }
+  for (double& scale : scales) {
+    QCAST_ASSIGN_OR_RETURN(scale, Conform(scale, options.rules));
   }
   if (!options.axis) {
     return UniformType::PerTensor(options.storage, scales.front(), 0);

@@ -4,6 +4,7 @@
 #define QCAST_QUANT_CHOOSE_H_
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 
@@ -12,12 +13,23 @@
 
 namespace qcast {
 
-// Covers `range`, widened to hold zero, which is then exact. The scale is at
-// least `min_scale`. Storage of 16 bits or more is symmetric, as kernels
-// demand.
+// What a chip demands of scales and zero points. The default demands nothing.
+struct ScaleRules {
+  // Says which rule the type breaks.
+  absl::Status Check(const UniformType& type) const;
+
+  bool symmetric = false;  // The zero point is in the middle of the storage.
+  bool power_of_two = false;
+  double min_scale = 0;
+  double max_scale = std::numeric_limits<double>::infinity();
+};
+
+// Covers `range`, widened to hold zero, which is then exact. Storage of 16 bits
+// or more is symmetric, as kernels demand. Fails if that takes a scale above
+// the rules' largest.
 absl::StatusOr<UniformType> ChooseActivationType(Range range,
                                                  StorageType storage,
-                                                 double min_scale = 0);
+                                                 const ScaleRules& rules = {});
 
 struct WeightTypeOptions {
   StorageType storage = StorageType::Int8().Narrow();
@@ -26,6 +38,7 @@ struct WeightTypeOptions {
   // With a bias, scales grow until it fits 32 bits at input_scale * scale.
   std::span<const float> bias;
   double input_scale = 1;
+  ScaleRules rules;
 };
 
 // Symmetric, from the largest magnitude. Fails on NaN and infinity.

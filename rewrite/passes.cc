@@ -29,12 +29,13 @@ void Optimize(Model& model, const OptimizeOptions& options) {
     RemoveIdentities(graph);
     RemoveDeadCode(graph);
     FoldTransposes(graph);
-    MatmulToFullyConnected(graph);
+    if (options.Allows(OpCode::FULLY_CONNECTED)) MatmulToFullyConnected(graph);
     FoldBatchNorm(graph);
     FuseActivations(graph);
     FoldPads(graph);
-    PoolToMean(graph);
+    if (options.Allows(OpCode::MEAN)) PoolToMean(graph);
     SplitSquaredDifference(graph, options);
+    LowerForTarget(graph, options);
     CompleteOperands(graph);
     RemoveDeadCode(graph);
   }

@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "model/graph.h"
+#include "rewrite/target/target.h"
 
 namespace qcast {
 
@@ -22,8 +23,14 @@ absl::Status MakeRunnable(Model& model);
 absl::Status Normalize(Model& model);
 
 struct OptimizeOptions {
-  // There is no int16 SQUARED_DIFFERENCE.
+  // The form that the operators are to get, and whether the target allows it.
+  Form form() const { return for_int16 ? Form::kInt16 : Form::kInt8; }
+  bool Allows(OpCode code) const { return target.Allows(code, form()); }
+
   bool for_int16 = false;
+  // A float kernel is no reason to keep an operator.
+  bool integer_only = false;
+  Target target = DefaultTarget();
 };
 
 // Makes quantization cheaper or more exact.
@@ -74,6 +81,8 @@ void FoldPads(Subgraph& graph);
 void PoolToMean(Subgraph& graph);
 // SQUARED_DIFFERENCE becomes SUB and MUL where its integer kernel does not fit.
 void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options);
+// An operator that the target lacks becomes equal ones that it has.
+void LowerForTarget(Subgraph& graph, const OptimizeOptions& options);
 // Adds a zero bias where kernels need one, and the tensors that carry an LSTM's
 // inner ranges.
 void CompleteOperands(Subgraph& graph);

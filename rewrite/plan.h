@@ -10,6 +10,7 @@
 
 #include "model/graph.h"
 #include "quant/types.h"
+#include "rewrite/target/target.h"
 
 namespace qcast {
 
@@ -33,6 +34,7 @@ struct OperatorPlan {
   std::vector<int> float16_inputs;
   // Why the operator falls short of the mode. Empty if it does not.
   std::string reason;
+  bool is_kept_float = false;  // By the user, weights and all.
 };
 
 struct SubgraphPlan {
@@ -47,18 +49,21 @@ struct Plan {
 };
 
 struct PlanOptions {
+  bool integer_only() const { return strict || !target.Has(Form::kFloat); }
+
   Mode mode = Mode::kStatic;
   Granularity granularity = Granularity::kAxis;
   StorageType activations = StorageType::Int8();
   // Of the entry points' float inputs and outputs. Nothing to keep them float.
   std::optional<StorageType> io;
   // Regular expressions for a whole operator type or a part of an output's
-  // name.
+  // name. Each has passed CheckPattern.
   std::vector<std::string> keep_float;
   // Integer operators only, even where float would be more accurate.
   bool strict = false;
   // By subgraph: why some of its tensors may have no range.
   std::vector<std::string> gaps;
+  Target target = DefaultTarget();
 };
 
 }  // namespace qcast

@@ -5,17 +5,15 @@
 #include <algorithm>
 #include <list>
 
-#include "absl/strings/str_join.h"
 #include "kernels/dispatch.h"
 #include "model/control_flow.h"
 #include "model/recurrent.h"
 #include "rewrite/match.h"
 #include "rewrite/planning/steps.h"
+#include "rewrite/verify.h"
 
 namespace qcast {
 namespace {
-
-constexpr const char* kKeptFloat = "--keep-float";
 
 class KeepFloat {
  public:
@@ -71,7 +69,7 @@ std::vector<TensorId> NeededRanges(const Subgraph& graph, const Operator& op) {
   return ids;
 }
 
-// Empty if LiteRT's integer kernel takes the operator.
+// Empty if the target's integer kernel takes the operator.
 std::string KernelObstacle(const planning::Context& context,
                            const Operator& op) {
   const Subgraph& graph = context.graph;
@@ -86,6 +84,11 @@ std::string KernelObstacle(const planning::Context& context,
   if (context.options.activations.bits() == 16 &&
       description->versions.int16 == 0) {
     return "LiteRT has no int16 kernel for it";
+  }
+  const Target& target = context.options.target;
+  if (const Form form = FormOf(context.options.activations);
+      !target.Runs(op.code, form)) {
+    return absl::StrCat("the target has no ", ToString(form), " kernel for it");
   }
   if (const absl::Status status = CheckRunnable(graph, op); !status.ok()) {
     return std::string(status.message());
@@ -108,6 +111,16 @@ std::string KernelObstacle(const planning::Context& context,
              : "";
 }
 
+// The most that one integer step can be for such values.
+float LargestStep(const PlanOptions& options, const Range& range) {
+  const ScaleRules& rules = options.target.scales;
+  const float step =
+      range.width() * (rules.symmetric ? 2 : 1) /
+      static_cast<float>(options.activations.max() - options.activations.min());
+  return std::max(step, static_cast<float>(rules.min_scale)) *
+         (rules.power_of_two ? 2 : 1);
+}
+
 // Empty if the operator's values suit an integer kernel.
 std::string ValueObstacle(const planning::Context& context,
                           const Operator& op) {
@@ -119,9 +132,7 @@ std::string ValueObstacle(const planning::Context& context,
         description.scale_rule != ScaleRule::kSelects) {
       return "it computes with infinity";
     }
-    const float step = range.observed.width() /
-                       static_cast<float>(context.options.activations.max() -
-                                          context.options.activations.min());
+    const float step = LargestStep(context.options, range.observed);
     if (description.needs_fine_input && step >= 0.5F) {
       return "its integer kernel fails on values this large";
     }
@@ -150,13 +161,17 @@ void ChooseIntegerOperators(const planning::Context& context,
     if (step.reason.empty()) step.reason = ValueObstacle(context, op);
     const planning::Hazard& hazard = hazards[index];
     if (!step.reason.empty()) continue;
-    if (!context.options.strict) step.reason = hazard.reason;
+    const bool has_float = context.options.target.Allows(op.code, Form::kFloat);
+    const bool may_be_float = has_float && !context.options.strict;
+    if (may_be_float) step.reason = hazard.reason;
     if (step.reason.empty()) step.precision = Precision::kInteger;
     if (!hazard.warning.empty()) warnings.push_back(hazard.warning);
-    if (context.options.strict && hazard.is_source) {
+    if (!may_be_float && hazard.is_source) {
       warnings.push_back(
-          absl::StrCat(Describe(graph, op), " may be inaccurate in integers: ",
-                       hazard.reason, ". Without --strict it stays float."));
+          absl::StrCat(Describe(graph, op),
+                       " may be inaccurate in integers: ", hazard.reason,
+                       has_float ? ". Without --strict it stays float."
+                                 : ". The target has no float kernel for it."));
     }
   }
 }
@@ -176,38 +191,34 @@ void WarnOfFloatOutputs(const planning::Context& context,
 // A call hands weights on, so it keeps them float if its subgraph does.
 bool KeepsWeightsFloat(const Plan& plan, const Operator& op,
                        const OperatorPlan& step) {
-  const auto is_kept = [](const OperatorPlan& other) {
-    return other.reason == kKeptFloat;
-  };
-  return is_kept(step) ||
+  return step.is_kept_float ||
          std::ranges::any_of(CalledSubgraphs(op), [&](int callee) {
            return std::ranges::any_of(plan.subgraphs[callee].operators,
-                                      is_kept);
+                                      &OperatorPlan::is_kept_float);
          });
 }
 
-absl::Status CheckStrict(const Model& model, const Plan& plan) {
-  constexpr size_t kMaxNamed = 8;
+absl::Status CheckAllInteger(const Model& model, const Plan& plan,
+                             const PlanOptions& options) {
   std::vector<std::string> refused;
   for (size_t subgraph = 0; subgraph < plan.subgraphs.size(); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
     for (size_t index = 0; index < graph.operators.size(); ++index) {
-      const std::string& reason =
-          plan.subgraphs[subgraph].operators[index].reason;
-      if (reason.empty() || reason == kKeptFloat) continue;
+      const OperatorPlan& step = plan.subgraphs[subgraph].operators[index];
+      if (step.reason.empty() || step.is_kept_float) continue;
       refused.push_back(absl::StrCat(Describe(graph, graph.operators[index]),
-                                     " (", reason, ")"));
+                                     " (", step.reason, ")"));
     }
   }
-  if (refused.size() > kMaxNamed) {
-    const size_t more = refused.size() - kMaxNamed;
-    refused.resize(kMaxNamed);
-    refused.push_back(absl::StrCat("and ", more, " more"));
-  }
-  QCAST_REQUIRE(refused.empty(),
-                "--strict, but these operators cannot be integer: ",
-                absl::StrJoin(refused, "; "),
-                ". Leave out --strict, or allow them with --keep-float.");
+  QCAST_REQUIRE(
+      refused.empty() || options.strict, "the target '", options.target.name,
+      "' has no float operators, and these cannot be integer: ",
+      ListSome(refused),
+      ". Replace them in the source model, or choose another --target.");
+  QCAST_REQUIRE(
+      refused.empty(),
+      "--strict, but these operators cannot be integer: ", ListSome(refused),
+      ". Leave out --strict, or allow them with --keep-float.");
   return absl::OkStatus();
 }
 
@@ -223,9 +234,6 @@ absl::Status CheckPattern(const std::string& keep_float) {
 absl::StatusOr<Plan> MakePlan(const Model& model,
                               const std::vector<GraphRanges>& ranges,
                               const PlanOptions& options) {
-  for (const std::string& pattern : options.keep_float) {
-    QCAST_RETURN_IF_ERROR(CheckPattern(pattern));
-  }
   KeepFloat keep_float(options.keep_float);
   Plan plan;
   std::vector<planning::Context> contexts;
@@ -244,7 +252,8 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
           keep_float.Matches(graph, op) && TouchesFloat(graph, op);
       steps.operators.push_back({.inputs = OperandTypes(op.inputs.size()),
                                  .outputs = OperandTypes(op.outputs.size()),
-                                 .reason = is_kept ? kKeptFloat : ""});
+                                 .reason = is_kept ? "--keep-float" : "",
+                                 .is_kept_float = is_kept});
     }
   }
   if (options.mode == Mode::kStatic) {
@@ -252,7 +261,11 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
       ChooseIntegerOperators(contexts[i], plan.subgraphs[i], plan.warnings);
     }
     QCAST_RETURN_IF_ERROR(planning::PlanBoundaries(contexts, plan));
-    if (options.strict) QCAST_RETURN_IF_ERROR(CheckStrict(model, plan));
+    // A fallback takes what stays float, and the verify step warns of it.
+    if (options.strict ||
+        (options.integer_only() && options.target.fallback == nullptr)) {
+      QCAST_RETURN_IF_ERROR(CheckAllInteger(model, plan, options));
+    }
   }
 
   for (int subgraph = 0; subgraph < std::ssize(contexts); ++subgraph) {

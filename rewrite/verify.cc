@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "model/control_flow.h"
 #include "rewrite/match.h"
+#include "rewrite/target/obstacles.h"
 
 namespace qcast {
 namespace {
@@ -154,6 +156,42 @@ absl::Status Verify(const Model& model) {
   return absl::InternalError(absl::StrCat(
       "LiteRT would not run the result correctly: ", status.message(),
       ". This is a bug in qcast; --keep-float avoids that operator."));
+}
+
+absl::Status VerifyOnTarget(const Model& model, const Target& target,
+                            std::vector<std::string>& warnings) {
+  using enum Obstacle::Outcome;
+  std::map<Obstacle::Outcome, std::vector<std::string>> found;
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Operator& op : graph.operators) {
+      if (const auto obstacle = FindObstacle(model, graph, op, target)) {
+        found[obstacle->outcome].push_back(
+            absl::StrCat(Describe(graph, op), " (", obstacle->reason, ")"));
+      }
+    }
+  }
+  QCAST_REQUIRE(
+      !found.contains(kFails), "the target '", target.name,
+      "' cannot run these operators: ", ListSome(found[kFails]),
+      ". Replace them in the source model, or choose another --target.");
+  for (const auto& [outcome, operators] : found) {
+    warnings.push_back(absl::StrCat(
+        "on the target '", target.name, "' these operators ",
+        outcome == kFallsBack ? "fall back to the CPU: "
+                              : "need a kernel from your application: ",
+        ListSome(operators), "."));
+  }
+  return absl::OkStatus();
+}
+
+std::string ListSome(std::vector<std::string> items) {
+  constexpr size_t kMaxNamed = 8;
+  if (items.size() > kMaxNamed) {
+    const size_t more = items.size() - kMaxNamed;
+    items.resize(kMaxNamed);
+    items.push_back(absl::StrCat("and ", more, " more"));
+  }
+  return absl::StrJoin(items, "; ");
 }
 
 }  // namespace qcast

@@ -1,8 +1,12 @@
 #ifndef QCAST_REWRITE_VERIFY_H_
 #define QCAST_REWRITE_VERIFY_H_
 
+#include <string>
+#include <vector>
+
 #include "base/status.h"
 #include "model/graph.h"
+#include "rewrite/target/target.h"
 
 namespace qcast {
 
@@ -10,6 +14,14 @@ namespace qcast {
 // demand, much of which they do not check themselves. A failure is a fault of
 // qcast's, and the model must not be written.
 absl::Status Verify(const Model& model);
+
+// Refuses a finalized model if the target cannot run an operator of it, and
+// warns of those that fall back or need a kernel from the application.
+absl::Status VerifyOnTarget(const Model& model, const Target& target,
+                            std::vector<std::string>& warnings);
+
+// The first few, for a message, and how many more there are.
+std::string ListSome(std::vector<std::string> items);
 
 }  // namespace qcast
 

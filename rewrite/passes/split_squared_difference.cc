@@ -8,7 +8,7 @@ void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options) {
   std::vector<Operator> operators;
   for (Operator& op : graph.operators) {
     if (op.code == OpCode::SQUARED_DIFFERENCE && IsPlainFloat(graph, op) &&
-        (options.for_int16 ||
+        (!options.Allows(op.code) ||
          graph.tensors[op.outputs[0]].rank() > kMaxBroadcastRank)) {
       const TensorId difference = AddTensor(
           graph, ActivationLike(graph.tensors[op.outputs[0]], "/difference"));

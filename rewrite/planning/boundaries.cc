@@ -28,9 +28,11 @@ class Group {
   }
   bool was_observed() const { return is_known_; }
 
-  absl::Status Assign(const StorageType& storage) const {
-    QCAST_ASSIGN_OR_RETURN(const UniformType type,
-                           ChooseActivationType(range_, storage));
+  absl::Status Assign(const Context& context) const {
+    QCAST_ASSIGN_OR_RETURN(
+        const UniformType type,
+        ChooseActivationType(range_, context.options.activations,
+                             context.rules()));
     for (std::optional<UniformType>* slot : slots_) *slot = type;
     return absl::OkStatus();
   }
@@ -87,7 +89,7 @@ absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
   }
   const std::vector<int> called =
       CalledSubgraphs(context.graph.operators[index]);
-  if (!context.options.strict) {
+  if (!context.options.integer_only()) {
     step.reason =
         "it hands float values to its subgraphs, which round them once only";
   } else if (std::ranges::any_of(
@@ -98,7 +100,7 @@ absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
   } else {
     step.precision = Precision::kInteger;
     for (const Group& group : groups) {
-      QCAST_RETURN_IF_ERROR(group.Assign(context.options.activations));
+      QCAST_RETURN_IF_ERROR(group.Assign(context));
     }
   }
   return absl::OkStatus();
@@ -147,8 +149,10 @@ absl::Status PlanVariables(const std::vector<Context>& contexts, Plan& plan) {
   for (const auto& [name, variable] : variables) {
     if (!variable.group.is_float()) continue;
     std::string reason;
+    bool is_kept_float = false;
     for (const OperatorPlan* access : variable.accesses) {
       reason = std::max(reason, access->reason);
+      is_kept_float = is_kept_float || access->is_kept_float;
     }
     if (variables.contains("")) {
       reason = "a variable's handle passes between subgraphs";
@@ -158,11 +162,11 @@ absl::Status PlanVariables(const std::vector<Context>& contexts, Plan& plan) {
     }
     for (OperatorPlan* access : variable.accesses) {
       access->reason = reason;
+      access->is_kept_float = is_kept_float;
       if (reason.empty()) access->precision = Precision::kInteger;
     }
     if (reason.empty()) {
-      QCAST_RETURN_IF_ERROR(
-          variable.group.Assign(contexts[0].options.activations));
+      QCAST_RETURN_IF_ERROR(variable.group.Assign(contexts[0]));
     }
   }
   return absl::OkStatus();

@@ -54,6 +54,9 @@ class Assigner {
             At(Assign(op, *description, step), Describe(graph_, op)));
       }
       for (size_t i = 0; i < op.outputs.size(); ++i) {
+        // A type that the kernel dictates, against the target's rules, goes no
+        // further: its consumers convert it to the one that was asked for.
+        if (step.outputs[i] && !Obeys(*step.outputs[i])) continue;
         types_[op.outputs[i]] = step.outputs[i];
       }
     }
@@ -71,24 +74,43 @@ class Assigner {
         planned[i] = WithStorage(*inner, io);
       } else {
         QCAST_ASSIGN_OR_RETURN(
-            planned[i],
-            ChooseActivationType(context_.ranges[ids[i]].chosen, io));
+            planned[i], ChooseActivationType(context_.ranges[ids[i]].chosen, io,
+                                             context_.rules()));
       }
     }
     return absl::OkStatus();
   }
 
  private:
+  bool Obeys(const UniformType& type) const {
+    return context_.rules().Check(type).ok();
+  }
+
+  absl::StatusOr<UniformType> Choose(const Range& range,
+                                     double min_scale = 0) const {
+    ScaleRules rules = context_.rules();
+    rules.min_scale = std::max(rules.min_scale, min_scale);
+    return ChooseActivationType(range, storage_, rules);
+  }
+
+  // For a clamp whose kernel on the target does not rescale, as Micro's RELU6.
+  bool OnlyClamps(const Operator& op) const {
+    return (op.code == OpCode::RELU || op.code == OpCode::RELU6 ||
+            op.code == OpCode::RELU_N1_TO_1 ||
+            op.code == OpCode::RELU_0_TO_1) &&
+           context_.options.target.Demands(op.code, Limit::kSameScale);
+  }
+
   absl::StatusOr<UniformType> OwnType(TensorId id, double min_scale = 0) const {
     const TensorRange& range = context_.ranges[id];
     const std::optional<UniformType>& cast = range.cast_type;
     if (cast && cast->storage().bits() == storage_.bits() &&
-        cast->scale() >= min_scale &&
+        cast->scale() >= min_scale && Obeys(*cast) &&
         (storage_.bits() == 8 || cast->zero_point() == 0)) {
       return WithStorage(*cast, storage_);
     }
-    return At(ChooseActivationType(range.chosen, storage_, min_scale),
-              "tensor '", graph_.tensors[id].name, "'");
+    return At(Choose(range.chosen, min_scale), "tensor '",
+              graph_.tensors[id].name, "'");
   }
 
   // The type that a consumer would convert the tensor to, if it has just one.
@@ -101,8 +123,9 @@ class Assigner {
       return step.inputs[std::ranges::find(op.inputs, id) - op.inputs.begin()];
     }
     // Clipping before such an operator is the same as clipping after it.
-    const bool selects = description->scale_rule == ScaleRule::kSelects &&
-                         op.outputs.size() == 1;
+    const bool selects =
+        (description->scale_rule == ScaleRule::kSelects || OnlyClamps(op)) &&
+        op.outputs.size() == 1;
     return selects && !description->ranks_input ? types_[op.outputs[0]]
                                                 : std::nullopt;
   }
@@ -131,7 +154,7 @@ class Assigner {
         !table.empty()) {
       const Tensor& values = graph_.tensors[table[0]];
       return ChooseWeightType(values.values<float>(), values.shape,
-                              {.storage = storage_});
+                              {.storage = storage_, .rules = context_.rules()});
     }
     std::vector<UniformType> computed;
     Range constants;
@@ -143,7 +166,7 @@ class Assigner {
       }
     }
     // A table has rows that the samples never asked for.
-    if (computed.empty()) return ChooseActivationType(constants, storage_);
+    if (computed.empty()) return Choose(constants);
     const bool agree =
         std::ranges::count(computed, computed[0]) == std::ssize(computed);
     if (agree && (constants.empty() || Covers(computed[0], constants))) {
@@ -160,12 +183,11 @@ class Assigner {
     const Range& observed = context_.ranges[id].observed;
     if (description.needs_nonnegative_input && type.range().min < 0 &&
         storage_.bits() == 8) {
-      return ChooseActivationType(
-          {0, std::max(context_.ranges[id].chosen.max, 0.0F)}, storage_);
+      return Choose({0, std::max(context_.ranges[id].chosen.max, 0.0F)});
     }
     const bool divides = op.code == OpCode::DIV && id == op.inputs[1];
     if (divides || (description.needs_fine_input && type.scale() >= 0.5F)) {
-      return ChooseActivationType(observed, storage_);
+      return Choose(observed);
     }
     return type;
   }
@@ -187,7 +209,7 @@ class Assigner {
   absl::Status Assign(const Operator& op, const OpDescription& description,
                       OperatorPlan& step) const {
     std::optional<UniformType> output;
-    if (description.shares_scale()) {
+    if (description.shares_scale() || OnlyClamps(op)) {
       QCAST_ASSIGN_OR_RETURN(output, SharedType(op));
     }
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
@@ -209,7 +231,7 @@ class Assigner {
     }
     if (description.scale_rule == ScaleRule::kFixed) {
       QCAST_ASSIGN_OR_RETURN(output, FixedOutputType(description, storage_));
-    } else if (description.scale_rule == ScaleRule::kFree) {
+    } else if (description.scale_rule == ScaleRule::kFree && !output) {
       if (description.has_weights()) {
         QCAST_RETURN_IF_ERROR(PlanIntegerWeights(context_, op, step));
       }

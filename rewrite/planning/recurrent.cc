@@ -32,7 +32,8 @@ absl::Status PlanWeights(const Context& context, const Operator& op, int index,
                          double input_scale = 1) {
   if (op.input(index) == kNoTensor) return absl::OkStatus();
   const Tensor& weights = context.graph.tensors[op.inputs[index]];
-  WeightTypeOptions options = {.storage = storage, .input_scale = input_scale};
+  WeightTypeOptions options = {
+      .storage = storage, .input_scale = input_scale, .rules = context.rules()};
   if (op.input(bias) != kNoTensor) {
     options.bias = context.graph.tensors[op.inputs[bias]].values<float>();
   }
@@ -73,7 +74,7 @@ absl::Status PlanLstm(const Context& context, const Operator& op,
     QCAST_ASSIGN_OR_RETURN(
         step.intermediates[gate],
         ChooseActivationType(context.ranges[op.intermediates[gate]].observed,
-                             StorageType::Int16()));
+                             StorageType::Int16(), context.rules()));
   }
   std::optional<UniformType>& hidden = step.intermediates[lstm::kHidden];
   // Without a projection the hidden bytes are the output. With one, the kernel
@@ -84,7 +85,8 @@ absl::Status PlanLstm(const Context& context, const Operator& op,
         context.ranges[op.intermediates[lstm::kHidden]].observed.magnitude();
     QCAST_ASSIGN_OR_RETURN(hidden,
                            ChooseWeightType({&magnitude, 1}, {},
-                                            {.storage = StorageType::Int8()}));
+                                            {.storage = StorageType::Int8(),
+                                             .rules = context.rules()}));
     QCAST_RETURN_IF_ERROR(PlanWeights(context, op, lstm::kProjectionWeights,
                                       kInt8Weights, step, lstm::kProjectionBias,
                                       hidden->scale()));
@@ -101,7 +103,7 @@ absl::Status PlanSvdf(const Context& context, const Operator& op,
   QCAST_ASSIGN_OR_RETURN(
       const UniformType state,
       ChooseActivationType(context.ranges[op.inputs[svdf::kState]].observed,
-                           StorageType::Int16()));
+                           StorageType::Int16(), context.rules()));
   step.inputs[svdf::kState] = state;
   QCAST_RETURN_IF_ERROR(PlanWeights(context, op, svdf::kFeatureWeights,
                                     StorageType::Int8().Narrow(), step));
@@ -109,7 +111,7 @@ absl::Status PlanSvdf(const Context& context, const Operator& op,
   QCAST_ASSIGN_OR_RETURN(
       step.outputs[0],
       ChooseActivationType({0, std::max(step.outputs[0]->range().max, 0.0F)},
-                           StorageType::Int8()));
+                           StorageType::Int8(), context.rules()));
   return PlanWeights(
       context, op, svdf::kTimeWeights,
       *StorageType::Int16().WithRange(-kLargestTimeWeight, kLargestTimeWeight),
@@ -131,6 +133,9 @@ std::string RecurrentObstacle(const Context& context, const Operator& op) {
     return "its state is not its own";
   }
   if (is_svdf) {
+    if (context.rules().symmetric) {
+      return "the integer SVDF has no symmetric output";
+    }
     return HasActivation(op, RELU)
                ? ""
                : "the integer SVDF has only the RELU activation";

@@ -16,6 +16,8 @@ namespace qcast::planning {
 
 // All that the steps know of one subgraph.
 struct Context {
+  const ScaleRules& rules() const { return options.target.scales; }
+
   const Model& model;
   const Subgraph& graph;
   Uses uses;

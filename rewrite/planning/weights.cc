@@ -13,6 +13,10 @@ namespace {
 constexpr int64_t kLeastStoredElements = 1024;
 constexpr float kLargestFloat16 = 65504;
 
+bool RunsPerAxis(const Context& context, OpCode code, Form form) {
+  return context.options.target.Host(code, form).AllowsPerAxis(code, form);
+}
+
 std::optional<int> ChannelAxis(const Context& context, const Tensor& weights,
                                int axis) {
   const bool per_axis = context.options.granularity == Granularity::kAxis &&
@@ -44,9 +48,12 @@ absl::StatusOr<UniformType> ChooseType(const Tensor& weights,
     const double parts = std::floor(grid->scale(c) / scales[c] * (1 + 1e-6));
     if (parts >= 1) scales[c] = grid->scale(c) / parts;
   }
-  return fresh.axis() ? UniformType::PerAxis(fresh.storage(), *fresh.axis(),
-                                             scales, fresh.zero_points())
-                      : UniformType::PerTensor(fresh.storage(), scales[0], 0);
+  QCAST_ASSIGN_OR_RETURN(
+      const UniformType exact,
+      fresh.axis() ? UniformType::PerAxis(fresh.storage(), *fresh.axis(),
+                                          scales, fresh.zero_points())
+                   : UniformType::PerTensor(fresh.storage(), scales[0], 0));
+  return options.rules.Check(exact).ok() ? exact : fresh;
 }
 
 // Whether 32 bits hold every sum of int16 inputs. They are over ten times as
@@ -108,7 +115,7 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
 bool HasHybridKernel(const Context& context, const Operator& op) {
   const Subgraph& graph = context.graph;
   if (!IsPlainFloat(graph, op) ||
-      FindDescription(op.code)->versions.hybrid == 0 ||
+      !context.options.target.Runs(op.code, Form::kHybrid) ||
       !std::ranges::all_of(
           InputsWithRole(op, Role::kWeights),
           [&](TensorId id) { return IsFloatConstant(graph, id); })) {
@@ -162,8 +169,12 @@ absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
   const int bias_index = description.IndexOf(Role::kBias);
   const TensorId bias = op.input(bias_index);
   // LiteRT's 64-bit accumulators hold 47 bits.
-  WeightTypeOptions options = {.input_scale =
-                                   input.scale() * (is_int16 ? 0x1p15 : 1)};
+  WeightTypeOptions options = {
+      .input_scale = input.scale() * (is_int16 ? 0x1p15 : 1),
+      .rules = context.rules()};
+  if (context.options.target.Demands(op.code, Limit::kSameWidth)) {
+    options.storage = input.storage().Narrow();
+  }
   if (bias != kNoTensor) {
     options.bias = context.graph.tensors[bias].values<float>();
   }
@@ -176,6 +187,7 @@ absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
     weights = MakeConstant("", ElementType::FLOAT32, {2},
                            std::vector{range.min, range.max});
   } else if (description.per_axis_when_integer &&
+             RunsPerAxis(context, op.code, FormOf(input.storage())) &&
              !HasOneSymmetricScale(weights)) {
     options.axis = ChannelAxis(context, weights, axis);
   }
@@ -185,6 +197,7 @@ absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
   const bool is_narrow =
       !is_int16 ||
       (is_constant && op.code != OpCode::DEPTHWISE_CONV_2D &&
+       !context.options.target.Demands(op.code, Limit::kInt64Bias) &&
        FitsInt32(weights, axis, type, options.bias, input.scale()));
   QCAST_ASSIGN_OR_RETURN(
       step.inputs[bias_index],
@@ -205,6 +218,10 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
                             op.code == OpCode::EMBEDDING_LOOKUP ||
                             op.was_hybrid;
   const bool is_hybrid = wants_hybrid && HasHybridKernel(context, op);
+  if (!is_hybrid &&
+      !context.options.target.Runs(OpCode::DEQUANTIZE, Form::kWeightOnly)) {
+    return absl::OkStatus();
+  }
   for (int i = 0; i < std::ssize(op.inputs); ++i) {
     if (!IsFloatConstant(context.graph, op.inputs[i])) continue;
     const Tensor& weights = context.graph.tensors[op.inputs[i]];
@@ -220,13 +237,17 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
     }
     // With one scale, LiteRT's hybrid convolution spends half its steps on a
     // sign.
-    const bool per_axis = is_hybrid ? description->versions.hybrid_per_axis > 0
-                                    : !HasOneSymmetricScale(weights);
+    const bool per_axis =
+        is_hybrid
+            ? RunsPerAxis(context, op.code, Form::kHybrid)
+            : RunsPerAxis(context, OpCode::DEQUANTIZE, Form::kWeightOnly) &&
+                  !HasOneSymmetricScale(weights);
     QCAST_ASSIGN_OR_RETURN(
         step.inputs[i],
         ChooseType(weights,
                    {.axis = per_axis ? ChannelAxis(context, weights, *axis)
-                                     : std::nullopt}));
+                                     : std::nullopt,
+                    .rules = context.rules()}));
     step.precision = is_hybrid ? Precision::kHybrid : Precision::kWeightOnly;
   }
   return absl::OkStatus();

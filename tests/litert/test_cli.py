@@ -306,7 +306,7 @@ def test_inspect_and_compare_print_tables(tool, cnn):
     tool.quantize(*cnn, "--keep-float", "ADD")
     table = call("inspect", tool.output).stdout
     assert "of which 1 are float" in table
-    assert ["0", "CONV_2D", "int8", "int8", "[1,", "8,", "8,", "8]", "first"] in map(
+    assert ["0", "CONV_2D", "int8", "int8", "[1,", "8,", "8,", "8]", "13824", "first"] in map(
         str.split, table.splitlines()
     )
     job = ["compare", tool.save(cnn[0]), tool.output, *tool.data(cnn[1])]

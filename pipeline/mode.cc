@@ -1,0 +1,116 @@
+#include "pipeline/mode.h"
+
+#include "absl/strings/str_join.h"
+#include "pipeline/json.h"
+#include "pipeline/steps.h"
+#include "rewrite/ranges.h"
+
+namespace qcast {
+namespace {
+
+// The first option that was given and only static mode has, or null.
+const char* StaticOption(const QuantizeOptions& options) {
+  if (options.strict) return "--strict";
+  if (options.io) return "an integer --io";
+  if (!options.input_ranges.empty()) return "--input-range";
+  return options.graph.activations != StorageType::Int8()
+             ? "--activations int16"
+             : nullptr;
+}
+
+bool CanRun(const Target& target, Mode mode) {
+  switch (mode) {
+    case Mode::kStatic:
+      return target.Has(Form::kInt8) || target.Has(Form::kInt16);
+    case Mode::kDynamic:
+      return target.Allows(OpCode::FULLY_CONNECTED, Form::kHybrid) ||
+             target.Allows(OpCode::CONV_2D, Form::kHybrid);
+    case Mode::kWeightOnly:
+    case Mode::kFloat16:
+      break;
+  }
+  return target.Has(Form::kFloat) &&
+         target.Allows(OpCode::DEQUANTIZE, mode == Mode::kFloat16
+                                               ? Form::kFloat16
+                                               : Form::kWeightOnly);
+}
+
+std::string ModeRemedy(const Target& target) {
+  std::vector<std::string> ways;
+  for (const Mode mode :
+       {Mode::kStatic, Mode::kDynamic, Mode::kWeightOnly, Mode::kFloat16}) {
+    if (!CanRun(target, mode)) continue;
+    ways.push_back(absl::StrCat("--mode ", ToString(mode),
+                                mode == Mode::kStatic ? " with --data" : ""));
+  }
+  if (ways.empty()) return "Its profile lists no quantized form.";
+  return absl::StrCat("Use ", absl::StrJoin(ways, ", or "), ".");
+}
+
+absl::StatusOr<Mode> ChooseMode(const Model& model,
+                                const QuantizeOptions& options) {
+  const bool has_ranges = !options.run.data.paths.empty() ||
+                          !options.ranges.empty() || BringsRanges(model);
+  const char* static_option = StaticOption(options);
+  const Target& target = options.graph.target;
+  if (!options.mode && !has_ranges && !CanRun(target, Mode::kDynamic)) {
+    return UsageError("the target '", target.name,
+                      "' cannot run dynamic mode, the default without data. ",
+                      ModeRemedy(target));
+  }
+  const Mode mode = options.mode.value_or(
+      has_ranges || static_option != nullptr ? Mode::kStatic : Mode::kDynamic);
+  if (!CanRun(target, mode)) {
+    return UsageError("the target '", target.name, "' cannot run --mode ",
+                      ToString(mode), ". ", ModeRemedy(target));
+  }
+  if (mode == Mode::kStatic && !has_ranges) {
+    return UsageError(
+        static_option != nullptr ? static_option : "--mode static",
+        " needs the ranges of the activations. Give samples with --data, or a "
+        "file with --ranges.");
+  }
+  if (mode != Mode::kStatic && static_option != nullptr) {
+    return UsageError(static_option, " goes only with --mode static");
+  }
+  return mode;
+}
+
+absl::Status CheckIntegerTypes(const PlanOptions& options) {
+  const Target& target = options.target;
+  const Form inner = FormOf(options.activations);
+  if (!target.Has(inner)) {
+    return UsageError("the target '", target.name, "' has no ", ToString(inner),
+                      " operators. Use --activations ",
+                      inner == Form::kInt8 ? "int16" : "int8", ".");
+  }
+  const Form outer = options.io ? FormOf(*options.io) : Form::kFloat;
+  if (outer != inner &&
+      !(target.Runs(OpCode::QUANTIZE, outer) &&
+        (options.io || target.Runs(OpCode::DEQUANTIZE, outer)))) {
+    return UsageError("the target '", target.name, "' cannot convert ",
+                      ToString(outer), " inputs and outputs. Use --io ",
+                      ToString(inner), ".");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<PlanOptions> ChoosePlanOptions(const Model& model,
+                                              const QuantizeOptions& options) {
+  QCAST_ASSIGN_OR_RETURN(const Mode mode, ChooseMode(model, options));
+  PlanOptions plan = {.mode = mode,
+                      .granularity = options.granularity,
+                      .activations = options.graph.activations,
+                      .io = options.io,
+                      .keep_float = options.keep_float,
+                      .strict = options.strict,
+                      .target = options.graph.target};
+  if (mode != Mode::kStatic) return plan;
+  if (!options.io && !options.float_io) plan.io = plan.target.io;
+  QCAST_RETURN_IF_ERROR(CheckIntegerTypes(plan));
+  return plan;
+}
+
+}  // namespace qcast

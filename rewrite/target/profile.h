@@ -1,0 +1,24 @@
+// Targets as JSON. docs/targets.md describes the format.
+
+#ifndef QCAST_REWRITE_TARGET_PROFILE_H_
+#define QCAST_REWRITE_TARGET_PROFILE_H_
+
+#include <string>
+#include <string_view>
+
+#include "rewrite/target/target.h"
+
+namespace qcast {
+
+absl::StatusOr<Target> ParseProfile(std::string_view text);
+
+// The text of a built-in profile, or else of the file of that name. A name that
+// is neither gives kFailedPrecondition.
+absl::StatusOr<std::string> ReadProfile(const std::string& name);
+
+// Reads and parses.
+absl::StatusOr<Target> LoadTarget(const std::string& name);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_TARGET_PROFILE_H_
