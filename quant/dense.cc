@@ -70,44 +70,70 @@ size_t FindExtremesOfVectors(const float* values, size_t count,
   return i;
 }
 
-size_t QuantizeVectors(const float* values, size_t count,
-                       const UniformType& type, int64_t channel,
-                       int8_t* codes) {
-  const Floats d;
-  const hn::RebindToSigned<Floats> ints;
-  const hn::Rebind<int8_t, Floats> bytes;
-  const auto zero_point = static_cast<int32_t>(type.zero_point(channel));
-  const auto scale = hn::Set(d, type.scale(channel));
-  const auto low =
-      hn::Set(d, static_cast<float>(type.storage().min() - zero_point));
-  const auto high =
-      hn::Set(d, static_cast<float>(type.storage().max() - zero_point));
-  size_t i = 0;
-  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
-    auto steps = hn::Div(hn::LoadU(d, values + i), scale);
-    steps = hn::Min(hn::IfThenElse(hn::Gt(steps, low), steps, low), high);
-    const auto code = hn::Add(hn::NearestInt(steps), hn::Set(ints, zero_point));
-    hn::StoreU(hn::DemoteTo(bytes, code), bytes, codes + i);
+// For int8, uint8 and int16: the codes that activations have.
+template <typename Visit>
+size_t VisitVectorCode(const StorageType& storage, const Visit& visit) {
+  if (storage.bits() <= 8) {
+    return storage.is_signed() ? visit(int8_t{}) : visit(uint8_t{});
   }
-  return i;
+  return storage.bits() <= 16 && storage.is_signed() ? visit(int16_t{}) : 0;
 }
 
-size_t DequantizeVectors(const int8_t* codes, size_t count,
+size_t QuantizeVectors(const float* values, size_t count,
+                       const UniformType& type, int64_t channel, void* codes) {
+  return VisitVectorCode(
+      type.storage(), [=, &type]<typename Code>(Code) HWY_ATTR {
+        const Floats d;
+        const hn::RebindToSigned<Floats> ints;
+        const hn::Rebind<Code, Floats> narrow;
+        const auto zero_point = static_cast<int32_t>(type.zero_point(channel));
+        const auto scale = hn::Set(d, type.scale(channel));
+        const auto low =
+            hn::Set(d, static_cast<float>(type.storage().min() - zero_point));
+        const auto high =
+            hn::Set(d, static_cast<float>(type.storage().max() - zero_point));
+        // Floats of this size are whole numbers, so adding it rounds, and the
+        // sum's bits count steps. That is quicker than a conversion.
+        const auto whole = hn::Set(d, 0x1.8p23F);
+        const auto origin =
+            hn::Sub(hn::BitCast(ints, whole), hn::Set(ints, zero_point));
+        const float* from = values;
+        Code* to = static_cast<Code*>(codes);
+        const size_t end = count - count % hn::Lanes(d);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < end; i += hn::Lanes(d)) {
+          auto steps = hn::Div(hn::LoadU(d, from + i), scale);
+          steps = hn::Min(hn::IfThenElse(hn::Gt(steps, low), steps, low), high);
+          const auto code =
+              hn::Sub(hn::BitCast(ints, hn::Add(steps, whole)), origin);
+          hn::StoreU(hn::DemoteTo(narrow, code), narrow, to + i);
+        }
+        return end;
+      });
+}
+
+size_t DequantizeVectors(const void* codes, size_t count,
                          const UniformType& type, int64_t channel,
                          float* values) {
-  const Floats d;
-  const hn::RebindToSigned<Floats> ints;
-  const hn::Rebind<int8_t, Floats> bytes;
-  const auto scale = hn::Set(d, type.scale(channel));
-  const auto zero_point =
-      hn::Set(ints, static_cast<int32_t>(type.zero_point(channel)));
-  size_t i = 0;
-  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
-    const auto steps =
-        hn::Sub(hn::PromoteTo(ints, hn::LoadU(bytes, codes + i)), zero_point);
-    hn::StoreU(hn::Mul(hn::ConvertTo(d, steps), scale), d, values + i);
-  }
-  return i;
+  return VisitVectorCode(
+      type.storage(), [=, &type]<typename Code>(Code) HWY_ATTR {
+        const Floats d;
+        const hn::RebindToSigned<Floats> ints;
+        const hn::Rebind<Code, Floats> narrow;
+        const auto scale = hn::Set(d, type.scale(channel));
+        const auto zero_point =
+            hn::Set(ints, static_cast<int32_t>(type.zero_point(channel)));
+        const Code* from = static_cast<const Code*>(codes);
+        float* to = values;
+        const size_t end = count - count % hn::Lanes(d);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < end; i += hn::Lanes(d)) {
+          const auto steps = hn::Sub(
+              hn::PromoteTo(ints, hn::LoadU(narrow, from + i)), zero_point);
+          hn::StoreU(hn::Mul(hn::ConvertTo(d, steps), scale), d, to + i);
+        }
+        return end;
+      });
 }
 
 }  // namespace
@@ -166,11 +192,8 @@ void QuantizeDense(const float* values, Dimensions shape,
   VisitCodeType(type.storage(), [&]<typename Code>(Code) {
     layout.ForEachRun([&](int64_t offset, int64_t channel) {
       Code* run = static_cast<Code*>(codes) + offset;
-      int64_t i = 0;
-      if constexpr (std::is_same_v<Code, int8_t>) {
-        i = HWY_DYNAMIC_DISPATCH(QuantizeVectors)(values + offset, layout.run,
-                                                  type, channel, run);
-      }
+      int64_t i = HWY_DYNAMIC_DISPATCH(QuantizeVectors)(
+          values + offset, layout.run, type, channel, run);
       for (; i < layout.run; ++i) {
         run[i] = static_cast<Code>(type.Quantize(values[offset + i], channel));
       }
@@ -184,11 +207,8 @@ void DequantizeDense(const void* codes, Dimensions shape,
   VisitCodeType(type.storage(), [&]<typename Code>(Code) {
     layout.ForEachRun([&](int64_t offset, int64_t channel) {
       const Code* run = static_cast<const Code*>(codes) + offset;
-      int64_t i = 0;
-      if constexpr (std::is_same_v<Code, int8_t>) {
-        i = HWY_DYNAMIC_DISPATCH(DequantizeVectors)(run, layout.run, type,
-                                                    channel, values + offset);
-      }
+      int64_t i = HWY_DYNAMIC_DISPATCH(DequantizeVectors)(
+          run, layout.run, type, channel, values + offset);
       for (; i < layout.run; ++i) {
         values[offset + i] = type.Dequantize(run[i], channel);
       }
