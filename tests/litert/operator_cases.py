@@ -1,11 +1,19 @@
 """One or more single-operator models for each operator that qcast describes."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from builder import RELU, RELU6, SAME, VALID, new_graph, options
+from harness import ROOT
 from models import lstm, weights
+
+# The manual is generated from the descriptions, and a C++ test keeps it so.
+FORMS = re.findall(
+    r"^\| `(\w+)` \| (\S+) \| (\S+) \|", (ROOT / "docs/operators.md").read_text(), re.M
+)
+HAS_FORM = {name: {"int8": int8 != "-", "int16": int16 != "-"} for name, int8, int16 in FORMS}
 
 RANDOM = np.random.default_rng(1)
 IMAGE, ROWS = (1, 6, 8, 5), (2, 3, 12)

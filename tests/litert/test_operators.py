@@ -1,23 +1,11 @@
 """Every operator, in every mode, against LiteRT."""
 
-import re
-
-import numpy as np
 import pytest
 
-from harness import BUILTIN, ROOT, closeness, float_operators, float_weights, infer, samples, sqnr
-from operator_cases import CASES
-
-# The manual is generated from the descriptions, and a C++ test keeps it so.
-ROWS = re.findall(
-    r"^\| `(\w+)` \| (\S+) \| (\S+) \|", (ROOT / "docs/operators.md").read_text(), re.M
-)
-HAS_FORM = {name: {"int8": int8 != "-", "int16": int16 != "-"} for name, int8, int16 in ROWS}
+from harness import BUILTIN, closeness, float_operators, float_weights, infer, samples, sqnr
+from operator_cases import CASES, HAS_FORM
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-integer_cases = pytest.mark.parametrize(
-    "case", [c for c in CASES if HAS_FORM[c.name]["int8"]], ids=lambda case: case.name
-)
 
 
 def test_every_description_has_a_case():
@@ -48,21 +36,6 @@ def test_static(tool, case, activations):
     assert not float_weights(result)
     if is_integer:
         assert not float_operators(result)
-
-
-@integer_cases
-def test_our_run_of_the_integer_form_is_within_a_step(tool, case):
-    data = samples(case.model, **case.bounds)
-    result = tool.quantize(case.model, data, "--strict", "--io", "int8")
-    ours = tool.run(result, data).values()
-    for expected, actual in zip(infer(result, data, BUILTIN, raw=True), ours, strict=True):
-        assert actual.dtype == expected.dtype
-        difference = expected.astype(int).ravel() - actual.ravel()
-        if "LSTM" in case.name:
-            # It is many integer operators in one, and qcast rounds only its output and states.
-            assert np.sqrt(np.mean(difference**2)) < 2
-        else:
-            assert np.abs(difference).max() <= 1
 
 
 @pytest.mark.parametrize(

@@ -137,8 +137,9 @@ class Lstm {
       for (int64_t step = 0; step < sizes_.steps; ++step) {
         const int64_t row = sizes_.time_major ? step * sizes_.batch + item
                                               : item * sizes_.steps + step;
-        Step(node, std::span(data).subspan(row * sizes_.inputs, sizes_.inputs),
-             state, cell);
+        Step(node, item,
+             std::span(data).subspan(row * sizes_.inputs, sizes_.inputs), state,
+             cell);
         std::ranges::copy(state,
                           node.output().as<int8_t>() + row * sizes_.outputs);
       }
@@ -198,13 +199,20 @@ class Lstm {
     }
   }
 
-  void Step(const Node& node, std::span<const int16_t> input,
+  void Step(const Node& node, int64_t item, std::span<const int16_t> input,
             std::span<int8_t> state, std::span<int16_t> cell) const {
     const int32_t state_zero_point = ZeroPoint(node.input(lstm::kOutputState));
     Shorts previous(state.begin(), state.end());
     for (int16_t& value : previous) value -= state_zero_point;
     const auto gate = [&](int index) {
-      return GateValues(node, index, input, previous, cell);
+      Shorts sums = GateSums(gates_[index], input, previous);
+      if (node.has_input(lstm::Peephole(index)))
+        AddPeephole(node, index, item, cell, sums);
+      if (HasLayerNorm(node)) Normalize(node, index, sums);
+      for (int16_t& sum : sums) {
+        sum = index == lstm::kCellGate ? Tanh(sum, kGateBits) : Logistic(sum);
+      }
+      return sums;
     };
 
     const bool coupled = !node.has_input(lstm::kInputWeights);
@@ -238,29 +246,31 @@ class Lstm {
     }
   }
 
-  Shorts GateValues(const Node& node, int index, std::span<const int16_t> input,
-                    std::span<const int16_t> previous,
-                    std::span<const int16_t> cell) const {
-    const Gate& gate = gates_[index];
-    const int peephole = lstm::Peephole(index);
-    Shorts sums(cell.size());
+  Shorts GateSums(const Gate& gate, std::span<const int16_t> input,
+                  std::span<const int16_t> previous) const {
+    Shorts sums(sizes_.cells);
     for (size_t i = 0; i < sums.size(); ++i) {
-      const auto add = [&](int64_t term) {
-        sums[i] = Saturate<int16_t>(
-            sums[i] + (is_micro() ? Saturate<int16_t>(term) : term));
-      };
-      add(gate.input.RowTimes(i, input));
-      add(gate.recurrent.RowTimes(i, previous));
-      if (node.has_input(peephole)) {
-        add(gate.peephole.Apply(node.input(peephole).as<int16_t>()[i] *
-                                cell[i]));
-      }
-    }
-    if (HasLayerNorm(node)) Normalize(node, index, sums);
-    for (int16_t& sum : sums) {
-      sum = index == lstm::kCellGate ? Tanh(sum, kGateBits) : Logistic(sum);
+      const int64_t first = Saturate<int16_t>(gate.input.RowTimes(i, input));
+      const int64_t second = gate.recurrent.RowTimes(i, previous);
+      sums[i] = Saturate<int16_t>(
+          first + (is_micro() ? Saturate<int16_t>(second) : second));
     }
     return sums;
+  }
+
+  // LiteRT takes the cells of a batch for rows as long as the output. Under a
+  // projection, weights thus meet the wrong cells and the last cells meet none.
+  void AddPeephole(const Node& node, int index, int64_t item,
+                   std::span<const int16_t> cell, Shorts& sums) const {
+    const auto* weights = node.input(lstm::Peephole(index)).as<int16_t>();
+    const int64_t length = std::min(sizes_.outputs, sizes_.cells);
+    const int64_t first = sizes_.time_major ? item * sizes_.cells : 0;
+    const int64_t end = sizes_.time_major ? sizes_.batch * length : length;
+    for (int64_t i = 0; i < sizes_.cells && first + i < end; ++i) {
+      const int64_t term =
+          gates_[index].peephole.Apply(weights[(first + i) % length] * cell[i]);
+      sums[i] = Saturate<int16_t>(sums[i] + term);
+    }
   }
 
   // The mean and the normalized values have ten bits after the point.
