@@ -47,7 +47,7 @@ struct Precision {
   static int64_t Exp(int64_t value, int integer_bits) {
     if (value == 0) return kOne;
     const int64_t quarter = int64_t{1} << (kBits - integer_bits - 2);
-    if (value < -32 * 4 * quarter) return 0;
+    if (value < quarter * 4 * -32) return 0;
     const int64_t rest = (value & (quarter - 1)) - quarter;
     int64_t result = ExpNearZero(rest << integer_bits);
     int64_t quarters = (rest - value) / quarter;

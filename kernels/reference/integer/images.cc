@@ -125,8 +125,8 @@ absl::Status ResizeSigned(const Node& node) {
 absl::Status ResizeUnsigned(const Node& node) {
   const auto mix = [](float y, float x) {
     return [=](float a, float b, float c, float d) {
-      return static_cast<int32_t>(a * (1 - y) * (1 - x) + b * y * (1 - x) +
-                                  c * (1 - y) * x + d * y * x + 0.5F);
+      return ToInt(a * (1 - y) * (1 - x) + b * y * (1 - x) + c * (1 - y) * x +
+                   d * y * x + 0.5F);
     };
   };
   return Resize(node, FloatTaps(node, 1), FloatTaps(node, 2), mix);

@@ -31,7 +31,7 @@ double Factor(const Layer& layer, int64_t channel) {
 
 // rescale(sum, channel) gives the output's steps.
 template <typename Rescale>
-Kernel MakeKernel(const Layer& prepared, Rescale rescale) {
+Kernel MakeKernel(const Layer& prepared, const Rescale& rescale) {
   return [rescale, is_wide = IsWide(prepared),
           range = CodeRange::Fused(prepared.node)](const Node& node) {
     const Layer layer(node);
