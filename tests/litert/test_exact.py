@@ -1,11 +1,14 @@
 """Our runs of quantized models, bit for bit against LiteRT's reference kernels and TFLite Micro."""
 
+import re
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
 from builder import RELU, options, pack
 from corpus import corpus_samples
+from devices import run_in_micro
 from exact_cases import HYBRID, INTEGER, ROWS, Draw
 from harness import BUILTIN, CORPUS, KERNELS, call, float_weights, infer, load, parse, samples, sqnr
 from models import lstm
@@ -14,6 +17,13 @@ from operator_cases import CASES, HAS_FORM
 REFERENCE = OpResolverType.BUILTIN_REF
 # The reference resolver lacks these, and the default one runs the same code for them.
 UNREGISTERED = ("ELU", "TILE", "DEPTH_TO_SPACE")
+MICRO = ("--target", "micro")
+# What Micro lacks or gets wrong, as the starts of the cases' names.
+NOT_IN_MICRO = re.compile(
+    r".*-(uint8|int2)|GELU|EXP|LOG-|SQRT|RELU_|REDUCE_PROD"
+    r"|FULLY_CONNECTED-(int8-int4|int16-int(4|16))|CONV_2D-int16-int4|TRANSPOSE_CONV-int16-int32"
+    r"|BATCH_MATMUL-int16-int64|(DIV|RESIZE_BILINEAR|\w*(EQUAL|LESS|GREATER))-int16"
+)
 
 needs_corpus = pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
 needs_intermediates = pytest.mark.xfail(
@@ -21,24 +31,10 @@ needs_intermediates = pytest.mark.xfail(
 )
 
 
-def in_micro(model, data):
-    from tflite_micro import runtime
-
-    interpreter, rows = runtime.Interpreter.from_bytes(bytes(model), arena_size=1 << 23), []
-    outputs = range(len(parse(model).subgraphs[0].outputs))
-    for sample in zip(*data.values(), strict=True):
-        interpreter.reset()
-        for index, value in enumerate(sample):
-            interpreter.set_input(np.ascontiguousarray(value), index)
-        interpreter.invoke()
-        rows.append([interpreter.get_output(index).copy() for index in outputs])
-    return [np.stack(column) for column in zip(*rows, strict=True)]
-
-
 def in_litert(name, model, data):
     # LiteRT's reference SUM reads signed codes as uint8.
     if name == "SUM" and next(iter(data.values())).dtype != np.uint8:
-        return in_micro(model, data)
+        return run_in_micro(model, data)
     return infer(model, data, BUILTIN if name in UNREGISTERED else REFERENCE, raw=True)
 
 
@@ -53,9 +49,9 @@ def exactly(tool, model, data, *flags):
     return tool.run(model, data, "--device", "reference", *flags).values()
 
 
-def assert_both_paths_match(tool, model, data, expected):
-    assert distance(expected, exactly(tool, model, data)) == 0
-    assert distance(expected, tool.run(model, data).values()) <= 1
+def assert_both_paths_match(tool, model, data, expected, *flags):
+    assert distance(expected, exactly(tool, model, data, *flags)) == 0
+    assert distance(expected, tool.run(model, data, *flags).values()) <= 1
 
 
 def as_codes(model, data):
@@ -78,6 +74,11 @@ def all_integer(tool, model, data, dtype="int8"):
 @pytest.mark.parametrize("case", INTEGER, ids=str)
 def test_seeded_integer_operator(tool, case):
     assert_both_paths_match(tool, *case.built, in_litert(case.name, *case.built))
+
+
+@pytest.mark.parametrize("case", [c for c in INTEGER if not NOT_IN_MICRO.match(str(c))], ids=str)
+def test_seeded_integer_operator_in_micro(tool, case):
+    assert_both_paths_match(tool, *case.built, run_in_micro(*case.built), *MICRO)
 
 
 @pytest.mark.parametrize("case", HYBRID, ids=str)
@@ -119,6 +120,7 @@ def integer_lstm(tool, random, power):
 def test_lstm_at_each_scale_of_its_cell(tool, random, power):
     model, data = integer_lstm(tool, random, power)
     assert distance(in_litert("LSTM", model, data), tool.run(model, data).values()) == 0
+    assert distance(run_in_micro(model, data), tool.run(model, data, *MICRO).values()) == 0
 
 
 RECURRENT = [case for case in CASES if case.name.endswith(("LSTM", "SVDF"))]
@@ -160,6 +162,9 @@ def test_runtimes_disagree_on_ties(tool, name):
     ours = exactly(tool, model, data)
     for kernels in KERNELS:
         assert distance(infer(model, data, kernels, raw=True), ours) == 1
+    on_micro = exactly(tool, model, data, *MICRO)
+    assert distance(run_in_micro(model, data), on_micro) == 0
+    assert distance(ours, on_micro) == (name == "FULLY_CONNECTED")
 
 
 def test_small_quotients_are_right_where_litert_shifts_too_far(tool):
