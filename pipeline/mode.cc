@@ -85,9 +85,12 @@ absl::Status CheckIntegerTypes(const PlanOptions& options) {
                       inner == Form::kInt8 ? "int16" : "int8", ".");
   }
   const Form outer = options.io ? FormOf(*options.io) : Form::kFloat;
-  if (outer != inner &&
-      !(target.Runs(OpCode::QUANTIZE, outer) &&
-        (options.io || target.Runs(OpCode::DEQUANTIZE, outer)))) {
+  const bool has_no_path = target.runtime == Runtime::kMicro &&
+                           outer == Form::kUInt8 && inner != Form::kInt8;
+  if (has_no_path ||
+      (outer != inner &&
+       !(target.Runs(OpCode::QUANTIZE, outer) &&
+         (options.io || target.Runs(OpCode::DEQUANTIZE, outer))))) {
     return UsageError("the target '", target.name, "' cannot convert ",
                       ToString(outer), " inputs and outputs. Use --io ",
                       ToString(inner), ".");

@@ -123,8 +123,15 @@ std::string ScaleObstacle(const Operator& op, const Operands& operands,
   return "";
 }
 
-std::string MicroStorageObstacle(const Model& model, const Subgraph& graph,
-                                 const Operator& op) {
+// What Micro lacks, whatever a profile says.
+std::string MicroObstacle(const Model& model, const Subgraph& graph,
+                          const Operator& op) {
+  if (op.code == OpCode::QUANTIZE) {
+    const std::set<Form> forms = FormsOf(op, SortOperands(graph, op));
+    if (forms.contains(Form::kUInt8) && !forms.contains(Form::kInt8)) {
+      return "it converts uint8 only to and from int8; use --io int8";
+    }
+  }
   for (const TensorId id : op.inputs) {
     if (id == kNoTensor || !graph.tensors[id].is_constant()) continue;
     if (graph.tensors[id].is_sparse()) return "a constant of it is sparse";
@@ -180,7 +187,7 @@ std::optional<Obstacle> FindObstacle(const Model& model, const Subgraph& graph,
   // A chip's compiler writes the file anew.
   if (reason.empty() && target.runtime == Runtime::kMicro &&
       target.fallback == nullptr) {
-    reason = MicroStorageObstacle(model, graph, op);
+    reason = MicroObstacle(model, graph, op);
   }
   if (reason.empty()) return std::nullopt;
   if (target.fallback == nullptr) {

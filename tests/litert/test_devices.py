@@ -149,6 +149,18 @@ def test_micro_converts_other_inputs_and_outputs(tool, random, io):
     assert micro_closeness(model, result, data) > 25
 
 
+def test_micro_converts_uint8_only_beside_int8(tool, random):
+    for model, flags in (
+        (small_cnn(random), ["--activations", "int16"]),
+        (single("SIN", (1, 8)), []),
+    ):
+        data = samples(model, 8)
+        result = tool.quantize(model, data, "--io", "uint8", *flags)
+        assert "QUANTIZE" in unsupported(tool, result, "micro")
+        with pytest.raises(RuntimeError):
+            run_in_micro(result, data)
+
+
 def pool(size, padding):
     table = options(
         "Pool2D", filterHeight=size, filterWidth=size, strideH=1, strideW=1, padding=padding

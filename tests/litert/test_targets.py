@@ -160,6 +160,7 @@ def test_an_operator_without_an_integer_form_there_stays_float(tool, cnn):
         (["--target", "micro", "--mode", "dynamic"], "or --mode weight-only"),
         (["--target", "micro", "--mode", "fp16"], "Use --mode static with --data"),
         (["--target", "npu", "--mode", "weight-only"], "Use --mode static with --data."),
+        (["--target", "micro", "--activations", "int16", "--io", "uint8"], "Use --io int16"),
         (["--target", "mirco"], "litert, micro, npu"),
         (["--activations", "int16"], "Use --activations int8"),
         (["--io", "uint8"], "Use --io int8"),
