@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -225,10 +226,7 @@ class Encoder {
       return builder_.CreateVector(*reals).Union();
     }
     if (const auto* ints = std::get_if<Table::Ints>(&value)) {
-      return VisitWidth(type.element(), [&]<typename T>(T) {
-        return builder_.CreateVector(std::vector<T>(ints->begin(), ints->end()))
-            .Union();
-      });
+      return EncodeInts(type.element(), *ints);
     }
     std::vector<Offset> tables;
     for (const Table& table : std::get<Table::Tables>(value)) {
@@ -238,7 +236,21 @@ class Encoder {
     return builder_.CreateVector(tables).Union();
   }
 
+  // Equal lists of 64-bit numbers are stored once. They are zero points, which
+  // would otherwise take two thirds of the room of per-channel parameters.
+  Offset EncodeInts(reflection::BaseType kind, const Table::Ints& ints) {
+    const auto encode = [&]<typename T>(T) {
+      return builder_.CreateVector(std::vector<T>(ints.begin(), ints.end()))
+          .Union();
+    };
+    if (kind != reflection::Long) return VisitWidth(kind, encode);
+    Offset& shared = wide_lists_[ints];
+    if (shared.IsNull()) shared = encode(int64_t{});
+    return shared;
+  }
+
   fb::FlatBufferBuilder builder_;
+  std::map<Table::Ints, Offset> wide_lists_;
   absl::Status status_;
 };
 
