@@ -32,6 +32,8 @@ class Lowering {
 
  private:
   bool IsLacking() const {
+    // The integer kernels return any code for a quotient of under one step.
+    if (op_.code == DIV) return true;
     if (op_.code == SPACE_TO_BATCH_ND) {
       return options_.target.Demands(op_.code, Limit::kNoPadding);
     }
@@ -150,8 +152,9 @@ class Lowering {
   TensorId Join(const std::vector<TensorId>& parts, int axis) {
     Shape shape = graph_.tensors[parts[0]].shape;
     shape[axis] = 0;
-    for (const TensorId id : parts)
+    for (const TensorId id : parts) {
       shape[axis] += graph_.tensors[id].shape[axis];
+    }
     const TensorId joined = Emit(
         CONCATENATION, parts, Table("ConcatenationOptions").Set("axis", axis));
     graph_.tensors[joined].shape = shape;

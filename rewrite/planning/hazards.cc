@@ -116,11 +116,10 @@ std::string FixedOutputHazard(const Context& context, const Operator& op) {
 std::string ArithmeticHazard(const Context& context, const Operator& op,
                              bool is_tail) {
   const OpDescription& description = *FindDescription(op.code);
-  const bool is_linear =
-      op.code == OpCode::DIV && IsFloatConstant(context.graph, op.inputs[1]);
-  if (description.is_fragile && !is_linear) {
-    return "it magnifies rounding errors";
+  if (op.code == OpCode::DIV) {
+    return "its integer kernel fails on a quotient of under one step";
   }
+  if (description.is_fragile) return "it magnifies rounding errors";
   const bool has_sentinel =
       std::ranges::any_of(InputsWithRole(op, Role::kData), [&](TensorId id) {
         return context.ranges[id].has_sentinel || context.ranges[id].is_mask;

@@ -146,6 +146,14 @@ std::string RecurrentObstacle(const Context& context, const Operator& op) {
   if (op.intermediates.size() != lstm::kIntermediates) {
     return "it does not have five intermediates";
   }
+  if (const TensorId projection = op.input(lstm::kProjectionWeights);
+      projection != kNoTensor &&
+      op.input(lstm::Peephole(lstm::kOutputGate)) != kNoTensor) {
+    const Shape& shape = context.graph.tensors[projection].shape;
+    if (shape.size() != 2 || shape[0] != shape[1]) {
+      return "with a projection, LiteRT's integer LSTM misplaces its peepholes";
+    }
+  }
   const bool needs_inner_ranges =
       op.input(lstm::kProjectionWeights) != kNoTensor ||
       op.input(lstm::kNormWeights + lstm::kOutputGate) != kNoTensor;

@@ -145,7 +145,7 @@ for settings in (
     )
 CASES.append(Case("LSTM", bytes(lstm(RANDOM, (2, 7), 12)), **RECURRENT))
 CASES.append(
-    Case("LSTM", bytes(lstm(RANDOM, (2, 7), 12, outputs=5, norm=True, peephole=True)), **RECURRENT)
+    Case("LSTM", bytes(lstm(RANDOM, (2, 7), 12, outputs=12, norm=True, peephole=True)), **RECURRENT)
 )
 svdf = new_graph()
 svdf_inputs = [svdf.input((2, 7)), w(8, 7), w(8, 5), bias(4), svdf.state((2, 40))]
