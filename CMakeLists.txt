@@ -42,6 +42,7 @@ endif()
 add_compile_definitions(HWY_DISABLED_TARGETS=HWY_SSSE3)
 
 find_package(absl REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(FlatBuffers REQUIRED)
 find_package(hwy REQUIRED)
 find_package(JPEG REQUIRED)
@@ -55,6 +56,7 @@ foreach(package libxxhash libzip re2 stb)
 endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 
 # Makes the library qcast_FOLDER from every source file in FOLDER. Each links
 # only the one before it, so dependencies point one way.
@@ -89,7 +91,8 @@ file(CONFIGURE OUTPUT ${generated}/target_profiles.inc CONTENT "@profile_entries
 qcast_library(base PUBLIC absl::status absl::statusor absl::strings
                           absl::str_format absl::cleanup Threads::Threads)
 qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
-qcast_library(model PUBLIC qcast_quant flatbuffers::flatbuffers)
+qcast_library(model PUBLIC qcast_quant flatbuffers::flatbuffers
+                    PRIVATE PkgConfig::libxxhash)
 target_sources(qcast_model PRIVATE ${schema_headers})
 target_include_directories(qcast_model SYSTEM PUBLIC ${generated})
 qcast_library(kernels PUBLIC qcast_model
@@ -97,10 +100,15 @@ qcast_library(kernels PUBLIC qcast_model
 qcast_library(calibrate PUBLIC qcast_kernels
                         PRIVATE hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json
                                 PkgConfig::libxxhash PkgConfig::libzip
-                                PkgConfig::re2 PkgConfig::stb PNG::PNG)
-qcast_library(compare PUBLIC qcast_calibrate PRIVATE nlohmann_json::nlohmann_json)
+                                PkgConfig::re2 PkgConfig::stb PNG::PNG
+                                ${CSV_LIBRARY})
+qcast_library(compare PUBLIC qcast_calibrate
+                      PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
 qcast_library(rewrite PUBLIC qcast_compare
-                      PRIVATE nlohmann_json::nlohmann_json PkgConfig::re2)
+                      PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json PkgConfig::re2)
+foreach(library qcast_calibrate qcast_compare qcast_rewrite)
+  target_compile_options(${library} PRIVATE -fopenmp-simd)
+endforeach()
 qcast_library(pipeline PUBLIC qcast_rewrite PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(CLI11 REQUIRED)

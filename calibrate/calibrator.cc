@@ -9,7 +9,7 @@
 namespace qcast {
 namespace {
 
-constexpr int64_t kReservoirBytes = 32 << 20;
+constexpr int64_t kReservoirBytes = 64 << 20;
 constexpr int64_t kLeastReservoirSamples = 8;
 
 // Wild samples are this many times as large as all others, which would lose as
@@ -17,28 +17,13 @@ constexpr int64_t kLeastReservoirSamples = 8;
 constexpr float kWildFactor = 10;
 constexpr int64_t kLeastSamplesToJudge = 20;
 
-// It depends on the model alone, so that every shard has the same.
-size_t ReservoirCapacity(const Model& model, size_t limit) {
-  int64_t largest = 1;
-  for (const EntryPoint& point : EntryPoints(model)) {
-    const Subgraph& graph = model.subgraphs[point.subgraph];
-    int64_t bytes = 0;
-    for (const TensorId id : graph.inputs) {
-      bytes += graph.tensors[id].num_bytes();
-    }
-    largest = std::max(largest, bytes);
-  }
-  return std::min<size_t>(
-      limit, std::max(kReservoirBytes / largest, kLeastReservoirSamples));
-}
-
 // The statistics of the samples that one thread has run.
 class Collector {
  public:
   Collector(const Program& program, const CalibratorOptions& options)
       : model_(program.model()),
         runner_(program, options.state),
-        with_histograms_(options.with_histograms) {
+        options_(options) {
     for (const Subgraph& graph : model_.subgraphs) {
       statistics_.emplace_back(graph.tensors.size());
     }
@@ -48,9 +33,17 @@ class Collector {
     const Tensor* first_nan = nullptr;
     const Observer observer = [&](int subgraph, TensorId id,
                                   const Operand& operand) {
-      if (operand.type != ElementType::FLOAT32) return;
+      const bool counts =
+          options_.only.empty() ||
+          (subgraph == sample.subgraph && options_.only.contains(id));
+      if (!counts || operand.type != ElementType::FLOAT32) return;
       const bool is_clean = statistics_[subgraph][id].Observe(
-          operand.floats(), sample.index, with_histograms_);
+          operand.floats(), sample.index, options_.with_histograms);
+      if (options_.with_channels &&
+          HasChannels(model_.subgraphs[subgraph].tensors[id], operand)) {
+        statistics_[subgraph][id].channels.Add(operand.floats(),
+                                               operand.shape.back());
+      }
       if (!is_clean && first_nan == nullptr) {
         first_nan = &model_.subgraphs[subgraph].tensors[id];
       }
@@ -83,11 +76,33 @@ class Collector {
  private:
   const Model& model_;
   SampleRunner runner_;
-  bool with_histograms_;
+  const CalibratorOptions& options_;
   std::vector<std::vector<TensorStatistics>> statistics_;
 };
 
 }  // namespace
+
+bool HasChannels(const Tensor& declared, const Operand& value) {
+  // Wider axes hold samples or a vocabulary, and would bloat the ranges file.
+  constexpr int kMostChannels = 1 << 14;
+  return value.type == ElementType::FLOAT32 && value.rank() > 0 &&
+         declared.rank() > 0 && value.shape.back() == declared.shape.back() &&
+         value.shape.back() <= kMostChannels;
+}
+
+size_t ReservoirCapacity(const Model& model, size_t limit) {
+  int64_t largest = 1;
+  for (const EntryPoint& point : EntryPoints(model)) {
+    const Subgraph& graph = model.subgraphs[point.subgraph];
+    int64_t bytes = 0;
+    for (const TensorId id : graph.inputs) {
+      bytes += graph.tensors[id].num_bytes();
+    }
+    largest = std::max(largest, bytes);
+  }
+  return std::min<size_t>(
+      limit, std::max(kReservoirBytes / largest, kLeastReservoirSamples));
+}
 
 absl::StatusOr<Calibration> Observe(const Program& program,
                                     SampleStream& samples,

@@ -12,10 +12,20 @@ namespace qcast {
 
 struct CalibratorOptions {
   bool with_histograms = true;
-  size_t max_reservoir_samples = 128;
+  bool with_channels = false;
+  size_t max_reservoir_samples = 256;
   StateOptions state;
   ParallelOptions parallel;
+  // If it has any, only these tensors of the samples' own subgraph count.
+  std::set<TensorId> only;
 };
+
+// Whether the extremes along its last axis are worth keeping.
+bool HasChannels(const Tensor& declared, const Operand& value);
+
+// How many samples a reservoir has room for, up to `limit`. It depends on the
+// model alone, so that every shard has the same.
+size_t ReservoirCapacity(const Model& model, size_t limit);
 
 // Streams the samples through all of the program that can run, and observes
 // every float tensor that it computes.

@@ -229,6 +229,19 @@ int64_t Dataset::whole_size() const {
   return size;
 }
 
+std::vector<std::string> Dataset::SampleNames() const {
+  std::vector<std::string> names;
+  for (const Input& input : entries_[0].inputs) {
+    for (const std::unique_ptr<Source>& source : input.sources) {
+      for (int64_t i = 0; i < source->size(); ++i) {
+        names.push_back(source->Name(i));
+      }
+    }
+    if (!names.empty()) break;
+  }
+  return names;
+}
+
 const EntryPoint& Dataset::KeepFirstEntry() {
   entries_.resize(1);
   return entries_[0].point;

@@ -66,6 +66,10 @@ class Dataset final : public SampleStream {
   // The number of samples before `max_samples` and the shard are applied.
   int64_t whole_size() const;
 
+  // How messages name each of the first signature's samples: by its path, if
+  // it is a file of its own.
+  std::vector<std::string> SampleNames() const;
+
  private:
   struct Input {
     std::string name;

@@ -68,6 +68,10 @@ absl::Status ReadStatistics(const Json& entry, TensorStatistics& statistics) {
     for (const Json& peak : entry.at(key)) peaks->Add({peak.at(0), peak.at(1)});
   }
   statistics.has_sentinel = entry.at("has_sentinel");
+  for (const char* key : {"channel_lows", "channel_highs"}) {
+    const auto ends = entry.value(key, std::vector<float>());
+    statistics.channels.Add(ends, ends.size());
+  }
   for (const Json& run : entry.at("histogram")) {
     const int64_t first = run.at(0);
     QCAST_REQUIRE(
@@ -178,6 +182,10 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
                           {"highest", ToJson(seen.highest)},
                           {"negated_lowest", ToJson(seen.lowest)},
                           {"histogram", ToJson(seen.histogram)}});
+    // JSON has no infinity, and such a tensor is never equalized.
+    if (seen.has_sentinel || seen.channels.size() == 0) continue;
+    statistics.back()["channel_lows"] = seen.channels.lows;
+    statistics.back()["channel_highs"] = seen.channels.highs;
   }
   Json shards = Json::array();
   for (const Shard& shard : calibration.shards) {

@@ -45,7 +45,8 @@ class Dispatcher {
     reading.unlock();
     QCAST_ASSIGN_OR_RETURN(Sample sample, finish());
     const std::string name = sample.name;
-    return At(worker(std::move(sample)), name);
+    absl::StatusOr<Commit> commit = worker(std::move(sample));
+    return name.empty() ? commit : At(std::move(commit), name);
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory. Use fewer --threads.");
   }
@@ -97,6 +98,20 @@ absl::Status ForEachSample(SampleStream& samples,
     dispatcher.Serve(make_worker());
   }
   return dispatcher.status();
+}
+
+absl::Status ForEachIndex(int64_t count, int threads,
+                          const std::function<IndexWorker()>& make_worker) {
+  std::vector<Sample> indices(count);
+  for (int64_t i = 0; i < count; ++i) indices[i].index = i;
+  SampleList list(std::move(indices));
+  return ForEachSample(list, {.threads = threads}, [&]() -> Worker {
+    return
+        [work = make_worker()](const Sample& sample) -> absl::StatusOr<Commit> {
+          QCAST_RETURN_IF_ERROR(work(sample.index));
+          return Commit();
+        };
+  });
 }
 
 }  // namespace qcast

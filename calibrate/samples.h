@@ -67,6 +67,11 @@ absl::Status ForEachSample(SampleStream& samples,
                            const ParallelOptions& options,
                            const std::function<Worker()>& make_worker);
 
+// The same for work that has only an index.
+using IndexWorker = std::function<absl::Status(int64_t)>;
+absl::Status ForEachIndex(int64_t count, int threads,
+                          const std::function<IndexWorker()>& make_worker);
+
 }  // namespace qcast
 
 #endif  // QCAST_CALIBRATE_SAMPLES_H_

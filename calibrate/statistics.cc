@@ -35,6 +35,29 @@ std::optional<float> Peaks::Without(const std::set<int64_t>& samples) const {
   return std::nullopt;
 }
 
+void ChannelExtremes::Add(std::span<const float> values, size_t channels) {
+  lows.resize(std::max(size(), channels));
+  highs.resize(size());
+  float* low = lows.data();
+  float* high = highs.data();
+  for (size_t start = 0; start < values.size(); start += channels) {
+    const float* row = &values[start];
+#pragma omp simd
+    for (size_t c = 0; c < channels; ++c) {
+      const float value = row[c];
+      const float least = low[c];
+      const float most = high[c];
+      low[c] = value < least ? value : least;
+      high[c] = value > most ? value : most;
+    }
+  }
+}
+
+void ChannelExtremes::Merge(const ChannelExtremes& other) {
+  Add(other.lows, other.size());
+  Add(other.highs, other.size());
+}
+
 bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
                                bool with_histogram) {
   const Extremes extremes = FindExtremes(values);
@@ -51,6 +74,7 @@ void TensorStatistics::Merge(const TensorStatistics& other) {
   highest.Merge(other.highest);
   lowest.Merge(other.lowest);
   histogram.Merge(other.histogram);
+  channels.Merge(other.channels);
   has_sentinel = has_sentinel || other.has_sentinel;
   if (other.pinned) pinned = other.pinned->Union(pinned.value_or(Range()));
 }

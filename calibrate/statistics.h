@@ -47,6 +47,22 @@ class Peaks {
   std::vector<Peak> peaks_;
 };
 
+// The extremes at each index of a tensor's last axis, widened to hold zero.
+struct ChannelExtremes {
+  void Add(std::span<const float> values, size_t channels);
+  void Merge(const ChannelExtremes& other);
+
+  size_t size() const { return lows.size(); }
+  Range operator[](size_t channel) const {
+    return {lows[channel], highs[channel]};
+  }
+
+  bool operator==(const ChannelExtremes&) const = default;
+
+  std::vector<float> lows;
+  std::vector<float> highs;
+};
+
 struct TensorStatistics {
   // Returns false if there is a NaN among the values.
   bool Observe(std::span<const float> values, int64_t sample,
@@ -61,6 +77,7 @@ struct TensorStatistics {
   Peaks highest;
   Peaks lowest;  // Negated.
   Histogram histogram;
+  ChannelExtremes channels;  // May be empty.
   bool has_sentinel = false;
   // A range that the user wrote. It is used as it is.
   std::optional<Range> pinned;

@@ -34,7 +34,8 @@ Examples:
   quantize model.tflite --data samples.npz --target micro --emit c -o model.cc
   quantize model.tflite -o out.tflite                without data: dynamic range
 
-Exit status: 0 done; 1 bad model, bad data or a failed write; 2 bad usage.)";
+Exit status: 0 done; 1 bad model, bad data, an unmet budget or a failed write;
+2 bad usage.)";
 
 template <typename T>
 std::vector<T> Numbers(const std::string& flag, const std::string& text,
@@ -54,6 +55,15 @@ std::vector<T> Numbers(const std::string& flag, const std::string& text,
     }
   }
   return numbers;
+}
+
+double Amount(const std::string& flag, const std::string& text) {
+  double amount = 0;
+  if (!absl::SimpleAtod(text, &amount) || !std::isfinite(amount) ||
+      amount < 0) {
+    throw CLI::ValidationError(flag, "give a number, zero or more");
+  }
+  return amount;
 }
 
 // Splits [NAME=]VALUE. A value holds no "=", and a tensor's name may.
@@ -78,6 +88,7 @@ class Flags {
     app_.add_option("--json", arguments_.json,
                     "Also write the summary as JSON; - prints it")
         ->type_name("FILE");
+    Html("--report");
     Choice("--emit", options_.emit,
            {{"tflite", Emit::kTflite},
             {"qdq", Emit::kQdq},
@@ -136,6 +147,16 @@ class Flags {
     app_.add_flag("--strict", options_.strict,
                   "Integer operators only; refuse if that cannot be")
         ->group(group_);
+    group_ = "Accuracy budget: raises the layers most to blame until it is met";
+    Each("--min-sqnr", "DB", "The least SQNR of every output",
+         [this](const std::string& text) {
+           options_.min_sqnr = Amount("--min-sqnr", text);
+         });
+    Each("--max-drop", "POINTS", "The most top-1 may lose; needs --labels",
+         [this](const std::string& text) {
+           options_.max_drop = Amount("--max-drop", text);
+         });
+    Labels();
     group_ = "Calibration";
     Effort();
     Choice("--estimator", options_.estimator,
@@ -180,9 +201,8 @@ class Flags {
                     "A model made from it")
         ->required()
         ->type_name("");
-    app_.add_option("--labels", arguments_.labels,
-                    "A .npy of each sample's class, for top-1")
-        ->type_name("FILE");
+    Labels();
+    Html("--html");
     app_.add_option("--json", arguments_.json,
                     "Also write the result as JSON; - prints it")
         ->type_name("FILE");
@@ -305,10 +325,26 @@ class Flags {
                 [this](const std::string& name) { arguments_.target = name; });
   }
 
+  void Html(const std::string& flag) {
+    Each(flag, "FILE", "Also write a report, as one HTML page",
+         [this](const std::string& path) {
+           arguments_.html = path;
+           options_.report = true;
+         });
+  }
+
+  void Labels() {
+    Each("--labels", "PATH",
+         "The samples' classes: .npy, CSV, or a folder of class folders",
+         [this](const std::string& path) { options_.labels = path; });
+  }
+
   void Effort() {
     Choice("--effort", options_.effort,
-           {{"default", Effort::kDefault}, {"fast", Effort::kFast}},
-           "fast: min/max only, without histograms");
+           {{"default", Effort::kDefault},
+            {"fast", Effort::kFast},
+            {"max", Effort::kMax}},
+           "fast: min/max and rounding to nearest; max: slower, more exact");
   }
 
   void Graph() {

@@ -27,7 +27,7 @@ struct Arguments {
   std::string quantized_model;
   std::string output;
   std::string json;
-  std::string labels;
+  std::string html;
   bool mlir = false;
   std::optional<std::string> target;  // A built-in profile's name, or a file.
   std::optional<Device> device;       // By default it follows from the target.

@@ -1,5 +1,7 @@
 // The `quantize` program: parse, call pipeline/, write, print.
 
+#include <malloc.h>
+
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -14,6 +16,7 @@
 #include "pipeline/c_array.h"
 #include "pipeline/json.h"
 #include "pipeline/pipeline.h"
+#include "pipeline/report.h"
 #include "rewrite/target/profile.h"
 
 namespace qcast::cli {
@@ -33,7 +36,7 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 // input.
 absl::Status CheckOutputs(const Arguments& arguments) {
   std::vector<std::string> taken = {arguments.model, arguments.quantized_model,
-                                    arguments.labels,
+                                    arguments.options.labels,
                                     arguments.target.value_or("")};
   for (const auto* paths :
        {&arguments.options.run.data.paths, &arguments.options.ranges}) {
@@ -46,8 +49,8 @@ absl::Status CheckOutputs(const Arguments& arguments) {
   if (arguments.options.emit == Emit::kC) {
     QCAST_ASSIGN_OR_RETURN(header, HeaderPath(arguments.output));
   }
-  for (const std::string* output :
-       {&arguments.output, &std::as_const(header), &arguments.json}) {
+  for (const std::string* output : {&arguments.output, &std::as_const(header),
+                                    &arguments.json, &arguments.html}) {
     if (output->empty() ||
         (output == &arguments.json && *output == kStandardOutput)) {
       continue;
@@ -86,6 +89,16 @@ struct Result {
   std::vector<std::string> warnings;
 };
 
+void AddReport(const Arguments& arguments, const Summary& summary,
+               const std::string& model, Result& result) {
+  if (arguments.html.empty()) return;
+  const std::string title = std::filesystem::path(model).filename();
+  result.files.push_back(
+      {arguments.html, {Buffer::Own(ToHtml(summary, title))}});
+  absl::StrAppend(&result.text, "Wrote ", Printable(arguments.html),
+                  ": the report\n");
+}
+
 absl::StatusOr<Result> Execute(const Arguments& arguments) {
   const QuantizeOptions& options = arguments.options;
   const std::string& output = arguments.output;
@@ -107,6 +120,7 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
         absl::StrAppend(&result.text, "Wrote ", Printable(result.files[1].path),
                         ": its header\n");
       }
+      AddReport(arguments, made.summary, output, result);
       return result;
     }
     case Command::kOptimize: {
@@ -136,10 +150,14 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
     }
     case Command::kCompare: {
       QCAST_ASSIGN_OR_RETURN(
-          const Comparison comparison,
+          const Summary summary,
           CompareModels(arguments.model, arguments.quantized_model,
-                        {options.run, arguments.labels}));
-      return Result{.text = ToText(comparison), .json = ToJson(comparison)};
+                        {options.run, arguments.options.labels}));
+      Result result = {.text = ToText(*summary.check),
+                       .json = ToJson(*summary.check),
+                       .warnings = summary.warnings};
+      AddReport(arguments, summary, arguments.quantized_model, result);
+      return result;
     }
     case Command::kRun: {
       QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> arrays,
@@ -201,6 +219,10 @@ int main(int argc, char** argv) {
   namespace cli = qcast::cli;
   // A file that grows past its limit is then an error, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
+  // Activations come and go by the megabyte. Handing each back to the system
+  // would cost a third of the time in page faults.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
   cli::Arguments arguments;
   if (const std::optional<int> status =
           cli::ParseArguments(argc, argv, arguments)) {

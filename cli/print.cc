@@ -62,6 +62,22 @@ void AddOperators(const Summary& summary, Rows& rows) {
   }
 }
 
+void AddSteps(const AccuracyLog& log, Rows& rows) {
+  for (const AccuracyLog::Step& step : log.steps) {
+    rows.push_back({&step == log.steps.data() ? "gained" : "",
+                    absl::StrFormat("%+5.1f dB %s%s", step.gain_db, step.name,
+                                    step.is_kept ? "" : " (left out)")});
+  }
+  for (const AccuracyLog::Trial& trial : log.trials) {
+    if (!trial.is_chosen) continue;
+    rows.push_back(
+        {"budget",
+         absl::StrFormat(
+             "met by raising %d operators, with %.0f%% of the work and weights",
+             trial.raised_operators, 100 * trial.cost)});
+  }
+}
+
 // One row for each kind of obstacle, with the operators that meet it.
 void AddTarget(const ModelInfo& info, Rows& rows) {
   using enum Obstacle::Outcome;
@@ -97,7 +113,7 @@ std::string ObstacleTable(const ModelInfo& info) {
 std::string SizeLine(const Summary& summary, const std::string& output) {
   const int64_t size = summary.model.size_bytes;
   return absl::StrFormat("Wrote %s: %s -> %s (%.2fx)\n", Printable(output),
-                         Size(summary.source_size_bytes), Size(size),
+                         SizeText(summary.source_size_bytes), SizeText(size),
                          static_cast<double>(size) /
                              static_cast<double>(summary.source_size_bytes));
 }
@@ -111,6 +127,7 @@ std::string ToText(const Summary& summary, const std::string& output) {
   AddPorts(summary.model, summary.input_ranges, rows);
   AddOperators(summary, rows);
   AddTarget(summary.model, rows);
+  AddSteps(summary.accuracy, rows);
   if (!summary.check) {
     rows.push_back(
         {"SQNR",
@@ -122,6 +139,7 @@ std::string ToText(const Summary& summary, const std::string& output) {
            absl::StrFormat("%s: %.1f dB on %d samples", result.name,
                            result.error.sqnr_db(), summary.check->samples)});
     }
+    AddAccuracy(*summary.check, rows);
   }
   return SizeLine(summary, output) + Columns(rows);
 }
@@ -139,7 +157,7 @@ std::string ToText(const ModelInfo& info) {
     rows.push_back({"metadata", absl::StrJoin(info.metadata, ", ")});
   }
   if (info.archive_bytes > 0) {
-    rows.push_back({"appended zip", Size(info.archive_bytes)});
+    rows.push_back({"appended zip", SizeText(info.archive_bytes)});
   }
   rows.push_back(
       {"operators", absl::StrCat(info.operators.size(), ", of which ",

@@ -15,6 +15,9 @@ std::string ToText(const Summary& summary, const std::string& output);
 std::string ToText(const ModelInfo& info);
 std::string ToText(const Comparison& comparison);
 
+// Top-1 and top-5, if there were labels.
+void AddAccuracy(const Comparison& comparison, Rows& rows);
+
 }  // namespace qcast::cli
 
 #endif  // QCAST_CLI_PRINT_H_

@@ -40,11 +40,4 @@ std::string Shortened(const std::string& name) {
              : "..." + name.substr(name.size() - kLongest + 3);
 }
 
-std::string Size(int64_t bytes) {
-  const auto count = static_cast<double>(bytes);
-  if (bytes < 10'000) return absl::StrCat(bytes, " bytes");
-  return bytes < 1'000'000 ? absl::StrFormat("%.1f kB", count / 1e3)
-                           : absl::StrFormat("%.2f MB", count / 1e6);
-}
-
 }  // namespace qcast::cli

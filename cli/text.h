@@ -3,7 +3,6 @@
 #ifndef QCAST_CLI_TEXT_H_
 #define QCAST_CLI_TEXT_H_
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -17,8 +16,6 @@ std::string Columns(const Rows& rows);
 
 // Converters join the names of all that they fused. The end says the most.
 std::string Shortened(const std::string& name);
-
-std::string Size(int64_t bytes);
 
 }  // namespace qcast::cli
 

@@ -1,127 +1,73 @@
 #include "compare/comparison.h"
 
 #include <algorithm>
-#include <cmath>
 #include <list>
-#include <map>
-#include <numeric>
 
-#include "calibrate/npy.h"
+#include "calibrate/calibrator.h"
 #include "calibrate/sample_runner.h"
+#include "compare/blame.h"
+#include "compare/tallies.h"
+#include "model/channel_scales.h"
 #include "model/convert.h"
+#include "quant/dense.h"
 
 namespace qcast {
 namespace {
 
-constexpr int kNoLayer = -1;
+// For the layers' own errors and blame.
+constexpr size_t kStudiedSamples = 64;
+constexpr int64_t kBlameRunsPerSample = 4;
 
-// For each of `names`, its position among `others`; the same position, unless
-// the two have the same names.
-std::vector<size_t> MatchPorts(const std::vector<std::string>& names,
-                               const std::vector<std::string>& others) {
-  std::vector<size_t> positions(names.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  if (!std::ranges::is_permutation(names, others)) return positions;
-  for (size_t& position : positions) {
-    position = std::ranges::find(others, names[position]) - others.begin();
-  }
-  return positions;
-}
+// Up to this many times the accuracy of guessing.
+constexpr double kNearChance = 3;
 
-// What corresponds to what in the two models.
-struct Pairing {
-  int subgraph = 0;  // Of the quantized model.
-  std::vector<size_t> inputs;
-  std::vector<size_t> outputs;
-  // By tensor of each model: its index among the layers.
-  std::vector<int> reference_layers;
-  std::vector<int> quantized_layers;
+// What a tensor's float values were. It merges in any order.
+struct Distribution {
+  Range observed;
+  Histogram histogram;
+  int64_t count = 0;
+  int64_t clipped = 0;
 };
-
-absl::StatusOr<Pairing> Pair(const Model& reference, const Model& quantized,
-                             const EntryPoint& entry,
-                             std::vector<Comparison::Layer>* layers) {
-  const std::vector<EntryPoint> others = EntryPoints(quantized);
-  auto other = std::ranges::find(others, entry.key, &EntryPoint::key);
-  if (other == others.end()) other = others.begin();
-  QCAST_REQUIRE(other->inputs.size() == entry.inputs.size() &&
-                    other->outputs.size() == entry.outputs.size(),
-                "the two models differ in their numbers of inputs or outputs. "
-                "Give a float model and one "
-                "that was made from it.");
-  const Subgraph& graph = reference.subgraphs[entry.subgraph];
-  const Subgraph& other_graph = quantized.subgraphs[other->subgraph];
-  Pairing pairing = {other->subgraph, MatchPorts(other->inputs, entry.inputs),
-                     MatchPorts(entry.outputs, other->outputs),
-                     std::vector(graph.tensors.size(), kNoLayer),
-                     std::vector(other_graph.tensors.size(), kNoLayer)};
-  if (layers == nullptr) return pairing;
-  std::multimap<std::string, TensorId> by_name;
-  for (const Operator& op : other_graph.operators) {
-    for (const TensorId id : op.outputs) {
-      by_name.emplace(other_graph.tensors[id].name, id);
-    }
-  }
-  for (const Operator& op : graph.operators) {
-    for (const TensorId id : op.outputs) {
-      const Tensor& tensor = graph.tensors[id];
-      if ((!tensor.is_float() && !tensor.quantization) ||
-          by_name.count(tensor.name) != 1) {
-        continue;
-      }
-      pairing.reference_layers[id] = static_cast<int>(layers->size());
-      pairing.quantized_layers[by_name.extract(tensor.name).mapped()] =
-          pairing.reference_layers[id];
-      layers->push_back({tensor.name, op.name()});
-    }
-  }
-  return pairing;
-}
 
 // How the two models differ on one sample.
 struct Difference {
-  std::vector<Tensor> expected;
-  std::vector<ErrorSums> outputs;
+  Sample sample;
+  std::vector<Tensor> expected;  // By output, as float32.
+  std::vector<Tensor> actual;
   std::vector<ErrorSums> layers;
-  int64_t expected_class = 0;
-  int64_t actual_class = 0;
 };
 
+// Runs both models on one thread.
 class Comparer {
  public:
   Comparer(const Program& reference, const Program& quantized,
-           const Pairing& pairing, size_t num_layers, const StateOptions& state)
+           const Pairing& pairing, const StateOptions& state)
       : reference_(reference, state),
         quantized_(quantized, state),
         pairing_(pairing),
-        layers_(num_layers) {}
+        exact_(pairing.twins.size()),
+        distributions_(pairing.twins.size()) {}
 
   absl::StatusOr<Difference> Run(Sample sample) {
-    Difference difference = {.layers = std::vector<ErrorSums>(layers_.size())};
-    Sample other = {.subgraph = pairing_.subgraph};
+    Difference difference = {.layers = std::vector<ErrorSums>(exact_.size())};
+    Sample other = {.subgraph = pairing_.quantized_subgraph};
     for (const size_t input : pairing_.inputs) {
       other.inputs.push_back(sample.inputs[input]);
     }
     const Observer remember = [&](int subgraph, TensorId id,
                                   const Operand& operand) {
-      if (subgraph != sample.subgraph ||
-          pairing_.reference_layers[id] == kNoLayer) {
-        return;
-      }
-      layers_[pairing_.reference_layers[id]] =
-          ToFloat32(operand.Copy("")).value_or(Tensor());
+      if (subgraph != sample.subgraph) return;
+      const int twin = pairing_.reference_twins[id];
+      if (twin != Pairing::kNoTwin) Remember(twin, operand);
     };
     const Observer measure = [&](int subgraph, TensorId id,
                                  const Operand& operand) {
-      if (subgraph != other.subgraph ||
-          pairing_.quantized_layers[id] == kNoLayer) {
-        return;
-      }
-      const int layer = pairing_.quantized_layers[id];
-      const absl::StatusOr<Tensor> actual = ToFloat32(operand.Copy(""));
-      if (actual.ok() && actual->data.size() == layers_[layer].data.size()) {
-        difference.layers[layer].Add(layers_[layer].data.As<float>(),
-                                     actual->data.As<float>());
+      if (subgraph != other.subgraph) return;
+      const int twin = pairing_.quantized_twins[id];
+      if (twin != Pairing::kNoTwin &&
+          operand.size() == std::ssize(exact_[twin])) {
+        difference.layers[twin].Add(exact_[twin], RealValues(operand),
+                                    pairing_.twins[twin].visible);
       }
     };
     QCAST_ASSIGN_OR_RETURN(difference.expected,
@@ -131,143 +77,213 @@ class Comparer {
         At(quantized_.Run(other, measure), "the quantized model"));
     for (size_t i = 0; i < outputs.size(); ++i) {
       Tensor& expected = difference.expected[i];
+      Tensor& actual = difference.actual.emplace_back();
       QCAST_ASSIGN_OR_RETURN(expected, ToFloat32(expected));
-      QCAST_ASSIGN_OR_RETURN(const Tensor actual,
-                             ToFloat32(outputs[pairing_.outputs[i]]));
+      QCAST_ASSIGN_OR_RETURN(actual, ToFloat32(outputs[pairing_.outputs[i]]));
       QCAST_REQUIRE(actual.num_elements() == expected.num_elements(),
                     "output '", expected.name, "' has the shapes ",
                     ToString(expected.shape), " and ", ToString(actual.shape),
                     ". Give a float model and one that was made from it.");
-      difference.outputs.emplace_back().Add(expected.values<float>(),
-                                            actual.values<float>());
-      if (i > 0) continue;
-      difference.expected_class = TopClass(expected.values<float>());
-      difference.actual_class = TopClass(actual.values<float>());
     }
+    difference.sample = std::move(sample);
     return difference;
   }
 
+  const Distribution& distribution(size_t twin) const {
+    return distributions_[twin];
+  }
+
  private:
+  // They last until the next call.
+  std::span<const float> RealValues(const Operand& operand) {
+    if (operand.quantization == nullptr) return operand.floats();
+    auto* values = scratch_.Reserve<float>(operand.size());
+    DequantizeDense(operand.data, operand.shape, *operand.quantization, values);
+    return {values, static_cast<size_t>(operand.size())};
+  }
+
+  void Remember(int index, const Operand& operand) {
+    const Twin& twin = pairing_.twins[index];
+    const std::span<const float> real = RealValues(operand);
+    std::vector<float>& values = exact_[index];
+    values.assign(real.begin(), real.end());
+    if (!twin.factors.empty()) {
+      ScaleChannels(values, twin.factors, values.data());
+    }
+    Distribution& seen = distributions_[index];
+    seen.observed = seen.observed.Union(FindExtremes(values).range);
+    seen.histogram.Add(values);
+    seen.count += std::ssize(values);
+    if (!twin.type) return;
+    const Range range = twin.type->range();
+    // The highest code of a fixed output is one step short of its limit.
+    const float slack = twin.type->scale();
+    Range kept = {range.min - slack, range.max + slack};
+    if (kept.min <= twin.visible.min) kept.min = -Range::kInfinity;
+    if (kept.max >= twin.visible.max) kept.max = Range::kInfinity;
+    seen.clipped += CountOutside(values, kept);
+  }
+
   SampleRunner reference_;
   SampleRunner quantized_;
   const Pairing& pairing_;
-  std::vector<Tensor> layers_;
+  std::vector<std::vector<float>> exact_;  // By twin.
+  std::vector<Distribution> distributions_;
+  Block scratch_;
 };
 
-// Adds up the differences, in the order of the samples.
-class Totals {
- public:
-  Totals(Comparison& comparison, const std::vector<int64_t>& labels)
-      : comparison_(comparison),
-        labels_(labels),
-        changes_(comparison.outputs.size()) {}
-
-  void Add(int64_t index, const Difference& difference) {
-    ++comparison_.samples;
-    for (size_t i = 0; i < difference.outputs.size(); ++i) {
-      comparison_.outputs[i].error.Merge(difference.outputs[i]);
-      if (!previous_.empty() &&
-          previous_[i].shape == difference.expected[i].shape) {
-        changes_[i].Add(previous_[i].values<float>(),
-                        difference.expected[i].values<float>());
-      }
+std::vector<Comparison::Layer> DescribeLayers(
+    const Subgraph& graph, const Pairing& pairing,
+    const std::vector<ErrorSums>& errors,
+    const std::list<Comparer>& comparers) {
+  std::vector<Comparison::Layer> layers;
+  for (size_t i = 0; i < pairing.twins.size(); ++i) {
+    const Twin& twin = pairing.twins[i];
+    Comparison::Layer& layer = layers.emplace_back(
+        Comparison::Layer{.name = graph.tensors[twin.reference].name,
+                          .op = twin.op,
+                          .precision = twin.precision,
+                          .error = errors[i],
+                          .range = twin.type ? twin.type->range() : Range()});
+    int64_t count = 0;
+    int64_t clipped = 0;
+    for (const Comparer& comparer : comparers) {
+      const Distribution& seen = comparer.distribution(i);
+      layer.observed = layer.observed.Union(seen.observed);
+      layer.histogram.Merge(seen.histogram);
+      count += seen.count;
+      clipped += seen.clipped;
     }
-    previous_ = difference.expected;
-    for (size_t i = 0; i < difference.layers.size(); ++i) {
-      comparison_.layers[i].error.Merge(difference.layers[i]);
-    }
-    agreed_ += difference.expected_class == difference.actual_class ? 1 : 0;
-    if (labels_.empty()) return;
-    correct_.of_float += difference.expected_class == labels_[index] ? 1 : 0;
-    correct_.of_quantized += difference.actual_class == labels_[index] ? 1 : 0;
+    if (count > 0) layer.clipped_share = Share::Of(clipped, count).value;
   }
+  return layers;
+}
 
-  void Finish() const {
-    const auto count = static_cast<double>(comparison_.samples);
-    comparison_.top1_agreement = agreed_ / count;
-    if (!labels_.empty()) {
-      comparison_.accuracy = {correct_.of_float / count,
-                              correct_.of_quantized / count};
-    }
-    for (size_t i = 0; i < changes_.size(); ++i) {
-      // Two samples differ by twice the variance, on average.
-      if (changes_[i].signal > 0) {
-        comparison_.outputs[i].variation =
-            changes_[i].noise / (2 * changes_[i].signal);
-      }
-    }
+// A model that cannot be simulated is still compared, without blame.
+absl::Status TakeBlame(const absl::StatusOr<Blame>& blame,
+                       Comparison& comparison) {
+  if (absl::IsResourceExhausted(blame.status())) return blame.status();
+  if (!blame.ok()) {
+    comparison.warnings.push_back(
+        absl::StrCat("blame is not measured: ", blame.status().message()));
+    return absl::OkStatus();
   }
+  comparison.blame_samples = blame->samples;
+  for (size_t i = 0; i < blame->layers.size(); ++i) {
+    const auto& [own_error, share, influence] = blame->layers[i];
+    if (share || own_error.noise > 0) {
+      comparison.layers[i].own_error = own_error;
+    }
+    comparison.layers[i].blame = share;
+  }
+  return absl::OkStatus();
+}
 
- private:
-  Comparison& comparison_;
-  const std::vector<int64_t>& labels_;
-  std::vector<Tensor> previous_;
-  std::vector<ErrorSums> changes_;
-  double agreed_ = 0;
-  Comparison::Accuracy correct_ = {0, 0};
-};
+ClassTally::LoneValue KindOfFirstOutput(const Subgraph& graph) {
+  using enum ClassTally::LoneValue;
+  if (graph.outputs.empty()) return kLogit;
+  const Tensor& output = graph.tensors[graph.outputs[0]];
+  if (!output.is_float() && !output.quantization) return kClass;
+  const Operator* op = Maker(graph, Uses(graph), graph.outputs[0]);
+  return op != nullptr && op->code == OpCode::LOGISTIC ? kProbability : kLogit;
+}
 
 }  // namespace
+
+double Comparison::Layer::unused_share() const {
+  if (range.empty() || observed.empty()) return 0;
+  const Range used = observed.ClampedTo(range);
+  return 1 - (double{used.max} - used.min) / (double{range.max} - range.min);
+}
+
+double Comparison::worst_sqnr_db() const {
+  double worst = ErrorSums().sqnr_db();
+  for (const Output& output : outputs) {
+    worst = std::min(worst, output.error.sqnr_db());
+  }
+  return worst;
+}
+
+std::vector<const Comparison::Layer*> Comparison::LayersByBlame() const {
+  std::vector<const Layer*> blamed;
+  for (const Layer& layer : layers) {
+    if (layer.blame > 0) blamed.push_back(&layer);
+  }
+  std::ranges::stable_sort(blamed, std::greater(), &Layer::blame);
+  return blamed;
+}
 
 absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
                                            const Program& quantized,
                                            const EntryPoint& entry,
                                            SampleStream& samples,
                                            const ComparisonOptions& options) {
-  Comparison comparison;
   QCAST_ASSIGN_OR_RETURN(
-      const Pairing pairing,
-      Pair(reference.model(), quantized.model(), entry,
-           options.with_layers ? &comparison.layers : nullptr));
+      Pairing pairing, PairPorts(reference.model(), quantized.model(), entry));
   QCAST_RETURN_IF_ERROR(reference.schedule(entry.subgraph).obstacle);
-  QCAST_RETURN_IF_ERROR(quantized.schedule(pairing.subgraph).obstacle);
-  for (const std::string& name : entry.outputs) {
-    comparison.outputs.push_back({name});
+  QCAST_RETURN_IF_ERROR(
+      quantized.schedule(pairing.quantized_subgraph).obstacle);
+  Reservoir studied;
+  if (options.with_layers) {
+    PairTensors(reference.model(), quantized.model(), pairing);
+    studied = Reservoir(ReservoirCapacity(reference.model(), kStudiedSamples));
   }
-  Totals totals(comparison, options.labels);
+  std::vector<OutputTally> outputs(entry.outputs.size());
+  ClassTally classes(
+      KindOfFirstOutput(reference.model().subgraphs[entry.subgraph]),
+      options.labels);
+  std::vector<ErrorSums> errors(pairing.twins.size());
+  const auto add = [&](const Difference& found) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i].Add(found.expected[i], found.actual[i]);
+    }
+    if (!outputs.empty()) {
+      classes.Add(found.sample, found.expected[0], found.actual[0]);
+    }
+    for (size_t i = 0; i < errors.size(); ++i) errors[i].Merge(found.layers[i]);
+    studied.Add(found.sample);
+  };
   std::list<Comparer> comparers;
-  const size_t num_layers = comparison.layers.size();
   QCAST_RETURN_IF_ERROR(ForEachSample(
       samples, Respecting(options.state, options.parallel), [&]() -> Worker {
-        Comparer& comparer = comparers.emplace_back(
-            reference, quantized, pairing, num_layers, options.state);
-        return [&comparer, &totals](Sample sample) -> absl::StatusOr<Commit> {
-          const int64_t index = sample.index;
-          QCAST_ASSIGN_OR_RETURN(Difference difference,
+        Comparer& comparer = comparers.emplace_back(reference, quantized,
+                                                    pairing, options.state);
+        return [&](Sample sample) -> absl::StatusOr<Commit> {
+          QCAST_ASSIGN_OR_RETURN(Difference found,
                                  comparer.Run(std::move(sample)));
-          return [&totals, index, difference = std::move(difference)] {
-            totals.Add(index, difference);
-          };
+          if (!outputs.empty()) {
+            QCAST_RETURN_IF_ERROR(
+                classes.Check(found.sample, found.expected[0]));
+          }
+          return [&add, found = std::move(found)] { add(found); };
         };
       }));
-  totals.Finish();
-  return comparison;
-}
 
-absl::StatusOr<std::vector<int64_t>> LoadLabels(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
-  QCAST_ASSIGN_OR_RETURN(Tensor table, At(arrays[0].ReadAll(), path));
-  QCAST_ASSIGN_OR_RETURN(table, ToFloat32(table));
-  const absl::Status wrong = Invalid(path,
-                                     ": these are not labels. Give one array "
-                                     "of class numbers, one for each sample.");
-  if (arrays.size() != 1 || table.rank() == 0 || table.rank() > 2 ||
-      table.num_elements() == 0) {
-    return wrong;
+  Comparison comparison = {
+      .samples = samples.size(),
+      .layers = DescribeLayers(reference.model().subgraphs[entry.subgraph],
+                               pairing, errors, comparers)};
+  comparers.clear();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].Report(
+        comparison.outputs.emplace_back(Comparison::Output{entry.outputs[i]}));
   }
-  const int64_t width = NumElements(table.shape, 1);
-  std::vector<int64_t> labels;
-  for (int64_t row = 0; row < table.shape[0]; ++row) {
-    const std::span<const float> values =
-        table.values<float>().subspan(row * width, width);
-    if (width == 1 &&
-        !(std::abs(values[0]) < 1e9F && values[0] == std::floor(values[0]))) {
-      return wrong;
-    }
-    labels.push_back(width == 1 ? static_cast<int64_t>(values[0])
-                                : TopClass(values));
+  classes.Report(comparison);
+  if (const auto& accuracy = comparison.accuracy;
+      accuracy &&
+      accuracy->top1.of_float.high * static_cast<double>(accuracy->classes) <
+          kNearChance &&
+      accuracy->top1.of_float.high < 0.6) {
+    comparison.warnings.emplace_back(
+        "the float model is right hardly more often than by chance. Check the "
+        "labels' order and numbers, and --mean and --std.");
   }
-  return labels;
+  if (pairing.twins.empty() || samples.size() == 0) return comparison;
+  QCAST_RETURN_IF_ERROR(TakeBlame(
+      FindBlame(reference, quantized, pairing, studied.samples(),
+                {kBlameRunsPerSample * samples.size(), options.parallel}),
+      comparison));
+  return comparison;
 }
 
 }  // namespace qcast

@@ -9,44 +9,94 @@
 #include <vector>
 
 #include "calibrate/dataset.h"
+#include "calibrate/histogram.h"
+#include "compare/labels.h"
 #include "compare/metrics.h"
 #include "kernels/program.h"
 
 namespace qcast {
 
 struct ComparisonOptions {
-  // Compare inner tensors too, where the two models name them alike.
+  // Compare inner tensors too, and find the layers to blame.
   bool with_layers = false;
-  // The class of each sample, by its index. May be empty.
-  std::vector<int64_t> labels;
+  Labels labels;  // May be empty.
   StateOptions state;
   ParallelOptions parallel;
 };
 
 struct Comparison {
+  // The values of a tensor that have one index along one axis.
+  struct Slice {
+    int axis = 0;
+    int64_t index = 0;
+    double sqnr_db = 0;
+  };
+
   struct Output {
     std::string name;
     ErrorSums error;
+    // The standard error of its SQNR, from how the samples differ.
+    double sqnr_error_db = 0;
+    // Nothing for an output of one value, or of changing shape.
+    std::optional<Slice> worst_slice;
     // The share of the float output's energy that differs between samples.
     double variation = 1;
   };
-  // The error that has built up at an operator's output.
+
+  // An input, or an operator's result.
   struct Layer {
+    // The share of the type's range that the values never reach.
+    double unused_share() const;
+
     std::string name;
     std::string op;
-    ErrorSums error;
-  };
-  // Top-1, by the first output.
-  struct Accuracy {
-    double of_float;
-    double of_quantized;
+    std::string precision;
+    ErrorSums error;  // All that has built up.
+    // See Blame::Layer.
+    std::optional<ErrorSums> own_error;
+    std::optional<double> blame;
+
+    // The float values, with their channels scaled as the quantized model's.
+    Range observed;
+    Histogram histogram;
+    // Those of the lowest and the highest code; empty if it is not rounded.
+    Range range;
+    double clipped_share = 0;
   };
 
+  // The rest takes the first output for the scores of classes.
+  struct Score {
+    Share of_float;
+    Share of_quantized;
+  };
+  struct Accuracy {
+    Score top1;
+    std::optional<Score> top5;  // With more than five classes.
+    Share top1_drop;
+    int64_t classes = 0;
+  };
+  struct Change {
+    int64_t index = 0;
+    std::string sample;
+    int64_t float_class = 0;
+    int64_t quantized_class = 0;
+    std::optional<int64_t> label;
+  };
+
+  double worst_sqnr_db() const;
+  // The layers that have any blame, the worst first.
+  std::vector<const Layer*> LayersByBlame() const;
+
   int64_t samples = 0;
+  int64_t blame_samples = 0;
   std::vector<Output> outputs;
   std::vector<Layer> layers;
+  // Whether the first output is one row of several values.
+  bool has_classes = false;
   double top1_agreement = 0;
   std::optional<Accuracy> accuracy;
+  std::vector<Change> changes;  // With classes or labels.
+  std::vector<std::string> warnings;
 };
 
 // Every sample is for `entry`, an entry point of the float model.
@@ -55,9 +105,6 @@ absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
                                            const EntryPoint& entry,
                                            SampleStream& samples,
                                            const ComparisonOptions& options);
-
-// Class numbers, or one-hot rows, from a .npy or a lone array in an .npz.
-absl::StatusOr<std::vector<int64_t>> LoadLabels(const std::string& path);
 
 }  // namespace qcast
 

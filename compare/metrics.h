@@ -4,16 +4,22 @@
 #include <cstdint>
 #include <span>
 
+#include "quant/range.h"
+
 namespace qcast {
 
 // How far values are from the expected ones, as sums that can be added up.
 struct ErrorSums {
-  void Add(std::span<const float> expected, std::span<const float> actual);
+  // Both are first clamped to `visible`.
+  void Add(std::span<const float> expected, std::span<const float> actual,
+           const Range& visible = Range::All());
   void Merge(const ErrorSums& other);
 
   // 10 log10(sum of expected^2 / sum of error^2), within +-300 so that it is a
   // number even for an exact match or a NaN.
   double sqnr_db() const;
+  // The same as noise / signal.
+  double relative_noise() const;
   double cosine() const;
 
   double signal = 0;
@@ -23,8 +29,27 @@ struct ErrorSums {
   double max_abs_error = 0;
 };
 
+// Sentinels, which are meant to saturate, do not count.
+int64_t CountOutside(std::span<const float> values, const Range& range);
+
 // The index of the first largest value.
 int64_t TopClass(std::span<const float> scores);
+
+// How many classes come before this one. Of equal scores the first does.
+int64_t RankOfClass(std::span<const float> scores, int64_t index);
+
+// A measured share, with its 95% confidence interval.
+struct Share {
+  // Wilson's interval.
+  static Share Of(int64_t count, int64_t total);
+  // The share of samples that were lost less that of those gained, with Agresti
+  // and Min's interval for pairs.
+  static Share OfChange(int64_t lost, int64_t gained, int64_t total);
+
+  double value = 0;
+  double low = 0;
+  double high = 0;
+};
 
 }  // namespace qcast
 

@@ -7,6 +7,7 @@
 #include "kernels/dispatch.h"
 #include "model/control_flow.h"
 #include "model/op_description.h"
+#include "model/recurrent.h"
 
 namespace qcast {
 namespace {
@@ -47,6 +48,16 @@ class Executor::Frame {
       for (const TensorId id : op.outputs) {
         step.node.outputs.push_back(&operands_[id]);
       }
+      // An integer LSTM finds its intermediates' types after its inputs.
+      if (op.intermediates.size() == lstm::kIntermediates &&
+          step.description != nullptr &&
+          step.description->scale_rule == ScaleRule::kLstm &&
+          step.node.output().quantization != nullptr) {
+        step.node.inputs.resize(lstm::kInputs);
+        for (const TensorId id : op.intermediates) {
+          step.node.inputs.push_back(&operands_[id]);
+        }
+      }
       step.node.trace = [this](TensorId id, std::span<float> values) {
         Observe(id, {.shape = {static_cast<int>(values.size())},
                      .data = values.data()});
@@ -75,14 +86,34 @@ class Executor::Frame {
       Observe(id, operands_[id]);
     }
     for (Step& step : steps_) {
-      const Operator& op = *step.node.op;
-      const absl::Status status =
-          step.description != nullptr ? RunKernel(step) : RunCall(op);
-      if (!status.ok()) return At(status, Describe(graph_, op));
-      for (const TensorId id : op.outputs) Observe(id, operands_[id]);
+      QCAST_RETURN_IF_ERROR(RunStep(step));
+      for (const TensorId id : step.node.op->outputs) {
+        Observe(id, operands_[id]);
+      }
     }
     return schedule_.obstacle.ok() ? Copies(graph_.outputs)
                                    : std::vector<Tensor>();
+  }
+
+  absl::Status RunOperator(int index, std::vector<Array>& values) {
+    const auto place = std::ranges::lower_bound(schedule_.operators, index);
+    if (place == schedule_.operators.end() || *place != index) {
+      return schedule_.obstacle;
+    }
+    for (const TensorId id : graph_.operators[index].inputs) {
+      if (id == kNoTensor || operands_[id].is_constant ||
+          states_.contains(id)) {
+        continue;
+      }
+      QCAST_REQUIRE(values[id].has_value(), "'", graph_.tensors[id].name,
+                    "' has not been computed");
+      operands_[id].shape = values[id].shape;
+      operands_[id].data = values[id].as<char>();
+    }
+    values_ = &values;
+    absl::Status status = RunStep(steps_[place - schedule_.operators.begin()]);
+    values_ = nullptr;
+    return status;
   }
 
   void ResetState() {
@@ -122,12 +153,19 @@ class Executor::Frame {
   }
 
   void Observe(TensorId id, const Operand& operand) const {
-    if (*executor_.observer_) (*executor_.observer_)(subgraph_, id, operand);
+    if (executor_.observer_ != nullptr) {
+      (*executor_.observer_)(subgraph_, id, operand);
+    }
   }
 
   void Allocate(TensorId id) {
-    operands_[id].data =
-        slots_[schedule_.slots[id]].Reserve(operands_[id].num_bytes());
+    Operand& operand = operands_[id];
+    if (values_ == nullptr) {
+      operand.data = slots_[schedule_.slots[id]].Reserve(operand.num_bytes());
+      return;
+    }
+    (*values_)[id] = Array::Allocate(operand.shape, operand.num_bytes());
+    operand.data = (*values_)[id].as<char>();
   }
 
   std::vector<Tensor> Copies(const std::vector<TensorId>& ids) const {
@@ -136,6 +174,13 @@ class Executor::Frame {
       copies.push_back(operands_[id].Copy(graph_.tensors[id].name));
     }
     return copies;
+  }
+
+  absl::Status RunStep(Step& step) {
+    const Operator& op = *step.node.op;
+    const absl::Status status =
+        step.description != nullptr ? RunKernel(step) : RunCall(op);
+    return status.ok() ? status : At(status, Describe(graph_, op));
   }
 
   absl::Status RunKernel(Step& step) {
@@ -185,6 +230,8 @@ class Executor::Frame {
   std::vector<Block> slots_;
   std::map<TensorId, Block> states_;
   std::vector<int64_t> key_;
+  // Where results go instead of the slots, during RunOperator.
+  std::vector<Array>* values_ = nullptr;
 };
 
 Executor::Executor(const Program& program)
@@ -199,8 +246,15 @@ Executor::~Executor() = default;
 absl::StatusOr<std::vector<Tensor>> Executor::Run(
     int subgraph, std::span<const Tensor> inputs, const Observer& observer) {
   const cpu::ScopedKernelThread scope;
-  observer_ = &observer;
+  observer_ = observer ? &observer : nullptr;
   return Call(subgraph, inputs);
+}
+
+absl::Status Executor::RunOperator(int subgraph, int index,
+                                   std::vector<Array>& values) {
+  const cpu::ScopedKernelThread scope;
+  observer_ = nullptr;
+  return FrameOf(subgraph).RunOperator(index, values);
 }
 
 void Executor::ResetState() {
@@ -213,9 +267,13 @@ void Executor::ResetState() {
 
 absl::StatusOr<std::vector<Tensor>> Executor::Call(
     int subgraph, std::span<const Tensor> inputs) {
+  return FrameOf(subgraph).Run(inputs);
+}
+
+Executor::Frame& Executor::FrameOf(int subgraph) {
   std::unique_ptr<Frame>& frame = frames_[subgraph];
   if (frame == nullptr) frame = std::make_unique<Frame>(*this, subgraph);
-  return frame->Run(inputs);
+  return *frame;
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::RunControlFlow(

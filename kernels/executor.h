@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/array.h"
 #include "kernels/kernel.h"
 #include "kernels/program.h"
 
@@ -32,11 +33,17 @@ class Executor {
                                           std::span<const Tensor> inputs,
                                           const Observer& observer = {});
 
+  // Runs one scheduled operator. `values` is by tensor: the inputs that are no
+  // constants come from there, and the outputs go there.
+  absl::Status RunOperator(int subgraph, int index, std::vector<Array>& values);
+
   // Forgets variables and recurrent state, as if the model were newly loaded.
   void ResetState();
 
  private:
   class Frame;
+
+  Frame& FrameOf(int subgraph);
 
   absl::StatusOr<std::vector<Tensor>> Call(int subgraph,
                                            std::span<const Tensor> inputs);

@@ -225,8 +225,9 @@ int64_t HybridGroups(const Node& node) {
 bool MeansWhatItComputes(const integer::Layer& layer) {
   const UniformType* data = layer.data.quantization;
   const UniformType* weights = layer.weights.quantization;
-  if (data == nullptr || data->axis() || !layer.HasIntegerWeights())
+  if (data == nullptr || data->axis() || !layer.HasIntegerWeights()) {
     return true;
+  }
   const UniformType* bias =
       layer.bias != nullptr ? layer.bias->quantization : nullptr;
   if (layer.bias != nullptr &&

@@ -51,6 +51,7 @@ class Row {
   Row& Fuses() { return Set(&OpDescription::fuses_activation); }
   Row& NeedsBias() { return Set(&OpDescription::needs_bias); }
   Row& KeepsOrder() { return Set(&OpDescription::keeps_order); }
+  Row& Homogeneous() { return Set(&OpDescription::is_homogeneous); }
   Row& Fragile() { return Set(&OpDescription::is_fragile); }
   Row& Ranks() { return Set(&OpDescription::ranks_input); }
   Row& Nonnegative() { return Set(&OpDescription::needs_nonnegative_input); }
@@ -166,20 +167,22 @@ std::vector<OpDescription> MakeDescriptions() {
           .Hybrid(HybridForm::kPerRow),
 
       // Element by element.
-      Binary(ADD).Linear({2, 3}).Fuses(),
-      Binary(SUB).Linear({2, 5}).Fuses(),
+      Binary(ADD).Linear({2, 3}).Fuses().Homogeneous(),
+      Binary(SUB).Linear({2, 5}).Fuses().Homogeneous(),
       Binary(MUL).Free({2, 4}, ScaleFloor::kProduct).Fuses(),
       Binary(DIV).Free({1, 1}).Fragile(),
       Binary(SQUARED_DIFFERENCE).Free({2}, ScaleFloor::kSquare).Fragile(),
-      Binary(MAXIMUM).Integer(kSelects, {2, 4}),
-      Binary(MINIMUM).Integer(kSelects, {2, 4}),
+      Binary(MAXIMUM).Integer(kSelects, {2, 4}).Homogeneous(),
+      Binary(MINIMUM).Integer(kSelects, {2, 4}).Homogeneous(),
       Binary(POW),
       Binary(FLOOR_DIV).Fragile(),
       Binary(FLOOR_MOD).Fragile(),
       Binary(LOGICAL_AND),
       Binary(LOGICAL_OR),
       Row(ADD_N, {kData}, rules::BroadcastInputs, kAny).Variadic(),
-      Row(PRELU, {kData, kData}, rules::BroadcastInputs).Linear({1}),
+      Row(PRELU, {kData, kData}, rules::BroadcastInputs)
+          .Linear({1})
+          .Homogeneous(),
       Comparison(EQUAL, {2, 5}),
       Comparison(NOT_EQUAL, {2, 4}),
       Comparison(LESS, {2}),
@@ -189,22 +192,22 @@ std::vector<OpDescription> MakeDescriptions() {
       Movement(SELECT, {kIndices, kData, kData}, rules::Select, {1, 1}),
       Movement(SELECT_V2, {kIndices, kData, kData}, rules::BroadcastInputs,
                {1, 1}),
-      Unary(RELU).Linear({2, 3}).Responsive({0, kInfinity}),
+      Unary(RELU).Linear({2, 3}).Responsive({0, kInfinity}).Homogeneous(),
       Unary(RELU6).Linear({2, 3}).Responsive({0, 6}),
       Unary(RELU_N1_TO_1).Linear({1}).Responsive({-1, 1}),
       Unary(RELU_0_TO_1).Linear({1}).Responsive({0, 1}),
-      Unary(LEAKY_RELU).Linear({1, 2}),
+      Unary(LEAKY_RELU).Linear({1, 2}).Homogeneous(),
       Unary(HARD_SWISH).Linear({1}).Responsive({-3.1F, kInfinity}),
       Unary(GELU).Free({2, 1}).Responsive({-5, kInfinity}),
       Unary(ELU).Free({1}).Responsive({-8, kInfinity}),
       Unary(LOGISTIC).Fixed({2, 3}, kUnit).Responsive({-10, 10}),
       Unary(TANH).Fixed({2, 3}, kSignedUnit).Responsive({-5, 5}),
-      Unary(ABS, kAny).Linear({2, 3}),
+      Unary(ABS, kAny).Linear({2, 3}).Homogeneous(),
       Unary(EXP).Free({2, 2}).Fragile(),
       Unary(LOG).Free({2, 2}).Nonnegative().Fragile(),
       Unary(SQRT).Free({2, 2}).Nonnegative().Fragile(),
       Unary(RSQRT).Free({2, 3}).Nonnegative().Fragile(),
-      Unary(NEG, kAny),
+      Unary(NEG, kAny).Homogeneous(),
       Unary(SQUARE, kAny),
       Unary(SIGN, kAny).Fragile(),
       Unary(ZEROS_LIKE, kAny),
@@ -226,10 +229,10 @@ std::vector<OpDescription> MakeDescriptions() {
           .Ranks(),
       Row(L2_NORMALIZATION, {kData}, rules::AlongLastAxis)
           .Fixed({2}, kSignedUnit),
-      Reduction(MEAN).Linear({2, 3}),
-      Reduction(SUM).Linear({2, 1}),
-      Reduction(REDUCE_MAX).Integer(kSelects, {2, 3}),
-      Reduction(REDUCE_MIN).Integer(kSelects, {2, 3}),
+      Reduction(MEAN).Linear({2, 3}).Homogeneous(),
+      Reduction(SUM).Linear({2, 1}).Homogeneous(),
+      Reduction(REDUCE_MAX).Integer(kSelects, {2, 3}).Homogeneous(),
+      Reduction(REDUCE_MIN).Integer(kSelects, {2, 3}).Homogeneous(),
       Reduction(REDUCE_PROD).Free({2}).Fragile(),
       Reduction(REDUCE_ANY),
       Reduction(REDUCE_ALL),
@@ -237,34 +240,48 @@ std::vector<OpDescription> MakeDescriptions() {
       ArgReduction(ARG_MIN),
       Row(CUMSUM, with_parameter, rules::Cumulate, kAny),
       Movement(TOPK_V2, with_parameter, rules::TopK, {2, 3}).Ranks(),
-      Row(MAX_POOL_2D, {kData}, rules::Pool).Integer(kSelects, {2, 3}),
-      Row(AVERAGE_POOL_2D, {kData}, rules::Pool).Integer(kAverages, {2, 3}),
+      Row(MAX_POOL_2D, {kData}, rules::Pool)
+          .Integer(kSelects, {2, 3})
+          .Homogeneous(),
+      Row(AVERAGE_POOL_2D, {kData}, rules::Pool)
+          .Integer(kAverages, {2, 3})
+          .Homogeneous(),
       Row(RESIZE_BILINEAR, with_parameter, rules::Resize)
-          .Integer(kAverages, {2, 4}),
+          .Integer(kAverages, {2, 4})
+          .Homogeneous(),
 
       // Moving data.
-      Movement(RESIZE_NEAREST_NEIGHBOR, with_parameter, rules::Resize, {2, 4}),
+      Movement(RESIZE_NEAREST_NEIGHBOR, with_parameter, rules::Resize, {2, 4})
+          .Homogeneous(),
       Movement(RESHAPE, with_parameter, rules::Reshape, {1, 1})
           .Optional(1)
-          .KeepsOrder(),
-      Movement(SQUEEZE, {kData}, rules::Squeeze, {1, 1}).KeepsOrder(),
+          .KeepsOrder()
+          .Homogeneous(),
+      Movement(SQUEEZE, {kData}, rules::Squeeze, {1, 1})
+          .KeepsOrder()
+          .Homogeneous(),
       Movement(EXPAND_DIMS, with_parameter, rules::ExpandDims, {1, 1})
-          .KeepsOrder(),
-      Movement(TRANSPOSE, with_parameter, rules::Transpose, {2, 5}),
+          .KeepsOrder()
+          .Homogeneous(),
+      Movement(TRANSPOSE, with_parameter, rules::Transpose, {2, 5})
+          .Homogeneous(),
       Movement(SLICE, with_two, rules::SliceOf, {2, 4}),
       Movement(STRIDED_SLICE, {kData, kParameter, kParameter, kParameter},
                rules::StridedSliceOf, {2, 1}),
       Movement(DYNAMIC_UPDATE_SLICE, {kData, kData, kIndices},
                rules::UpdateSlice, {1, 4}),
-      Movement(CONCATENATION, {kData}, rules::Concatenate, {2, 3}).Variadic(),
+      Movement(CONCATENATION, {kData}, rules::Concatenate, {2, 3})
+          .Variadic()
+          .Homogeneous(),
       Movement(PACK, {kData}, rules::Pack, {2, 3}).Variadic(),
       Movement(UNPACK, {kData}, rules::Unpack, {2, 4}),
       Movement(SPLIT, {kParameter, kData}, rules::Split, {2, 4}),
       Movement(SPLIT_V, with_two, rules::SplitSizes, {2, 1}),
-      Movement(PAD, with_parameter, rules::Pad, {2, 3}),
+      Movement(PAD, with_parameter, rules::Pad, {2, 3}).Homogeneous(),
       Movement(PADV2, {kData, kParameter, kData}, rules::Pad, {2, 3})
           .Optional(1),
-      Movement(MIRROR_PAD, with_parameter, rules::MirrorPad, {2, 3}),
+      Movement(MIRROR_PAD, with_parameter, rules::MirrorPad, {2, 3})
+          .Homogeneous(),
       Movement(GATHER, {kData, kIndices}, rules::Gather, {2, 4}),
       Movement(GATHER_ND, {kData, kIndices}, rules::GatherNd, {1, 3}),
       Movement(TILE, with_parameter, rules::Tile, {3, 1}),
@@ -273,8 +290,10 @@ std::vector<OpDescription> MakeDescriptions() {
       Movement(FILL, {kParameter, kData}, rules::Fill, {3, 3}),
       Movement(SPACE_TO_DEPTH, {kData}, rules::SpaceToDepth, {2}),
       Movement(DEPTH_TO_SPACE, {kData}, rules::DepthToSpace, {2}),
-      Movement(SPACE_TO_BATCH_ND, with_two, rules::SpaceToBatch, {2, 4}),
-      Movement(BATCH_TO_SPACE_ND, with_two, rules::BatchToSpace, {2, 4}),
+      Movement(SPACE_TO_BATCH_ND, with_two, rules::SpaceToBatch, {2, 4})
+          .Homogeneous(),
+      Movement(BATCH_TO_SPACE_ND, with_two, rules::BatchToSpace, {2, 4})
+          .Homogeneous(),
 
       // Shapes and indices.
       Row(SHAPE, {kData}, rules::ShapeOf, kOwnOutput)

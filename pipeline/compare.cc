@@ -1,32 +1,51 @@
 // The compare command.
 
+#include <algorithm>
+
+#include "pipeline/check.h"
 #include "pipeline/steps.h"
 
 namespace qcast {
+namespace {
 
-absl::StatusOr<Comparison> CompareModels(const std::string& float_path,
-                                         const std::string& quantized_path,
-                                         const CompareOptions& options) {
+// The mode that would give such a model.
+Mode InferMode(const ModelInfo& model, const Comparison& comparison) {
+  const auto has = [&](const auto& is_wanted) {
+    return std::ranges::any_of(comparison.layers, is_wanted,
+                               &Comparison::Layer::precision);
+  };
+  if (has([](const std::string& name) {
+        return name.find("int") != std::string::npos;
+      })) {
+    return Mode::kStatic;
+  }
+  if (has([](const std::string& name) { return name == "hybrid"; })) {
+    return Mode::kDynamic;
+  }
+  return std::ranges::count(model.operators, "float16",
+                            &ModelInfo::Op::weights) > 0
+             ? Mode::kFloat16
+             : Mode::kWeightOnly;
+}
+
+}  // namespace
+
+absl::StatusOr<Summary> CompareModels(const std::string& float_path,
+                                      const std::string& quantized_path,
+                                      const CompareOptions& options) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel reference,
                          ReadRunnableModel(float_path));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized,
                          ReadRunnableModel(quantized_path));
-  QCAST_ASSIGN_OR_RETURN(Dataset data,
-                         Dataset::Open(reference.model, options.run.data));
-  const EntryPoint& entry = data.KeepFirstEntry();
-  ComparisonOptions settings = {.with_layers = true,
-                                .state = options.run.data.state,
-                                .parallel = options.run.parallel};
-  if (!options.labels.empty()) {
-    QCAST_ASSIGN_OR_RETURN(settings.labels, LoadLabels(options.labels));
-    QCAST_REQUIRE(std::ssize(settings.labels) == data.whole_size(),
-                  options.labels, " has ", settings.labels.size(),
-                  " labels, and the data has ", data.whole_size(),
-                  " samples. Give one label for each sample.");
-  }
-  return ComparePrograms(Program(reference.model, options.run.device),
-                         Program(quantized.model, options.run.device), entry,
-                         data, settings);
+  Summary summary = {.source_size_bytes =
+                         static_cast<int64_t>(reference.file.size())};
+  QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(quantized_path));
+  QCAST_ASSIGN_OR_RETURN(
+      summary.check, CompareOnData({reference.model, quantized.model}, options,
+                                   /*with_layers=*/true));
+  summary.mode = InferMode(summary.model, *summary.check);
+  summary.warnings = summary.check->warnings;
+  return summary;
 }
 
 }  // namespace qcast

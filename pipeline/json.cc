@@ -56,6 +56,23 @@ Json OnTarget(const ModelInfo& info) {
   return {{"name", *info.target}, {"runs", runs}, {"unsupported", list}};
 }
 
+Json Describe(const AccuracyLog& log) {
+  Json steps = Json::array();
+  for (const auto& [name, gain_db, is_kept] : log.steps) {
+    steps.push_back({{"name", name}, {"gain_db", gain_db}, {"kept", is_kept}});
+  }
+  Json trials = Json::array();
+  for (const AccuracyLog::Trial& trial : log.trials) {
+    trials.push_back({{"cost", trial.cost},
+                      {"sqnr_db", trial.sqnr_db},
+                      {"raised_operators", trial.raised_operators},
+                      {"chosen", trial.is_chosen}});
+  }
+  return {{"held_out_samples", log.held_out_samples},
+          {"steps", steps},
+          {"budget_trials", trials}};
+}
+
 Json Describe(const ModelInfo& info) {
   Json float_operators = Json::array();
   std::map<std::string, int> counts;
@@ -108,6 +125,7 @@ std::string ToJson(const Summary& summary) {
                {"samples", summary.samples}};
   json.update(Describe(summary.model));
   json["check"] = summary.check ? ToJsonValue(*summary.check) : Json();
+  json.update(Describe(summary.accuracy));
   json["warnings"] = summary.warnings;
   return Dump(json);
 }

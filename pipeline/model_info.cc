@@ -1,5 +1,6 @@
 #include "pipeline/model_info.h"
 
+#include "absl/strings/str_format.h"
 #include "model/cost.h"
 #include "rewrite/match.h"
 
@@ -86,6 +87,13 @@ void AddObstacles(const Model& model, const Target& target, ModelInfo& info) {
       (row++)->obstacle = FindObstacle(model, graph, op, target);
     }
   }
+}
+
+std::string SizeText(int64_t bytes) {
+  const auto count = static_cast<double>(bytes);
+  if (bytes < 10'000) return absl::StrCat(bytes, " bytes");
+  return bytes < 1'000'000 ? absl::StrFormat("%.1f kB", count / 1e3)
+                           : absl::StrFormat("%.2f MB", count / 1e6);
 }
 
 }  // namespace qcast

@@ -53,6 +53,9 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes);
 // Notes, in the model's description, what would not run on the target.
 void AddObstacles(const Model& model, const Target& target, ModelInfo& info);
 
+// In bytes, kB or MB.
+std::string SizeText(int64_t bytes);
+
 }  // namespace qcast
 
 #endif  // QCAST_PIPELINE_MODEL_INFO_H_

@@ -18,6 +18,7 @@ namespace qcast {
 enum class Effort {
   kDefault,
   kFast,  // Min/max and rounding to nearest.
+  kMax,   // Also refits the layers, and searches roundings and ranges.
 };
 
 // kC makes the same bytes as kTflite, for EncodeCArray.
@@ -57,6 +58,8 @@ struct CalibrateOptions {
 };
 
 struct QuantizeOptions {
+  bool has_budget() const { return min_sqnr || max_drop; }
+
   RunOptions run;
   GraphOptions graph;
   Effort effort = Effort::kDefault;
@@ -71,13 +74,18 @@ struct QuantizeOptions {
   std::vector<std::string> keep_float;
   bool strict = false;
   std::vector<std::string> ranges;  // Files to merge.
+  std::optional<double> min_sqnr;   // In dB, for every output.
+  std::optional<double> max_drop;   // In points of top-1. It needs labels.
+  std::string labels;               // As in CompareOptions.
+  // Check on all the data and layer by layer, as a report needs.
+  bool report = false;
   Emit emit = Emit::kTflite;
   Stage stage = Stage::kFused;  // For Emit::kMlir.
 };
 
 struct CompareOptions {
   RunOptions run;
-  std::string labels;  // A file, or empty.
+  std::string labels;  // A .npy, a CSV or a folder of classes; or empty.
 };
 
 }  // namespace qcast

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "calibrate/statistics.h"
 #include "compare/comparison.h"
+#include "pipeline/accuracy_log.h"
 #include "pipeline/model_info.h"
 #include "pipeline/options.h"
 
@@ -25,7 +26,11 @@ struct Summary {
   // Of calibration, and the range that each float input had in it.
   int64_t samples = 0;
   std::vector<ForInput<Range>> input_ranges;
-  // The result against the float model on a few samples, if there are any.
+  // What the options and the target leave open, for the report's advice.
+  bool may_use_float = true;
+  bool may_use_int16 = true;
+  AccuracyLog accuracy;
+  // The result against the float model, if there are samples.
   std::optional<Comparison> check;
   std::vector<std::string> warnings;
 };
@@ -50,9 +55,10 @@ absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
 absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
                                         const GraphOptions& options);
 
-absl::StatusOr<Comparison> CompareModels(const std::string& float_path,
-                                         const std::string& quantized_path,
-                                         const CompareOptions& options);
+// The summary is of the quantized model, and has a check.
+absl::StatusOr<Summary> CompareModels(const std::string& float_path,
+                                      const std::string& quantized_path,
+                                      const CompareOptions& options);
 
 // The raw outputs, by name, with the samples along their first axis.
 absl::StatusOr<std::vector<Tensor>> RunModel(const std::string& path,

@@ -4,10 +4,12 @@
 
 #include "calibrate/calibrator.h"
 #include "calibrate/ranges_file.h"
+#include "compare/labels.h"
 #include "model/stored_range.h"
+#include "pipeline/accuracy/seek.h"
+#include "pipeline/check.h"
 #include "pipeline/mode.h"
 #include "pipeline/steps.h"
-#include "rewrite/casts.h"
 #include "rewrite/passes.h"
 #include "rewrite/planner.h"
 #include "rewrite/verify.h"
@@ -31,12 +33,16 @@ class Job {
                            PrepareGraph(source_.model, graph, options_.stage));
     QCAST_ASSIGN_OR_RETURN(plan_options_, ChoosePlanOptions(model_, options_));
     summary_.mode = plan_options_.mode;
+    summary_.may_use_float = !plan_options_.integer_only();
+    summary_.may_use_int16 = plan_options_.target.Has(Form::kInt16);
+    QCAST_RETURN_IF_ERROR(CheckLabels());
     if (options_.stage >= Stage::kCalibrated) {
       QCAST_RETURN_IF_ERROR(LoadRangesFiles());
       QCAST_RETURN_IF_ERROR(summary_.mode == Mode::kStatic ? Calibrate()
-                                                           : PickSamples());
+                                                           : TakeSamples());
       QCAST_RETURN_IF_ERROR(FindRanges());
     }
+    if (options_.stage == Stage::kCalibrated) StoreRanges();
     if (options_.stage >= Stage::kCasts) QCAST_RETURN_IF_ERROR(Rewrite());
     // TFLite Micro finds no weights that follow the flatbuffer.
     if (options_.graph.target.runtime == Runtime::kMicro) {
@@ -48,11 +54,7 @@ class Job {
           VerifyOnTarget(model_, options_.graph.target, summary_.warnings));
       AddObstacles(model_, options_.graph.target, summary_.model);
     }
-    if (options_.emit != Emit::kMlir) {
-      QCAST_RETURN_IF_ERROR(CheckAccuracy(
-          source_.model, model_, calibration_.reservoir.samples(kCheckSamples),
-          options_.run, summary_));
-    }
+    if (options_.emit != Emit::kMlir) QCAST_RETURN_IF_ERROR(Check());
     return std::move(result_);
   }
 
@@ -107,19 +109,20 @@ class Job {
     return absl::OkStatus();
   }
 
-  // The other modes use data only to check the result.
-  absl::Status PickSamples() {
+  // The other modes use data only for the weights, and to check the result.
+  absl::Status TakeSamples() {
     if (options_.run.data.paths.empty()) return absl::OkStatus();
-    DataOptions few = options_.run.data;
-    if (few.max_samples == 0) few.max_samples = kCheckSamples;
-    QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model_, few));
-    calibration_.reservoir = Reservoir(kCheckSamples);
-    return ForEachSample(
-        data, {.threads = options_.run.parallel.threads}, [&]() -> Worker {
-          return [&](const Sample& sample) {
-            return [this, sample] { calibration_.reservoir.Add(sample); };
-          };
-        });
+    const bool only_checks =
+        options_.effort == Effort::kFast || summary_.mode == Mode::kFloat16;
+    QCAST_ASSIGN_OR_RETURN(
+        calibration_.reservoir,
+        PickSamples(
+            model_, options_.run,
+            ReservoirCapacity(
+                model_, only_checks
+                            ? kCheckSamples
+                            : CalibratorOptions().max_reservoir_samples)));
+    return absl::OkStatus();
   }
 
   // An edited name that matches nothing would otherwise change nothing,
@@ -181,7 +184,7 @@ class Job {
   }
 
   absl::Status FindRanges() {
-    ranges_.resize(model_.subgraphs.size());
+    draft_.ranges.resize(model_.subgraphs.size());
     if (summary_.mode != Mode::kStatic) return absl::OkStatus();
     WarnOfStrayRanges();
     NoteInputRanges();
@@ -193,27 +196,31 @@ class Job {
       }
     }
     const StorageType& storage = options_.graph.activations;
-    RangeOptions settings = {
-        .estimator = estimator(),
-        .steps = static_cast<int>(storage.max() - storage.min())};
+    RangeOptions& settings = draft_.range_options;
+    settings = {.estimator = estimator(),
+                .steps = static_cast<int>(storage.max() - storage.min())};
     for (const WildSample& wild : FindWildSamples(model_, calibration_)) {
       if (estimator() != Estimator::kMinMax) {
         settings.wild_samples.insert(wild.index);
       }
     }
     calibration_.reservoir.Remove(settings.wild_samples);
-    for (int subgraph = 0; subgraph < std::ssize(ranges_); ++subgraph) {
-      ranges_[subgraph] =
-          ChooseRanges(model_, subgraph, calibration_, settings);
-      if (options_.stage != Stage::kCalibrated) continue;
-      for (size_t id = 0; id < ranges_[subgraph].size(); ++id) {
+    for (int subgraph = 0; subgraph < std::ssize(draft_.ranges); ++subgraph) {
+      draft_.ChooseRanges(subgraph);
+    }
+    return absl::OkStatus();
+  }
+
+  // For --stage calibrated to show.
+  void StoreRanges() {
+    for (size_t subgraph = 0; subgraph < draft_.ranges.size(); ++subgraph) {
+      for (size_t id = 0; id < draft_.ranges[subgraph].size(); ++id) {
         Tensor& tensor = model_.subgraphs[subgraph].tensors[id];
         if (tensor.is_float() && !tensor.is_constant()) {
-          SetStoredRange(tensor, ranges_[subgraph][id].chosen);
+          SetStoredRange(tensor, draft_.ranges[subgraph][id].chosen);
         }
       }
     }
-    return absl::OkStatus();
   }
 
   void WarnOf(const Plan& plan) {
@@ -238,40 +245,54 @@ class Job {
   }
 
   absl::Status Rewrite() {
-    QCAST_ASSIGN_OR_RETURN(Plan plan, MakePlan(model_, ranges_, plan_options_));
-    WarnOf(plan);
-    for (int subgraph = 0; subgraph < std::ssize(plan.subgraphs); ++subgraph) {
-      Subgraph& graph = model_.subgraphs[subgraph];
-
-      const bool fuses =
-          options_.emit != Emit::kQdq && options_.stage == Stage::kFused;
-      SubgraphPlan& steps = plan.subgraphs[subgraph];
-      // Until it is fused, a call hands float values to its subgraph.
-      if (!fuses && !IsEntryPoint(model_, subgraph)) {
-        steps.inputs = steps.outputs = {};
-      }
-      InsertCasts(graph, steps);
-      if (fuses) {
-        FuseCasts(graph);
-      } else {
-        for (Operator& op : graph.operators) op.precision = Precision::kAsGiven;
-      }
-      if (options_.stage == Stage::kFused) {
-        QCAST_RETURN_IF_ERROR(FoldConstantCasts(graph));
-      }
-      if (fuses) SimplifyCasts(graph);
-    }
+    QCAST_RETURN_IF_ERROR(
+        SeekAccuracy(source_.model, options_, draft_, summary_));
+    QCAST_ASSIGN_OR_RETURN(Planned planned, PlanDraft(draft_));
+    WarnOf(planned.plan);
+    const CastForm form = options_.stage != Stage::kFused ? CastForm::kInserted
+                          : options_.emit == Emit::kQdq   ? CastForm::kFolded
+                                                          : CastForm::kFused;
+    QCAST_ASSIGN_OR_RETURN(model_, CarryOut(std::move(planned), form));
     return absl::OkStatus();
+  }
+
+  // Reads the labels, so that wrong ones stop the job before it does any work.
+  absl::Status CheckLabels() const {
+    if (options_.labels.empty()) return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(const Dataset data,
+                           Dataset::Open(model_, options_.run.data));
+    return LoadLabels(options_.labels, data.SampleNames()).status();
+  }
+
+  absl::Status Check() {
+    const ModelPair models = {source_.model, model_};
+    if (!options_.run.data.paths.empty() &&
+        (options_.report || !options_.labels.empty() ||
+         options_.has_budget())) {
+      return AddCheck(CompareOnData(models, {options_.run, options_.labels},
+                                    options_.report),
+                      summary_);
+    }
+    std::vector<Sample> samples = calibration_.reservoir.samples(kCheckSamples);
+    if (samples.empty()) return absl::OkStatus();
+    const int subgraph = std::ranges::min(samples, {}, &Sample::index).subgraph;
+    std::erase_if(samples, [&](const Sample& sample) {
+      return sample.subgraph != subgraph;
+    });
+    SampleList list(std::move(samples));
+    return AddCheck(CompareOnSamples(models, subgraph, list, options_.run,
+                                     {.with_layers = options_.report}),
+                    summary_);
   }
 
   LoadedModel source_;
   const QuantizeOptions& options_;
   Quantized result_;
   Summary& summary_;
-  Model model_;
-  Calibration calibration_;
-  PlanOptions plan_options_;
-  std::vector<GraphRanges> ranges_;
+  Draft draft_;
+  Model& model_ = draft_.model;
+  Calibration& calibration_ = draft_.calibration;
+  PlanOptions& plan_options_ = draft_.options;
 };
 
 }  // namespace
@@ -285,6 +306,17 @@ absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
   }
   if (options.stage != Stage::kFused && options.emit != Emit::kMlir) {
     return UsageError("--stage goes only with --emit mlir");
+  }
+  if (options.report && options.emit == Emit::kMlir) {
+    return UsageError("--report does not go with --emit mlir");
+  }
+  if (options.max_drop && options.labels.empty()) {
+    return UsageError(
+        "--max-drop needs the samples' classes. Give them with --labels.");
+  }
+  if (!options.labels.empty() && options.run.data.paths.empty()) {
+    return UsageError(
+        "--labels needs the samples that they are of. Give them with --data.");
   }
   QCAST_ASSIGN_OR_RETURN(LoadedModel source, ReadRunnableModel(path));
   return Job(std::move(source), options).Run();

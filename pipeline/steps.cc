@@ -93,6 +93,7 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(program.model(), options.data));
   CalibratorOptions settings = {.with_histograms = with_histograms,
+                                .with_channels = effort != Effort::kFast,
                                 .state = options.data.state,
                                 .parallel = options.parallel};
   if (effort == Effort::kFast) {
@@ -102,6 +103,21 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
                          Observe(program, data, settings));
   calibration.shards = {options.data.shard};
   return calibration;
+}
+
+absl::StatusOr<Reservoir> PickSamples(const Model& model,
+                                      const RunOptions& options, size_t count) {
+  DataOptions few = options.data;
+  if (few.max_samples == 0) few.max_samples = static_cast<int64_t>(count);
+  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model, few));
+  Reservoir reservoir(count);
+  QCAST_RETURN_IF_ERROR(ForEachSample(
+      data, {.threads = options.parallel.threads}, [&]() -> Worker {
+        return [&](const Sample& sample) {
+          return [&reservoir, sample] { reservoir.Add(sample); };
+        };
+      }));
+  return reservoir;
 }
 
 std::vector<std::string> CalibrationWarnings(const Program& program,

@@ -53,6 +53,10 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
                                            const RunOptions& options,
                                            Effort effort, bool with_histograms);
 
+// Up to `count` samples of each signature, spread over the data.
+absl::StatusOr<Reservoir> PickSamples(const Model& model,
+                                      const RunOptions& options, size_t count);
+
 // Of operators that could not run, and of wild samples.
 std::vector<std::string> CalibrationWarnings(const Program& program,
                                              const Calibration& calibration);
@@ -60,12 +64,6 @@ std::vector<std::string> CalibrationWarnings(const Program& program,
 // Finalizes and serializes `model`, and describes it in the summary.
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
                      Quantized& result);
-
-// Runs both models on a few samples, and adds the result and what it warns of
-// to the summary.
-absl::Status CheckAccuracy(const Model& reference, const Model& quantized,
-                           std::vector<Sample> samples,
-                           const RunOptions& options, Summary& summary);
 
 }  // namespace qcast
 

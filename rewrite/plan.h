@@ -4,6 +4,7 @@
 #ifndef QCAST_REWRITE_PLAN_H_
 #define QCAST_REWRITE_PLAN_H_
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,13 +29,16 @@ using OperandTypes = std::vector<std::optional<UniformType>>;
 
 struct OperatorPlan {
   Precision precision = Precision::kAsGiven;
+  StorageType activations = StorageType::Int8();  // If it is integer.
   OperandTypes inputs;
   OperandTypes outputs;
   OperandTypes intermediates;
   std::vector<int> float16_inputs;
   // Why the operator falls short of the mode. Empty if it does not.
   std::string reason;
-  bool is_kept_float = false;  // By the user, weights and all.
+  bool is_kept_float = false;  // Weights and all.
+  // In 8 bits it would lose too much, whether or not it may have more.
+  bool is_hazard = false;
 };
 
 struct SubgraphPlan {
@@ -48,7 +52,28 @@ struct Plan {
   std::vector<std::string> warnings;
 };
 
+// How much more precision an operator has than its mode gives it.
+enum class Level {
+  kNone,
+  kInt16,      // Its activations.
+  kFloatMath,  // Its weights are stored as the mode has them.
+  kFloat,
+};
+
+struct Raise {
+  bool operator==(const Raise&) const = default;
+
+  Level level = Level::kNone;
+  std::string reason;
+};
+
+// A subgraph, and a tensor in it.
+using Place = std::pair<int, TensorId>;
+
 struct PlanOptions {
+  Raise RaiseAt(const Place& result) const {
+    return raises.contains(result) ? raises.at(result) : Raise();
+  }
   bool integer_only() const { return strict || !target.Has(Form::kFloat); }
 
   Mode mode = Mode::kStatic;
@@ -64,6 +89,8 @@ struct PlanOptions {
   // By subgraph: why some of its tensors may have no range.
   std::vector<std::string> gaps;
   Target target = DefaultTarget();
+  // By the operator's first result.
+  std::map<Place, Raise> raises;
 };
 
 }  // namespace qcast

@@ -70,8 +70,8 @@ std::vector<TensorId> NeededRanges(const Subgraph& graph, const Operator& op) {
 }
 
 // Empty if the target's integer kernel takes the operator.
-std::string KernelObstacle(const planning::Context& context,
-                           const Operator& op) {
+std::string KernelObstacle(const planning::Context& context, const Operator& op,
+                           const StorageType& storage) {
   const Subgraph& graph = context.graph;
   const OpDescription* description = FindDescription(op.code);
   if (description == nullptr) {
@@ -81,13 +81,11 @@ std::string KernelObstacle(const planning::Context& context,
   if (description->scale_rule == ScaleRule::kNoIntegerForm) {
     return "LiteRT has no integer kernel for it";
   }
-  if (context.options.activations.bits() == 16 &&
-      description->versions.int16 == 0) {
+  if (storage.bits() == 16 && description->versions.int16 == 0) {
     return "LiteRT has no int16 kernel for it";
   }
   const Target& target = context.options.target;
-  if (const Form form = FormOf(context.options.activations);
-      !target.Runs(op.code, form)) {
+  if (const Form form = FormOf(storage); !target.Runs(op.code, form)) {
     return absl::StrCat("the target has no ", ToString(form), " kernel for it");
   }
   if (const absl::Status status = CheckRunnable(graph, op); !status.ok()) {
@@ -112,18 +110,17 @@ std::string KernelObstacle(const planning::Context& context,
 }
 
 // The most that one integer step can be for such values.
-float LargestStep(const PlanOptions& options, const Range& range) {
-  const ScaleRules& rules = options.target.scales;
-  const float step =
-      range.width() * (rules.symmetric ? 2 : 1) /
-      static_cast<float>(options.activations.max() - options.activations.min());
+float LargestStep(const ScaleRules& rules, const StorageType& storage,
+                  const Range& range) {
+  const float step = range.width() * (rules.symmetric ? 2 : 1) /
+                     static_cast<float>(storage.max() - storage.min());
   return std::max(step, static_cast<float>(rules.min_scale)) *
          (rules.power_of_two ? 2 : 1);
 }
 
 // Empty if the operator's values suit an integer kernel.
-std::string ValueObstacle(const planning::Context& context,
-                          const Operator& op) {
+std::string ValueObstacle(const planning::Context& context, const Operator& op,
+                          const StorageType& storage) {
   const OpDescription& description = *FindDescription(op.code);
   for (const TensorId id : NeededRanges(context.graph, op)) {
     const TensorRange& range = context.ranges[id];
@@ -132,7 +129,7 @@ std::string ValueObstacle(const planning::Context& context,
         description.scale_rule != ScaleRule::kSelects) {
       return "it computes with infinity";
     }
-    const float step = LargestStep(context.options, range.observed);
+    const float step = LargestStep(context.rules(), storage, range.observed);
     if (description.needs_fine_input && step >= 0.5F) {
       return "its integer kernel fails on values this large";
     }
@@ -142,6 +139,12 @@ std::string ValueObstacle(const planning::Context& context,
     }
   }
   return "";
+}
+
+std::string IntegerObstacle(const planning::Context& context,
+                            const Operator& op, const StorageType& storage) {
+  const std::string obstacle = KernelObstacle(context, op, storage);
+  return obstacle.empty() ? ValueObstacle(context, op, storage) : obstacle;
 }
 
 // Sets each operator's precision to kInteger, or gives the reason why not.
@@ -157,21 +160,29 @@ void ChooseIntegerOperators(const planning::Context& context,
         IsVariableAccess(op)) {
       continue;
     }
-    step.reason = KernelObstacle(context, op);
-    if (step.reason.empty()) step.reason = ValueObstacle(context, op);
+    const Raise raise = context.RaiseOf(op);
+    const bool is_widened =
+        raise.level == Level::kInt16 &&
+        IntegerObstacle(context, op, StorageType::Int16()).empty();
+    if (is_widened) step.activations = StorageType::Int16();
+    step.reason = IntegerObstacle(context, op, step.activations);
     const planning::Hazard& hazard = hazards[index];
+    step.is_hazard = !hazard.reason.empty();
     if (!step.reason.empty()) continue;
     const bool has_float = context.options.target.Allows(op.code, Form::kFloat);
     const bool may_be_float = has_float && !context.options.strict;
     if (may_be_float) step.reason = hazard.reason;
+    if (step.reason.empty() && raise.level == Level::kFloatMath) {
+      step.reason = raise.reason;
+    }
     if (step.reason.empty()) step.precision = Precision::kInteger;
     if (!hazard.warning.empty()) warnings.push_back(hazard.warning);
     if (!may_be_float && hazard.is_source) {
-      warnings.push_back(
-          absl::StrCat(Describe(graph, op),
-                       " may be inaccurate in integers: ", hazard.reason,
-                       has_float ? ". Without --strict it stays float."
-                                 : ". The target has no float kernel for it."));
+      warnings.push_back(absl::StrCat(
+          Describe(graph, op), " may be inaccurate ",
+          is_widened ? "even in int16: " : "in integers: ", hazard.reason,
+          has_float ? ". Without --strict it stays float."
+                    : ". The target has no float kernel for it."));
     }
   }
 }
@@ -242,7 +253,8 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     const bool has_gap =
         subgraph < options.gaps.size() && !options.gaps[subgraph].empty();
     contexts.push_back(
-        {model, graph, Uses(graph), ranges[subgraph], options,
+        {model, static_cast<int>(subgraph), graph, Uses(graph),
+         ranges[subgraph], options,
          has_gap ? options.gaps[subgraph] : "no sample reached it"});
     SubgraphPlan& steps = plan.subgraphs.emplace_back();
     steps.inputs.resize(graph.inputs.size());
@@ -250,10 +262,17 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     for (const Operator& op : graph.operators) {
       const bool is_kept =
           keep_float.Matches(graph, op) && TouchesFloat(graph, op);
-      steps.operators.push_back({.inputs = OperandTypes(op.inputs.size()),
-                                 .outputs = OperandTypes(op.outputs.size()),
-                                 .reason = is_kept ? "--keep-float" : "",
-                                 .is_kept_float = is_kept});
+      OperatorPlan& step = steps.operators.emplace_back(
+          OperatorPlan{.activations = options.activations,
+                       .inputs = OperandTypes(op.inputs.size()),
+                       .outputs = OperandTypes(op.outputs.size()),
+                       .reason = is_kept ? "--keep-float" : "",
+                       .is_kept_float = is_kept});
+      if (const Raise raise = contexts.back().RaiseOf(op);
+          !is_kept && raise.level == Level::kFloat) {
+        step.reason = raise.reason;
+        step.is_kept_float = true;
+      }
     }
   }
   if (options.mode == Mode::kStatic) {

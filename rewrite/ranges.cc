@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/responsive.h"
 #include "model/stored_range.h"
 #include "quant/dense.h"
 #include "rewrite/masks.h"
@@ -52,8 +53,13 @@ class Chooser {
     range.chosen = range.observed;
     if (range.is_pinned) return;
     const bool is_auto = options_.estimator == Estimator::kAuto;
-    if (is_auto) range.chosen = range.chosen.ClampedTo(ResponsiveRange(id));
-    if (is_auto && (is_decisive_[id] || IsRecurrentState(id))) return;
+    if (is_auto && options_.steps <= 255) {
+      range.chosen = range.chosen.ClampedTo(ResponsiveRange(graph_, uses_, id));
+    }
+    if (is_auto &&
+        (!options_.clips || is_decisive_[id] || IsRecurrentState(id))) {
+      return;
+    }
     range.chosen = EstimateRange(seen.histogram, range.chosen,
                                  options_.estimator, options_.steps);
   }
@@ -90,22 +96,6 @@ class Chooser {
                ? graph_.tensors[id].is_variable
                : !InputsWithRole(graph_.operators[producer], Role::kState)
                       .empty();
-  }
-
-  // What any consumer can tell apart, at 8 bits.
-  Range ResponsiveRange(TensorId id) const {
-    if (uses_.is_output(id) || uses_.consumers(id).empty() ||
-        options_.steps > 255) {
-      return Range::All();
-    }
-    Range range;
-    for (const int consumer : uses_.consumers(id)) {
-      const OpDescription* description =
-          FindDescription(graph_.operators[consumer].code);
-      range = range.Union(description != nullptr ? description->responsive_range
-                                                 : Range::All());
-    }
-    return range;
   }
 
   void TakeCast(const Operator& op) {

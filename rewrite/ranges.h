@@ -34,6 +34,8 @@ using GraphRanges = std::vector<TensorRange>;  // By tensor.
 struct RangeOptions {
   Estimator estimator = Estimator::kAuto;
   int steps = 255;
+  // Whether kAuto may clip values that a consumer could tell apart.
+  bool clips = true;
   // Samples whose extremes do not count.
   std::set<int64_t> wild_samples;
 };

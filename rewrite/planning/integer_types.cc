@@ -11,6 +11,8 @@
 namespace qcast::planning {
 namespace {
 
+constexpr float kHeadroom = 1.5F;
+
 // The same real values in the other 8-bit storage.
 UniformType WithStorage(const UniformType& type, const StorageType& storage) {
   return *UniformType::PerTensor(
@@ -29,7 +31,7 @@ class Assigner {
       : context_(context),
         graph_(context.graph),
         plan_(plan),
-        storage_(context.options.activations),
+
         types_(graph_.tensors.size()) {}
 
   absl::Status Run() {
@@ -70,7 +72,7 @@ class Assigner {
       if (!graph_.tensors[ids[i]].is_float()) continue;
       const std::optional<UniformType>& inner = types_[ids[i]];
       if (!inner) continue;
-      if (io.bits() == storage_.bits()) {
+      if (io.bits() == inner->storage().bits()) {
         planned[i] = WithStorage(*inner, io);
       } else {
         QCAST_ASSIGN_OR_RETURN(
@@ -87,10 +89,11 @@ class Assigner {
   }
 
   absl::StatusOr<UniformType> Choose(const Range& range,
+                                     const StorageType& storage,
                                      double min_scale = 0) const {
     ScaleRules rules = context_.rules();
     rules.min_scale = std::max(rules.min_scale, min_scale);
-    return ChooseActivationType(range, storage_, rules);
+    return ChooseActivationType(range, storage, rules);
   }
 
   // For a clamp whose kernel on the target does not rescale, as Micro's RELU6.
@@ -101,16 +104,35 @@ class Assigner {
            context_.options.target.Demands(op.code, Limit::kSameScale);
   }
 
-  absl::StatusOr<UniformType> OwnType(TensorId id, double min_scale = 0) const {
+  // Chosen ranges are for the mode's storage. A wider one has no need to clip,
+  // and can leave room for larger values than calibration saw.
+  Range RangeIn(TensorId id, const StorageType& storage) const {
     const TensorRange& range = context_.ranges[id];
-    const std::optional<UniformType>& cast = range.cast_type;
-    if (cast && cast->storage().bits() == storage_.bits() &&
-        cast->scale() >= min_scale && Obeys(*cast) &&
-        (storage_.bits() == 8 || cast->zero_point() == 0)) {
-      return WithStorage(*cast, storage_);
+    if (storage == context_.options.activations || range.is_pinned ||
+        range.is_mask || graph_.tensors[id].is_constant()) {
+      return range.chosen;
     }
-    return At(Choose(range.chosen, min_scale), "tensor '",
+    return {range.observed.min * kHeadroom, range.observed.max * kHeadroom};
+  }
+
+  absl::StatusOr<UniformType> OwnType(TensorId id, const StorageType& storage,
+                                      double min_scale = 0) const {
+    const std::optional<UniformType>& cast = context_.ranges[id].cast_type;
+    if (cast && cast->storage().bits() == storage.bits() &&
+        cast->scale() >= min_scale && Obeys(*cast) &&
+        (storage.bits() == 8 || cast->zero_point() == 0)) {
+      return WithStorage(*cast, storage);
+    }
+    return At(Choose(RangeIn(id, storage), storage, min_scale), "tensor '",
               graph_.tensors[id].name, "'");
+  }
+
+  // The type that a tensor has or asks for, unless that is of another width.
+  absl::StatusOr<UniformType> TypeIn(TensorId id,
+                                     const StorageType& storage) const {
+    return types_[id]->storage().bits() == storage.bits()
+               ? *types_[id]
+               : OwnType(id, storage);
   }
 
   // The type that a consumer would convert the tensor to, if it has just one.
@@ -135,26 +157,32 @@ class Assigner {
     if (!graph_.tensors[id].is_float() || !range.is_known()) {
       return absl::OkStatus();
     }
+    const int producer = context_.uses.producer(id);
+    const StorageType& storage = producer == Uses::kNone
+                                     ? context_.options.activations
+                                     : plan_.operators[producer].activations;
     const std::vector<int>& consumers = context_.uses.consumers(id);
     if (!range.is_pinned && !graph_.tensors[id].is_constant() &&
         !context_.uses.is_output(id) && !consumers.empty()) {
       types_[id] = Wanted(consumers[0], id);
-      if (types_[id] && std::ranges::all_of(consumers, [&](int op) {
+      if (types_[id] && types_[id]->storage().bits() == storage.bits() &&
+          std::ranges::all_of(consumers, [&](int op) {
             return Wanted(op, id) == types_[id];
           })) {
         return absl::OkStatus();
       }
     }
-    QCAST_ASSIGN_OR_RETURN(types_[id], OwnType(id));
+    QCAST_ASSIGN_OR_RETURN(types_[id], OwnType(id, storage));
     return absl::OkStatus();
   }
 
-  absl::StatusOr<UniformType> SharedType(const Operator& op) const {
+  absl::StatusOr<UniformType> SharedType(const Operator& op,
+                                         const StorageType& storage) const {
     if (const std::vector<TensorId> table = InputsWithRole(op, Role::kWeights);
         !table.empty()) {
       const Tensor& values = graph_.tensors[table[0]];
       return ChooseWeightType(values.values<float>(), values.shape,
-                              {.storage = storage_, .rules = context_.rules()});
+                              {.storage = storage, .rules = context_.rules()});
     }
     std::vector<UniformType> computed;
     Range constants;
@@ -162,32 +190,35 @@ class Assigner {
       if (graph_.tensors[id].is_constant()) {
         constants = constants.Union(context_.ranges[id].chosen);
       } else {
-        computed.push_back(*types_[id]);
+        QCAST_ASSIGN_OR_RETURN(const UniformType type, TypeIn(id, storage));
+        computed.push_back(type);
       }
     }
     // A table has rows that the samples never asked for.
-    if (computed.empty()) return Choose(constants);
+    if (computed.empty()) return Choose(constants, storage);
     const bool agree =
         std::ranges::count(computed, computed[0]) == std::ssize(computed);
     if (agree && (constants.empty() || Covers(computed[0], constants))) {
       return computed[0];
     }
-    return *types_[op.outputs[0]];
+    return TypeIn(op.outputs[0], storage);
   }
 
   // The input's type, or one of its own where the kernel cannot take that.
   absl::StatusOr<UniformType> InputType(const Operator& op,
                                         const OpDescription& description,
-                                        TensorId id) const {
-    const UniformType& type = *types_[id];
+                                        TensorId id,
+                                        const StorageType& storage) const {
+    QCAST_ASSIGN_OR_RETURN(const UniformType type, TypeIn(id, storage));
     const Range& observed = context_.ranges[id].observed;
     if (description.needs_nonnegative_input && type.range().min < 0 &&
-        storage_.bits() == 8) {
-      return Choose({0, std::max(context_.ranges[id].chosen.max, 0.0F)});
+        storage.bits() == 8) {
+      return Choose({0, std::max(context_.ranges[id].chosen.max, 0.0F)},
+                    storage);
     }
     const bool divides = op.code == OpCode::DIV && id == op.inputs[1];
     if (divides || (description.needs_fine_input && type.scale() >= 0.5F)) {
-      return Choose(observed);
+      return Choose(observed, storage);
     }
     return type;
   }
@@ -203,14 +234,16 @@ class Assigner {
     }
     const double floor = LeastOutputScale(description, scales);
     const UniformType& wanted = *types_[op.outputs[0]];
-    return wanted.scale() >= floor ? wanted : OwnType(op.outputs[0], floor);
+    return wanted.scale() >= floor
+               ? wanted
+               : OwnType(op.outputs[0], step.activations, floor);
   }
 
   absl::Status Assign(const Operator& op, const OpDescription& description,
                       OperatorPlan& step) const {
     std::optional<UniformType> output;
     if (description.shares_scale() || OnlyClamps(op)) {
-      QCAST_ASSIGN_OR_RETURN(output, SharedType(op));
+      QCAST_ASSIGN_OR_RETURN(output, SharedType(op, step.activations));
     }
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
       const TensorId id = op.inputs[i];
@@ -222,15 +255,18 @@ class Assigner {
       if (output && HoldsValues(description.role(i))) {
         step.inputs[i] = output;
       } else if (is_data) {
-        QCAST_ASSIGN_OR_RETURN(step.inputs[i], InputType(op, description, id));
+        QCAST_ASSIGN_OR_RETURN(
+            step.inputs[i], InputType(op, description, id, step.activations));
       }
     }
     if (IsRecurrent(description)) {
-      QCAST_ASSIGN_OR_RETURN(step.outputs[0], OwnType(op.outputs[0]));
+      QCAST_ASSIGN_OR_RETURN(step.outputs[0],
+                             OwnType(op.outputs[0], step.activations));
       return PlanRecurrent(context_, op, step);
     }
     if (description.scale_rule == ScaleRule::kFixed) {
-      QCAST_ASSIGN_OR_RETURN(output, FixedOutputType(description, storage_));
+      QCAST_ASSIGN_OR_RETURN(output,
+                             FixedOutputType(description, step.activations));
     } else if (description.scale_rule == ScaleRule::kFree && !output) {
       if (description.has_weights()) {
         QCAST_RETURN_IF_ERROR(PlanIntegerWeights(context_, op, step));
@@ -246,7 +282,7 @@ class Assigner {
   const Context& context_;
   const Subgraph& graph_;
   SubgraphPlan& plan_;
-  StorageType storage_;
+
   // By tensor: the type that it asks for, until its producer has given it one.
   OperandTypes types_;
 };

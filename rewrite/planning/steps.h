@@ -18,7 +18,13 @@ namespace qcast::planning {
 struct Context {
   const ScaleRules& rules() const { return options.target.scales; }
 
+  Raise RaiseOf(const Operator& op) const {
+    return op.outputs.empty() ? Raise()
+                              : options.RaiseAt({subgraph, op.outputs[0]});
+  }
+
   const Model& model;
+  int subgraph;
   const Subgraph& graph;
   Uses uses;
   const GraphRanges& ranges;

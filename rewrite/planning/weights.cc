@@ -214,7 +214,8 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
   }
   // In any mode, a lookup reads its table as it is stored, which saves memory,
   // and a hybrid operator goes on computing what it did.
-  const bool wants_hybrid = context.options.mode != Mode::kWeightOnly ||
+  const bool wants_hybrid = (context.options.mode != Mode::kWeightOnly &&
+                             context.RaiseOf(op).level == Level::kNone) ||
                             op.code == OpCode::EMBEDDING_LOOKUP ||
                             op.was_hybrid;
   const bool is_hybrid = wants_hybrid && HasHybridKernel(context, op);

@@ -29,3 +29,13 @@ def corpus_samples(folder, name, split, count):
         values = (values - np.float32(entry.get("mean", 0))) / np.float32(entry.get("std", 1))
         samples[detail["name"]] = values.astype(detail["dtype"]).reshape(-1, *shape)
     return samples
+
+
+def corpus_labels(folder, name):
+    """The classes of the evaluation samples, or None."""
+    entry = json.loads((folder / "corpus.json").read_text())[name]
+    if not entry["labelled"]:
+        return None
+    if (table := folder / entry["data"] / "evaluation_labels.csv").exists():
+        return np.loadtxt(table, int, delimiter=",", skiprows=1, usecols=1)
+    return np.load(folder / entry["data"] / "evaluation_labels.npy")

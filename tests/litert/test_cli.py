@@ -164,8 +164,12 @@ def test_auto_clips_inner_tails_but_not_logits(tool, random):
         graph.output(graph.op("SOFTMAX", [logits], table=options("Softmax", beta=1))), 200
     )
 
+    # Without the reservoir nothing is equalized, so the ranges can be compared.
+    ranges = tool.calibrate(graph, data)
+    (tool.folder / "ranges.reservoir.npz").unlink()
+
     def widths(estimator):
-        result = tool.quantize(graph, data, "--estimator", estimator)
+        result = tool.quantize(graph, None, "--ranges", ranges, "--estimator", estimator)
         assert closeness(graph, result, {"x0": data["x0"][:8]}) > 20
         return [np.ptp(quantized_range(result, name)) for name in ("hidden", "logits")]
 
@@ -174,8 +178,9 @@ def test_auto_clips_inner_tails_but_not_logits(tool, random):
     assert auto[1] == whole[1]
     for estimator in ("mse", "percentile", "entropy"):
         assert widths(estimator)[1] < whole[1]
-    assert bytes(tool.quantize(graph, data, "--effort", "fast")) == bytes(
-        tool.quantize(graph, data, "--estimator", "minmax")
+    assert (
+        np.ptp(quantized_range(tool.quantize(graph, data, "--effort", "fast"), "logits"))
+        == whole[1]
     )
 
 

@@ -179,7 +179,8 @@ def test_ranges_and_shards_give_the_same_model(tool, random):
 
     (tool.folder / "ranges.reservoir.npz").unlink()
     without_samples = tool.quantize(model, None, "--ranges", whole)
-    assert bytes(without_samples) == bytes(direct)
+    assert closeness(model, without_samples, data) > 30
+    assert not without_samples.summary["steps"]
     assert without_samples.summary["check"] is None
 
 

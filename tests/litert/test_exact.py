@@ -26,9 +26,6 @@ NOT_IN_MICRO = re.compile(
 )
 
 needs_corpus = pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
-needs_intermediates = pytest.mark.xfail(
-    strict=True, reason="The executor does not show kernels the scales of intermediates"
-)
 
 
 def in_litert(name, model, data):
@@ -88,12 +85,9 @@ def test_seeded_hybrid_operator(tool, case):
 
 def integer_forms():
     for case in CASES:
-        inputs = parse(case.model).subgraphs[0].operators[0].inputs
-        is_plain = "LSTM" not in case.name or (inputs[16] < 0 and inputs[21] < 0)
         for dtype in ("int8", "int16"):
             if HAS_FORM[case.name][dtype]:
-                marks = [] if is_plain else needs_intermediates
-                yield pytest.param(case, dtype, id=f"{case.name}-{dtype}", marks=marks)
+                yield pytest.param(case, dtype, id=f"{case.name}-{dtype}")
 
 
 @pytest.mark.parametrize(("case", "dtype"), list(integer_forms()))

@@ -640,7 +640,7 @@ def test_metadata_and_an_appended_zip_survive(tool, random, appended, offsets):
     directory = int.from_bytes(bytes(result)[-6:-2], "little")
     assert bytes(result)[directory:].startswith(b"PK\1\2")
     proto = parse(result)
-    (entry,) = proto.metadata
+    (entry,) = (one for one in proto.metadata if not one.name.startswith(b"qcast."))
     buffer = proto.buffers[entry.buffer]
     content = bytes(result)[buffer.offset :][: buffer.size] if offsets else bytes(buffer.data)
     assert (entry.name, content) == (b"TFLITE_METADATA", b"described")

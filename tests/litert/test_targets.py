@@ -85,7 +85,7 @@ def test_the_stored_profile_of_version_1(tool, cnn):
 @pytest.mark.parametrize("network", ["cnn", "lstm"])
 def test_scale_rules(tool, random, network, rule, activations):
     model = small_cnn(random) if network == "cnn" else lstm(random, (1, 5, 6), 4)
-    data, flags = samples(model), ("--activations", activations)
+    data, flags = samples(model), ("--activations", activations, "--effort", "fast")
     result = tool.quantize(model, data, *flags, *profile(tool, **{rule: True}))
     assert types(result)
     for parameters in types(result).values():
@@ -139,8 +139,10 @@ def test_a_target_without_float_is_planned_as_strict(tool, random):
     model = graph.output(dense(graph, x, random, 4))
     data = samples(model)
     assert tool.quantize(model, data).summary["float_operators"]
-    result = tool.quantize(model, data, *profile(tool, integers, io="int8"))
-    assert result.content == tool.quantize(model, data, "--strict", "--io", "int8").content
+    # At the default effort --strict may use int16, which this target lacks.
+    flags = ("--effort", "fast", "--io", "int8")
+    result = tool.quantize(model, data, *flags, *profile(tool, integers))
+    assert result.content == tool.quantize(model, data, *flags, "--strict").content
     assert "Use --io int8" in tool.refusal(model, data, *profile(tool, integers), status=2)
 
     graph.output(graph.op("SIN", [x], name="wave"))

@@ -206,8 +206,9 @@ class Lstm {
     for (int16_t& value : previous) value -= state_zero_point;
     const auto gate = [&](int index) {
       Shorts sums = GateSums(gates_[index], input, previous);
-      if (node.has_input(lstm::Peephole(index)))
+      if (node.has_input(lstm::Peephole(index))) {
         AddPeephole(node, index, item, cell, sums);
+      }
       if (HasLayerNorm(node)) Normalize(node, index, sums);
       for (int16_t& sum : sums) {
         sum = index == lstm::kCellGate ? Tanh(sum, kGateBits) : Logistic(sum);

@@ -1,0 +1,49 @@
+// Which layers the error comes from. A layer is all that a model computes
+// between one twin and those before it.
+
+#ifndef QCAST_COMPARE_BLAME_H_
+#define QCAST_COMPARE_BLAME_H_
+
+#include <optional>
+#include <vector>
+
+#include "calibrate/samples.h"
+#include "compare/metrics.h"
+#include "compare/pairing.h"
+#include "kernels/program.h"
+
+namespace qcast {
+
+struct BlameOptions {
+  // Blame costs a run of the model's rest for each layer and sample. It takes
+  // as many samples as about this many whole runs allow, and at least a few.
+  int64_t runs = 0;
+  ParallelOptions parallel;
+};
+
+struct Blame {
+  struct Layer {
+    // Of its result when its inputs are exact.
+    ErrorSums own_error;
+    // The share of the outputs' error that goes if it alone stays float. Of
+    // very many layers, only those in the worst stretches are measured.
+    std::optional<double> share;
+    // How far that moves the outputs, in the same unit. On many samples the two
+    // agree unless errors cancel; on few, this one is the steadier.
+    double influence = 0;
+  };
+
+  std::vector<Layer> layers;  // By twin.
+  int64_t samples = 0;        // On which the shares were measured.
+};
+
+// `samples` hold the float model's inputs. Each runs from a fresh state.
+absl::StatusOr<Blame> FindBlame(const Program& reference,
+                                const Program& quantized,
+                                const Pairing& pairing,
+                                std::vector<Sample> samples,
+                                const BlameOptions& options);
+
+}  // namespace qcast
+
+#endif  // QCAST_COMPARE_BLAME_H_

@@ -1,0 +1,270 @@
+#include "compare/labels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "calibrate/csv.h"
+#include "calibrate/npy.h"
+#include "compare/metrics.h"
+#include "model/convert.h"
+
+namespace qcast {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsWholeNumber(double value) {
+  return std::abs(value) < 1e9 && value == std::floor(value);
+}
+
+bool IsClassNumber(const std::string& text) {
+  double value = 0;
+  return absl::SimpleAtod(text, &value) && IsWholeNumber(value);
+}
+
+// `classes` has all that there are, whether or not a sample is of them.
+absl::StatusOr<Labels> Numbered(const std::vector<std::string>& names,
+                                const std::set<std::string>& classes) {
+  const auto name = std::ranges::find_if_not(classes, IsClassNumber);
+  const bool are_numbers = name == classes.end();
+  QCAST_REQUIRE(
+      are_numbers || 2 * std::ranges::count_if(classes, IsClassNumber) <
+                         std::ssize(classes),
+      "the class '", *name, "' is no number, and most are. Number them all.");
+  std::map<std::string, int64_t> numbers;
+  for (const std::string& text : classes) {
+    auto number = static_cast<double>(numbers.size());
+    if (are_numbers) std::ignore = absl::SimpleAtod(text, &number);
+    numbers[text] = static_cast<int64_t>(number);
+  }
+  Labels labels = {.names = are_numbers ? 0 : std::ssize(classes)};
+  for (const std::string& text : names) labels.classes.push_back(numbers[text]);
+  return labels;
+}
+
+absl::StatusOr<Labels> FromArray(const std::string& path) {
+  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
+  QCAST_ASSIGN_OR_RETURN(Tensor table, At(arrays[0].ReadAll(), path));
+  QCAST_ASSIGN_OR_RETURN(table, ToFloat32(table));
+  const absl::Status wrong = Invalid(path,
+                                     ": these are not labels. Give one array "
+                                     "of class numbers, one for each sample.");
+  if (arrays.size() != 1 || table.rank() == 0 || table.rank() > 2 ||
+      table.num_elements() == 0) {
+    return wrong;
+  }
+  const int64_t width = NumElements(table.shape, 1);
+  std::vector<int64_t> labels;
+  for (int64_t row = 0; row < table.shape[0]; ++row) {
+    const std::span<const float> values =
+        table.values<float>().subspan(row * width, width);
+    const bool is_one_hot =
+        std::ranges::min(values) >= 0 &&
+        std::abs(std::reduce(values.begin(), values.end()) - 1) < 0.01F;
+    if (width == 1 ? !IsWholeNumber(values[0]) : !is_one_hot) return wrong;
+    labels.push_back(width == 1 ? static_cast<int64_t>(values[0])
+                                : TopClass(values));
+  }
+  return Labels{labels};
+}
+
+// The rows of a table, by the file that one of its columns names.
+class FileColumn {
+ public:
+  FileColumn(const std::vector<CsvRow>& rows, size_t column) {
+    for (const CsvRow& row : rows) {
+      if (column >= row.size()) continue;
+      std::string name = row[column];
+      std::ranges::replace(name, '\\', '/');
+      const fs::path file = fs::path(name).lexically_normal();
+      rows_.emplace(file.filename(), std::pair(file, &row));
+    }
+  }
+
+  // Those whose path ends most like the sample's. They may lack the extension.
+  std::vector<const CsvRow*> Find(const fs::path& sample) const {
+    std::vector<const CsvRow*> found;
+    int longest = 0;
+    auto [entry, end] = rows_.equal_range(sample.filename());
+    if (entry == end) std::tie(entry, end) = rows_.equal_range(sample.stem());
+    for (; entry != end; ++entry) {
+      const int length = CommonFolders(entry->second.first, sample);
+      if (length > longest) found.clear();
+      if (length >= longest) found.push_back(entry->second.second);
+      longest = std::max(longest, length);
+    }
+    return found;
+  }
+
+ private:
+  static int CommonFolders(fs::path a, fs::path b) {
+    for (int count = 0;; ++count) {
+      a = a.parent_path();
+      b = b.parent_path();
+      if (!a.has_filename() || a.filename() != b.filename()) return count;
+    }
+  }
+
+  std::multimap<std::string, std::pair<fs::path, const CsvRow*>> rows_;
+};
+
+// The column that the header calls the label, or nothing.
+std::optional<size_t> LabelColumn(const CsvRow& header) {
+  for (const char* title : {"label", "class", "target", "category"}) {
+    for (size_t column = 0; column < header.size(); ++column) {
+      const std::string cell = absl::AsciiStrToLower(header[column]);
+      if (cell == title || cell == absl::StrCat(title, "s") ||
+          cell == absl::StrCat(title, "_id")) {
+        return column;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// Lists such as ImageNet's have a space between the file and its class.
+void SplitAtSpaces(std::vector<CsvRow>& rows) {
+  if (!std::ranges::all_of(rows, [](const CsvRow& row) {
+        const size_t space = row[0].rfind(' ');
+        return row.size() == 1 && space != std::string::npos &&
+               IsClassNumber(row[0].substr(space)) &&
+               fs::path(row[0].substr(0, space)).has_extension();
+      })) {
+    return;
+  }
+  for (CsvRow& row : rows) {
+    const size_t space = row[0].rfind(' ');
+    row = {row[0].substr(0, space), row[0].substr(space + 1)};
+  }
+}
+
+// Whether the first row is unlike the others, which name samples and repeat
+// their classes.
+bool HasHeader(const std::vector<CsvRow>& rows, size_t label,
+               std::optional<size_t> files,
+               const std::vector<std::string>& samples) {
+  const std::string& first = rows[0][label];
+  if (IsClassNumber(first) ||
+      std::ranges::count(rows, first,
+                         [&](const CsvRow& row) { return row[label]; }) > 1) {
+    return false;
+  }
+  if (!files) return rows.size() == samples.size() + 1;
+  const std::vector<CsvRow> alone = {rows[0]};
+  const FileColumn column(alone, *files);
+  return !fs::path(rows[0][*files]).has_extension() &&
+         std::ranges::all_of(samples, [&](const std::string& sample) {
+           return column.Find(sample).empty();
+         });
+}
+
+// Rows for an array's samples go in order, unless their first column numbers
+// them.
+void SortByNumber(std::vector<CsvRow>& rows) {
+  const auto number = [](const CsvRow& row) {
+    int64_t value = 0;
+    return absl::SimpleAtoi(row[0], &value) ? value : -1;
+  };
+  std::set<int64_t> numbers;
+  for (const CsvRow& row : rows) numbers.insert(number(row));
+  if (numbers.size() == rows.size() && !rows.empty() &&
+      (*numbers.begin() == 0 || *numbers.begin() == 1) &&
+      *numbers.rbegin() - *numbers.begin() + 1 == std::ssize(rows)) {
+    std::ranges::sort(rows, {}, number);
+  }
+}
+
+absl::StatusOr<Labels> FromTable(const std::string& path,
+                                 const std::vector<std::string>& samples) {
+  QCAST_ASSIGN_OR_RETURN(std::vector<CsvRow> rows, ReadCsv(path));
+  QCAST_REQUIRE(!rows.empty(), path, " is empty. Give rows of FILE,CLASS.");
+  SplitAtSpaces(rows);
+  const size_t width = rows[0].size();
+  std::optional<size_t> files;
+  for (size_t column = 0; width > 1 && column < width && !files; ++column) {
+    if (!FileColumn(rows, column).Find(samples[0]).empty()) files = column;
+  }
+  std::error_code ignored;
+  QCAST_REQUIRE(files || width == 1 || !fs::exists(samples[0], ignored), path,
+                " has no row for ", samples[0], ". Give rows of FILE,CLASS.");
+  const std::optional<size_t> titled = LabelColumn(rows[0]);
+  QCAST_REQUIRE(titled || width <= 2, path, " has ", width,
+                " columns. Head the one with the classes 'label'.");
+  const size_t label = titled.value_or(width - 1 - files.value_or(0));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    QCAST_REQUIRE(label < rows[i].size() && !rows[i][label].empty(), path,
+                  ": row ", i + 1, " has no class. Give each row one.");
+  }
+  if (titled || HasHeader(rows, label, files, samples)) {
+    rows.erase(rows.begin());
+  }
+  if (!files && label > 0) SortByNumber(rows);
+  std::vector<std::string> names;
+  names.reserve(rows.size());
+  for (const CsvRow& row : rows) names.push_back(row[label]);
+  const std::set<std::string> classes(names.begin(), names.end());
+  if (!files) return At(Numbered(names, classes), path);
+  names.clear();
+  const FileColumn column(rows, *files);
+  for (const std::string& sample : samples) {
+    std::set<std::string> found;
+    for (const CsvRow* row : column.Find(sample)) found.insert((*row)[label]);
+    QCAST_REQUIRE(found.size() == 1, path, " has ",
+                  found.empty() ? "no row" : "rows that disagree", " for ",
+                  sample, ". Give each file one row.");
+    names.push_back(*found.begin());
+  }
+  return At(Numbered(names, classes), path);
+}
+
+absl::StatusOr<Labels> FromFolders(const std::string& path,
+                                   const std::vector<std::string>& samples) {
+  std::error_code error;
+  std::set<std::string> classes;
+  for (fs::directory_iterator entry(path, error);
+       !error && entry != fs::directory_iterator(); entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (entry->is_directory(error) && !name.starts_with('.') &&
+        !name.starts_with("__")) {
+      classes.insert(name);
+    }
+  }
+  const fs::path root = fs::absolute(path, error).lexically_normal();
+  std::vector<std::string> names;
+  for (const std::string& sample : samples) {
+    const fs::path inner =
+        fs::absolute(sample, error).lexically_normal().lexically_relative(root);
+    QCAST_REQUIRE(!inner.empty() && classes.contains(*inner.begin()), sample,
+                  " is not in a subfolder of ", path,
+                  ". Put each sample into the folder of its class.");
+    names.push_back(*inner.begin());
+  }
+  return At(Numbered(names, classes), path);
+}
+
+}  // namespace
+
+absl::StatusOr<Labels> LoadLabels(const std::string& path,
+                                  const std::vector<std::string>& samples) {
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    return FromFolders(path, samples);
+  }
+  const bool is_table = absl::EndsWithIgnoreCase(path, ".csv") ||
+                        absl::EndsWithIgnoreCase(path, ".tsv") ||
+                        absl::EndsWithIgnoreCase(path, ".txt");
+  QCAST_ASSIGN_OR_RETURN(Labels labels,
+                         is_table ? FromTable(path, samples) : FromArray(path));
+  QCAST_REQUIRE(labels.classes.size() == samples.size(), path, " has ",
+                labels.classes.size(), " labels, and the data has ",
+                samples.size(), " samples. Give one label for each sample.");
+  return labels;
+}
+
+}  // namespace qcast

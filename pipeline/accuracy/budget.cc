@@ -1,0 +1,375 @@
+#include "pipeline/accuracy/budget.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "model/control_flow.h"
+#include "model/cost.h"
+#include "rewrite/match.h"
+#include "rewrite/raises.h"
+
+namespace qcast {
+namespace {
+
+// After so many rounds of blame, all that is left is raised at once.
+constexpr int kMostRounds = 16;
+constexpr int kMostLowerings = 48;
+// The share of the error that one round sets out to remove.
+constexpr double kLeastStride = 0.2;
+constexpr double kLargestStride = 0.7;
+// Of a model's cost, for the casts that a raised operator brings.
+constexpr double kCostOfCasts = 0.002;
+// Other samples may be worse by so many standard errors, up to a limit.
+constexpr double kMarginErrors = 2;
+constexpr double kLargestMarginDb = 4;
+
+// How far the worst output is below the goal and its margin; zero if none is.
+double Shortfall(const std::vector<Comparison::Output>& outputs,
+                 double goal_db) {
+  double shortfall = 0;
+  for (const Comparison::Output& output : outputs) {
+    const double margin =
+        std::min(kMarginErrors * output.sqnr_error_db, kLargestMarginDb);
+    shortfall = std::max(shortfall, goal_db + margin - output.error.sqnr_db());
+  }
+  return shortfall;
+}
+
+bool HoldsFloats(const Subgraph& graph, const Operator& op) {
+  return !IsCast(op) && std::ranges::any_of(op.outputs, [&](TensorId id) {
+    return graph.tensors[id].is_float();
+  });
+}
+
+// Operators that are raised together: their new levels, by operator.
+using Move = std::map<int, Level>;
+
+struct Outcome {
+  // Met also with a margin for samples that were not seen.
+  bool is_safe() const { return is_met && shortfall_db == 0; }
+
+  std::vector<Move> moves;
+  bool is_met = false;
+  double shortfall_db = 0;
+  size_t trial = 0;
+};
+
+class Search {
+ public:
+  Search(const Budget& budget, const Judge& judge, int subgraph,
+         const Draft& draft, AccuracyLog& log)
+      : budget_(budget),
+        judge_(judge),
+        subgraph_(subgraph),
+        base_(draft),
+        graph_(draft.model.subgraphs[subgraph]),
+        uses_(graph_),
+        log_(log) {
+    AddCosts([&](const Operator& op) { return CountMacs(graph_, op); });
+    AddCosts([&](const Operator& op) {
+      int64_t count = 0;
+      for (const TensorId id : InputsWithRole(op, Role::kWeights)) {
+        if (graph_.tensors[id].is_constant()) {
+          count += graph_.tensors[id].num_elements();
+        }
+      }
+      return count;
+    });
+  }
+
+  absl::StatusOr<Draft> Run() {
+    QCAST_ASSIGN_OR_RETURN(Outcome outcome, Try({}));
+    Outcome best = outcome;
+    for (int round = 0; !outcome.is_safe(); ++round) {
+      std::vector<Move> moves = outcome.moves;
+      QCAST_RETURN_IF_ERROR(
+          Raise(round < kMostRounds, outcome.shortfall_db, moves));
+      if (moves.size() == outcome.moves.size()) break;
+      QCAST_ASSIGN_OR_RETURN(outcome, Try(std::move(moves)));
+      if (std::pair(outcome.is_met, -outcome.shortfall_db) >
+          std::pair(best.is_met, -best.shortfall_db)) {
+        best = outcome;
+      }
+    }
+    // The judge's samples are only a guide: all the data may still meet it.
+    if (!best.is_met) QCAST_RETURN_IF_ERROR(CheckOnAllData(best));
+    if (!best.is_met) return Unmet();
+    QCAST_RETURN_IF_ERROR(Lower(best));
+    log_.trials[best.trial].is_chosen = true;
+    return With(best.moves);
+  }
+
+ private:
+  void AddCosts(const std::function<int64_t(const Operator&)>& count) {
+    double total = 0;
+    for (const Operator& op : graph_.operators) {
+      total += static_cast<double>(count(op));
+    }
+    costs_.resize(graph_.operators.size());
+    for (size_t index = 0; index < costs_.size() && total > 0; ++index) {
+      costs_[index] +=
+          static_cast<double>(count(graph_.operators[index])) / total / 2;
+    }
+  }
+
+  // Float weights take four times the room.
+  double Cost(const Move& move) const {
+    double cost = 0;
+    for (const auto& [index, level] : move) {
+      cost += costs_[index] * (level == Level::kFloat ? 3 : 1) + kCostOfCasts;
+    }
+    return cost;
+  }
+
+  Move Joined(const std::vector<Move>& moves) const {
+    Move all;
+    for (const Move& move : moves) {
+      for (const auto& [index, level] : move) {
+        all[index] = std::max(all[index], level);
+      }
+    }
+    AddMovements(all);
+    return all;
+  }
+
+  // An operator that only moves values between raised ones would round them
+  // for nothing.
+  void AddMovements(Move& move) const {
+    const int count = static_cast<int>(graph_.operators.size());
+    std::set<int> between;
+    const auto is_wide = [&](int index) {
+      return move.contains(index) || between.contains(index);
+    };
+    for (int index = 0; index < count; ++index) {
+      const Operator& op = graph_.operators[index];
+      const std::vector<TensorId> data = InputsWithRole(op, Role::kData);
+      if (!data.empty() && !move.contains(index) &&
+          FindDescription(op.code)->shares_scale() &&
+          std::ranges::all_of(
+              data, [&](TensorId id) { return is_wide(uses_.producer(id)); })) {
+        between.insert(index);
+      }
+    }
+    for (const int index : between | std::views::reverse) {
+      const Operator& op = graph_.operators[index];
+      const std::optional<Level> level = FirstLevel(op.code, base_.options);
+      if (level && std::ranges::all_of(
+                       uses_.consumers(op.outputs[0]),
+                       [&](int reader) { return move.contains(reader); })) {
+        move[index] = *level;
+      }
+    }
+  }
+
+  // Raising a call raises all that it runs.
+  void Apply(int subgraph, const Operator& op, Level level,
+             PlanOptions& options) const {
+    if (!op.outputs.empty()) {
+      options.raises[{subgraph, op.outputs[0]}] = {
+          op.code == OpCode::READ_VARIABLE ? Level::kFloat : level,
+          "the accuracy budget needs it"};
+    }
+    for (const int callee : CalledSubgraphs(op)) {
+      for (const Operator& inner : base_.model.subgraphs[callee].operators) {
+        if (HoldsFloats(base_.model.subgraphs[callee], inner)) {
+          Apply(callee, inner, level, options);
+        }
+      }
+    }
+  }
+
+  Draft With(const std::vector<Move>& moves) const {
+    Draft draft = base_;
+    for (const auto& [index, level] : Joined(moves)) {
+      Apply(subgraph_, graph_.operators[index], level, draft.options);
+    }
+    return draft;
+  }
+
+  double goal_db() const {
+    return budget_.min_sqnr_db.value_or(-Range::kInfinity);
+  }
+
+  absl::StatusOr<Outcome> Try(std::vector<Move> moves) {
+    QCAST_ASSIGN_OR_RETURN(const Judge::Verdict verdict,
+                           judge_.Measure(With(moves)));
+    AccuracyLog::Trial trial = {.sqnr_db = verdict.worst_sqnr_db()};
+    for (const auto& [index, level] : Joined(moves)) {
+      trial.cost += costs_[index];
+      ++trial.raised_operators;
+    }
+    Outcome outcome = {.moves = std::move(moves),
+                       .shortfall_db = Shortfall(verdict.probes, goal_db()),
+                       .trial = log_.trials.size()};
+    log_.trials.push_back(trial);
+    if (trial.sqnr_db >= goal_db()) {
+      QCAST_RETURN_IF_ERROR(CheckOnAllData(outcome));
+    }
+    return outcome;
+  }
+
+  absl::Status CheckOnAllData(Outcome& outcome) {
+    QCAST_ASSIGN_OR_RETURN(const Comparison whole,
+                           budget_.compare(With(outcome.moves)));
+    best_sqnr_db_ = std::max(best_sqnr_db_, whole.worst_sqnr_db());
+    outcome.is_met = whole.worst_sqnr_db() >= goal_db();
+    outcome.shortfall_db =
+        std::max(outcome.shortfall_db, Shortfall(whole.outputs, goal_db()));
+    if (outcome.is_met && budget_.max_drop_points && whole.accuracy) {
+      const double drop = 100 * whole.accuracy->top1_drop.value;
+      least_drop_ = std::min(least_drop_, drop);
+      outcome.is_met = drop <= *budget_.max_drop_points + 1e-9;
+    }
+    return absl::OkStatus();
+  }
+
+  // The level above that at which the plan has an operator, if there is one.
+  std::optional<Level> NextLevel(int index, const Draft& draft,
+                                 const SubgraphPlan& plan) const {
+    const Operator& op = graph_.operators[index];
+    const Precision precision = plan.operators[index].precision;
+    if (!HoldsFloats(graph_, op) ||
+        (precision == Precision::kAsGiven && !IsControlFlow(op))) {
+      return std::nullopt;
+    }
+    const Level now = draft.options.RaiseAt({subgraph_, op.outputs[0]}).level;
+    std::optional<Level> next = FirstLevel(op.code, draft.options);
+    if (next == Level::kFloatMath &&
+        (now == Level::kFloatMath || precision == Precision::kWeightOnly ||
+         precision == Precision::kFloat16Weights)) {
+      next = Level::kFloat;
+    }
+    return next > now ? next : std::nullopt;
+  }
+
+  // A result stays unrounded only if all that read it are raised too.
+  Move MoveFor(TensorId result, const Draft& draft,
+               const SubgraphPlan& plan) const {
+    Move move;
+    const int producer = uses_.producer(result);
+    if (producer != Uses::kNone) {
+      if (const auto level = NextLevel(producer, draft, plan)) {
+        move[producer] = *level;
+      }
+    }
+    for (std::vector<TensorId> open = {result}; !open.empty();) {
+      const TensorId id = open.back();
+      open.pop_back();
+      for (const int index : uses_.consumers(id)) {
+        const Operator& op = graph_.operators[index];
+        const auto level = NextLevel(index, draft, plan);
+        if (!level || plan.operators[index].precision != Precision::kInteger ||
+            !move.emplace(index, *level).second) {
+          continue;
+        }
+        if (const OpDescription* description = FindDescription(op.code);
+            description != nullptr && description->shares_scale()) {
+          std::ranges::copy(op.outputs, std::back_inserter(open));
+        }
+      }
+    }
+    return move;
+  }
+
+  // Adds moves, unless nothing is left to raise.
+  absl::Status Raise(bool by_blame, double shortfall_db,
+                     std::vector<Move>& moves) const {
+    const Draft draft = With(moves);
+    QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(draft));
+    const SubgraphPlan& plan = planned.plan.subgraphs[subgraph_];
+    std::vector<std::pair<double, Move>> offers;
+    if (by_blame) {
+      const absl::StatusOr<std::map<TensorId, double>> blame =
+          judge_.FindBlame(draft);
+      for (const auto& [id, share] :
+           blame.value_or(std::map<TensorId, double>())) {
+        if (Move move = MoveFor(id, draft, plan); !move.empty()) {
+          offers.emplace_back(share, std::move(move));
+        }
+      }
+    }
+    std::ranges::stable_sort(offers, std::greater(), [&](const auto& offer) {
+      return offer.first / Cost(offer.second);
+    });
+    const size_t before = moves.size();
+    double stride = std::clamp(1 - std::pow(10, -shortfall_db / 10),
+                               kLeastStride, kLargestStride);
+    for (auto offer = offers.begin(); offer != offers.end() && stride > 0;
+         ++offer) {
+      stride -= offer->first;
+      moves.push_back(std::move(offer->second));
+    }
+    if (moves.size() > before) return absl::OkStatus();
+    for (int index = 0; index < std::ssize(graph_.operators); ++index) {
+      if (const auto level = NextLevel(index, draft, plan)) {
+        moves.push_back({{index, *level}});
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Takes back, the dearest first, what the budget can do without. Of many
+  // moves it tries several at a time.
+  absl::Status Lower(Outcome& outcome) {
+    std::ranges::stable_sort(outcome.moves, std::greater(),
+                             [&](const Move& move) { return Cost(move); });
+    const int64_t batch = std::ssize(outcome.moves) / kMostLowerings + 1;
+    for (int64_t next = 0; next < std::ssize(outcome.moves);) {
+      Outcome other = outcome;
+      other.moves.erase(other.moves.begin() + next,
+                        other.moves.begin() +
+                            std::min(next + batch, std::ssize(other.moves)));
+      if (Joined(other.moves) != Joined(outcome.moves)) {
+        QCAST_ASSIGN_OR_RETURN(other, Try(other.moves));
+      }
+      if (other.is_met && other.shortfall_db <= outcome.shortfall_db) {
+        outcome = std::move(other);
+      } else {
+        next += batch;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Unmet() const {
+    const std::string missed =
+        best_sqnr_db_ < budget_.min_sqnr_db
+            ? absl::StrFormat(
+                  "--min-sqnr %g cannot be met: the best model reaches %.1f dB",
+                  *budget_.min_sqnr_db, best_sqnr_db_)
+            : absl::StrFormat(
+                  "--max-drop %g cannot be met: the best model loses %.2f "
+                  "points",
+                  budget_.max_drop_points.value_or(0), least_drop_);
+    return Invalid(missed, ". Loosen the budget",
+                   base_.options.strict ? ", leave out --strict" : "",
+                   base_.options.io ? ", use a wider --io" : "",
+                   ", or try --effort max.");
+  }
+
+  const Budget& budget_;
+  const Judge& judge_;
+  int subgraph_;
+  const Draft& base_;
+  const Subgraph& graph_;
+  Uses uses_;
+  AccuracyLog& log_;
+  std::vector<double> costs_;  // By operator. They add up to one.
+  double best_sqnr_db_ = -Range::kInfinity;
+  double least_drop_ = 100;
+};
+
+}  // namespace
+
+absl::Status MeetBudget(const Budget& budget, const Judge& judge, int subgraph,
+                        Draft& draft, AccuracyLog& log) {
+  QCAST_ASSIGN_OR_RETURN(Draft met,
+                         Search(budget, judge, subgraph, draft, log).Run());
+  draft = std::move(met);
+  return absl::OkStatus();
+}
+
+}  // namespace qcast

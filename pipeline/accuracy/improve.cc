@@ -1,0 +1,337 @@
+// It starts from every technique at once, because some pay only together, and
+// then changes one thing at a time.
+
+#include "pipeline/accuracy/improve.h"
+
+#include <algorithm>
+
+#include "pipeline/accuracy/judge.h"
+#include "pipeline/accuracy/refine.h"
+#include "pipeline/accuracy/reshape.h"
+
+namespace qcast {
+namespace {
+
+// A technique that adds operators or widens them has to pay for that.
+constexpr double kWorthSlowingDb = 1;
+constexpr double kUnusable = -1000;
+// For the ranges of a candidate. The one that wins gets all the samples.
+constexpr Allowance kToObserve = {6e10, 12};
+
+struct Techniques {
+  bool operator==(const Techniques&) const = default;
+
+  ReshapeOptions reshape;
+  RoundOptions round;
+  bool clips = true;
+};
+
+struct Candidate {
+  Techniques techniques;
+  Reshaped reshaped;
+  double sqnr_db = kUnusable;
+};
+
+class Improver {
+ public:
+  Improver(const SampleSplit& samples, const ImproveOptions& options,
+           const Draft& draft, Judge judge)
+      : fit_(samples.fit),
+        observed_(Affordable(draft.model, fit_, kToObserve)),
+        options_(options),
+        threads_(options.run.parallel.threads),
+        base_(draft),
+        subgraph_(fit_[0].subgraph),
+        judge_(std::move(judge)) {}
+
+  absl::StatusOr<Draft> Run() {
+    QCAST_ASSIGN_OR_RETURN(plain_, judge_.Measure(base_));
+    QCAST_RETURN_IF_ERROR(Measure());
+    QCAST_ASSIGN_OR_RETURN(best_, Complete(Start(Everything())));
+    if (MayReshape()) QCAST_RETURN_IF_ERROR(ChooseReshaping());
+    QCAST_RETURN_IF_ERROR(ObserveTheRest());
+    QCAST_RETURN_IF_ERROR(ChooseRounding());
+    if (options_.effort == Effort::kMax) QCAST_RETURN_IF_ERROR(Refine());
+    const double gain = std::max(best_.sqnr_db - plain_.mean_sqnr_db(), 0.0);
+    for (AccuracyLog::Step& step : steps_) {
+      step.is_kept = step.is_kept && gain > 0;
+    }
+    if (!steps_.empty()) steps_.push_back({"all together", gain, gain > 0});
+    return gain > 0 ? std::move(best_.reshaped.draft) : base_;
+  }
+
+  const std::vector<AccuracyLog::Step>& steps() const { return steps_; }
+
+ private:
+  using Change = std::function<void(Techniques&)>;
+
+  bool is_int8() const {
+    return base_.options.mode == Mode::kStatic &&
+           base_.options.activations.bits() == 8;
+  }
+  bool chooses_ranges() const {
+    return is_int8() && base_.range_options.estimator == Estimator::kAuto;
+  }
+
+  bool HasPerTensorWeights() const {
+    const auto layers = FindLayers(base_.model, subgraph_);
+    for (size_t index = 0; index < layers.size(); ++index) {
+      if (!layers[index] || layers[index]->outputs == 1) continue;
+      const auto& type = plan_.operators[index].inputs[layers[index]->weights];
+      if (type && type->axis()) return false;
+    }
+    return true;
+  }
+
+  bool MayReshape() const { return is_int8() || HasPerTensorWeights(); }
+
+  absl::Status Measure() {
+    QCAST_ASSIGN_OR_RETURN(Planned planned, PlanDraft(base_));
+    plan_ = std::move(planned.plan.subgraphs[subgraph_]);
+    const Program program(base_.model, Device::kCpu);
+    QCAST_ASSIGN_OR_RETURN(moments_, MeasureMoments(program, fit_, threads_));
+    if (!MayReshape()) return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(sizes_, MeasureChannels(program, fit_, threads_));
+    // The channels' extremes cannot leave out a wild sample.
+    if (base_.range_options.wild_samples.empty()) {
+      CoverCalibration(base_.model, subgraph_, base_.calibration, sizes_);
+    }
+    return absl::OkStatus();
+  }
+
+  Techniques Everything() const {
+    const Target& target = base_.options.target;
+    Techniques all = {
+        .round = {.searches_scales = !target.scales.power_of_two}};
+    if (!MayReshape()) return all;
+    const bool per_tensor = HasPerTensorWeights();
+    all.reshape.equalize = {.capped_strength = options_.may_clip ? 1.0F : 0.0F,
+                            .per_tensor = per_tensor};
+    if (!is_int8()) return all;
+    all.reshape.widening = Widening::kBetweenProducts;
+    all.reshape.splits_gates =
+        !per_tensor && target.Allows(OpCode::MUL, Form::kInt8) &&
+        target.AllowsPerAxis(OpCode::DEPTHWISE_CONV_2D, Form::kInt8);
+    return all;
+  }
+
+  absl::Status Round(Reshaped& reshaped, const RoundOptions& options) const {
+    return RoundDraft({subgraph_, moments_, reshaped.factors}, options,
+                      threads_, reshaped.draft);
+  }
+
+  absl::StatusOr<double> Score(const Draft& draft) const {
+    QCAST_ASSIGN_OR_RETURN(const Judge::Verdict verdict, judge_.Measure(draft));
+    return verdict.obstacles > plain_.obstacles ? kUnusable
+                                                : verdict.mean_sqnr_db();
+  }
+
+  // Options that do not apply to this model give the same graph.
+  bool HasBestGraph(const Reshaped& other) const {
+    const Reshaped& best = best_.reshaped;
+    return best_.sqnr_db > kUnusable && other.factors == best.factors &&
+           other.changed == best.changed &&
+           other.draft.options.raises == best.draft.options.raises;
+  }
+
+  Candidate Start(const Techniques& techniques) const {
+    if (best_.sqnr_db > kUnusable &&
+        techniques.reshape == best_.techniques.reshape) {
+      return {techniques, best_.reshaped};
+    }
+    return {techniques,
+            Reshape({base_, subgraph_, plan_, sizes_, judge_.probes()},
+                    techniques.reshape)};
+  }
+
+  absl::Status Build(Candidate& candidate) const {
+    auto& [wanted, reshaped, sqnr_db] = candidate;
+    const bool is_new = !HasBestGraph(reshaped);
+    reshaped.draft.range_options.clips = wanted.clips;
+    if (is_new || wanted.clips != best_.techniques.clips) {
+      QCAST_RETURN_IF_ERROR(ObserveChanges(
+          reshaped, is_new ? observed_ : std::vector<Sample>(), threads_));
+    }
+    if (is_new || wanted.round != best_.techniques.round) {
+      QCAST_RETURN_IF_ERROR(Round(reshaped, wanted.round));
+    }
+    QCAST_ASSIGN_OR_RETURN(sqnr_db, Score(reshaped.draft));
+    return absl::OkStatus();
+  }
+
+  // A technique may lead to a model that cannot be planned, as with scales
+  // beyond a target's. That only rules it out.
+  absl::StatusOr<Candidate> Complete(Candidate candidate) const {
+    const absl::Status status = Build(candidate);
+    if (absl::IsResourceExhausted(status)) return status;
+    return candidate;
+  }
+
+  // Nothing if the change makes no difference to this model.
+  absl::StatusOr<std::optional<Candidate>> Vary(const Change& change) const {
+    Techniques other = best_.techniques;
+    change(other);
+    if (other == best_.techniques) return std::nullopt;
+    Candidate candidate = Start(other);
+    if (other.reshape != best_.techniques.reshape &&
+        HasBestGraph(candidate.reshaped)) {
+      return std::nullopt;
+    }
+    return Complete(std::move(candidate));
+  }
+
+  absl::Status Tune(const Change& change) {
+    QCAST_ASSIGN_OR_RETURN(std::optional<Candidate> other, Vary(change));
+    if (other && other->sqnr_db > best_.sqnr_db) best_ = *std::move(other);
+    return absl::OkStatus();
+  }
+
+  // Keeps a technique if leaving it out loses more than `price_db`.
+  absl::Status Justify(const char* name, double price_db,
+                       const Change& leave_out) {
+    QCAST_ASSIGN_OR_RETURN(std::optional<Candidate> without, Vary(leave_out));
+    if (!without) {
+      leave_out(best_.techniques);
+      return absl::OkStatus();
+    }
+    const double gain = best_.sqnr_db - without->sqnr_db;
+    if (gain != 0 && std::min(best_.sqnr_db, without->sqnr_db) > kUnusable) {
+      steps_.push_back({name, gain, gain > price_db});
+    }
+    if (gain <= price_db) best_ = *std::move(without);
+    return absl::OkStatus();
+  }
+
+  absl::Status TuneEqualization() {
+    for (const float strength : {0.5F, 1.0F}) {
+      QCAST_RETURN_IF_ERROR(Tune(
+          [&](Techniques& t) { t.reshape.equalize->strength = strength; }));
+    }
+    QCAST_RETURN_IF_ERROR(
+        Tune([](Techniques& t) { t.reshape.equalize->per_tensor = false; }));
+    for (const float strength : {0.6F, 0.0F}) {
+      QCAST_RETURN_IF_ERROR(Tune([&](Techniques& t) {
+        t.reshape.equalize->capped_strength = options_.may_clip ? strength : 0;
+      }));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseReshaping() {
+    QCAST_RETURN_IF_ERROR(Justify(
+        base_.options.integer_only() ? "int16 between matrix products"
+                                     : "float between matrix products",
+        kWorthSlowingDb, [](Techniques& t) {
+          t.reshape.widening = std::min(t.reshape.widening, Widening::kHazards);
+        }));
+    if (best_.techniques.reshape.widening == Widening::kHazards) {
+      QCAST_RETURN_IF_ERROR(
+          Justify("int16 for fragile operators", kWorthSlowingDb,
+                  [](Techniques& t) { t.reshape.widening = Widening::kNone; }));
+    }
+    QCAST_RETURN_IF_ERROR(
+        Justify("a convolution for each gate", kWorthSlowingDb,
+                [](Techniques& t) { t.reshape.splits_gates = false; }));
+    QCAST_RETURN_IF_ERROR(TuneEqualization());
+    return Justify("equalization", 0,
+                   [](Techniques& t) { t.reshape.equalize.reset(); });
+  }
+
+  absl::Status ObserveTheRest() {
+    if (observed_.size() == fit_.size() || best_.reshaped.changed.empty() ||
+        best_.sqnr_db == kUnusable) {
+      return absl::OkStatus();
+    }
+    Reshaped wider = best_.reshaped;
+    QCAST_RETURN_IF_ERROR(ObserveChanges(
+        wider, {fit_.begin() + std::ssize(observed_), fit_.end()}, threads_));
+    if (const absl::StatusOr<double> sqnr_db = Score(wider.draft);
+        sqnr_db.ok()) {
+      best_ = {best_.techniques, std::move(wider), *sqnr_db};
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseRounding() {
+    if (chooses_ranges()) {
+      QCAST_RETURN_IF_ERROR(
+          Justify("clipped ranges", 0, [](Techniques& t) { t.clips = false; }));
+    }
+    if (moments_.empty()) return absl::OkStatus();
+    QCAST_RETURN_IF_ERROR(
+        Justify("Hessian-based rounding", 0,
+                [](Techniques& t) { t.round.feeds_errors_back = false; }));
+    return Justify("bias correction", 0,
+                   [](Techniques& t) { t.round.corrects_bias = false; });
+  }
+
+  absl::Status Offer(const char* name, absl::StatusOr<Draft> draft) {
+    const absl::StatusOr<double> sqnr_db =
+        draft.ok() ? Score(*draft) : draft.status();
+    if (absl::IsResourceExhausted(sqnr_db.status())) return sqnr_db.status();
+    if (!sqnr_db.ok() || *sqnr_db == kUnusable) return absl::OkStatus();
+    steps_.push_back(
+        {name, *sqnr_db - best_.sqnr_db, *sqnr_db > best_.sqnr_db});
+    if (*sqnr_db > best_.sqnr_db) {
+      best_.sqnr_db = *sqnr_db;
+      best_.reshaped.draft = *std::move(draft);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Refine() {
+    if (best_.sqnr_db == kUnusable) return absl::OkStatus();
+    const Draft& draft = best_.reshaped.draft;
+    if (chooses_ranges()) {
+      QCAST_RETURN_IF_ERROR(Offer("a search over ranges",
+                                  SearchRanges(draft, fit_, options_.run)));
+    }
+    if (moments_.empty()) return absl::OkStatus();
+    RoundOptions round = Everything().round;
+    round.polishes = true;
+    Reshaped polished = best_.reshaped;
+    QCAST_RETURN_IF_ERROR(Round(polished, round));
+    QCAST_RETURN_IF_ERROR(Offer("learned rounding", std::move(polished.draft)));
+    return Offer("a refit on quantized inputs",
+                 Refit(draft, fit_, round, threads_));
+  }
+
+  const std::vector<Sample>& fit_;
+  std::vector<Sample> observed_;
+  const ImproveOptions& options_;
+  int threads_;
+  const Draft& base_;
+  int subgraph_;
+  Judge judge_;
+
+  // Of the draft as it came.
+  Judge::Verdict plain_;
+  SubgraphPlan plan_;
+  ChannelSizes sizes_;
+  GraphMoments moments_;
+
+  Candidate best_;
+  std::vector<AccuracyLog::Step> steps_;
+};
+
+}  // namespace
+
+absl::Status Improve(const SampleSplit& samples, const ImproveOptions& options,
+                     Draft& draft, AccuracyLog& log) {
+  // State that carries over reaches values that the reservoir does not show.
+  if (samples.fit.empty() || options.run.data.state.keep) {
+    return absl::OkStatus();
+  }
+  QCAST_ASSIGN_OR_RETURN(Judge judge,
+                         Judge::Create(draft.model, Judge::Probes::kLogits,
+                                       samples.held_out, options.run));
+  if (judge.probes().empty()) return absl::OkStatus();
+  Improver improver(samples, options, draft, std::move(judge));
+  QCAST_ASSIGN_OR_RETURN(Draft improved, improver.Run());
+  draft = std::move(improved);
+  std::ranges::copy(improver.steps(), std::back_inserter(log.steps));
+  log.held_out_samples += static_cast<int>(samples.held_out.size());
+  return absl::OkStatus();
+}
+
+}  // namespace qcast

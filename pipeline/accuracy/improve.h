@@ -1,0 +1,26 @@
+// Equalization, better rounding and the rest, each kept only if it helps on
+// samples that were held out of it.
+
+#ifndef QCAST_PIPELINE_ACCURACY_IMPROVE_H_
+#define QCAST_PIPELINE_ACCURACY_IMPROVE_H_
+
+#include "pipeline/accuracy/samples.h"
+#include "pipeline/accuracy_log.h"
+#include "pipeline/options.h"
+
+namespace qcast {
+
+struct ImproveOptions {
+  Effort effort = Effort::kDefault;
+  RunOptions run;
+  // Whether equalizing may make RELU6 clip what it did not.
+  bool may_clip = true;
+};
+
+// Changes the part of the draft that the samples are for.
+absl::Status Improve(const SampleSplit& samples, const ImproveOptions& options,
+                     Draft& draft, AccuracyLog& log);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_ACCURACY_IMPROVE_H_

@@ -1,0 +1,71 @@
+// Measures drafts, as they would be written, against the float model.
+
+#ifndef QCAST_PIPELINE_ACCURACY_JUDGE_H_
+#define QCAST_PIPELINE_ACCURACY_JUDGE_H_
+
+#include <map>
+#include <vector>
+
+#include "compare/comparison.h"
+#include "pipeline/accuracy/draft.h"
+#include "pipeline/options.h"
+
+namespace qcast {
+
+class Judge {
+ public:
+  enum class Probes {
+    kOutputs,
+    // The logits before a final softmax or sigmoid. After one, a few samples
+    // near a boundary hold all the error, which makes a noisy measure.
+    kLogits,
+  };
+
+  struct Verdict {
+    double mean_sqnr_db() const;
+    double worst_sqnr_db() const;
+
+    std::vector<Comparison::Output> probes;
+    // How many operators the target would not run itself.
+    int obstacles = 0;
+  };
+
+  // The samples are for one entry point of the float model.
+  static absl::StatusOr<Judge> Create(const Model& reference, Probes kind,
+                                      std::vector<Sample> samples,
+                                      const RunOptions& options);
+
+  // The tensors that are compared. They must keep their values. May be empty.
+  std::vector<TensorId> probes() const;
+
+  absl::StatusOr<Verdict> Measure(const Draft& draft) const;
+  // The draft's float model itself.
+  absl::StatusOr<Verdict> MeasureFloat(const Draft& draft) const;
+
+  // By the result of each operator: its Blame::Layer::influence.
+  absl::StatusOr<std::map<TensorId, double>> FindBlame(
+      const Draft& draft) const;
+
+ private:
+  struct Probe {
+    TensorId id;
+    OpCode reader = OpCode::CUSTOM;  // Of logits.
+  };
+  using Results = std::vector<Tensor>;  // By probe.
+
+  void EndAtProbes(Model& model) const;
+  absl::StatusOr<Model> Build(const Draft& draft) const;
+  absl::Status KeepRunnable(Model& model) const;
+  absl::Status Run(Model model, const std::function<void(Results)>& take) const;
+  absl::StatusOr<Verdict> Compare(const Model& model) const;
+
+  int subgraph_ = 0;
+  RunOptions options_;
+  std::vector<Probe> probes_;
+  std::vector<Sample> samples_;
+  std::vector<Results> expected_;  // By sample.
+};
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_ACCURACY_JUDGE_H_

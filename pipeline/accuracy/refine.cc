@@ -1,0 +1,62 @@
+#include "pipeline/accuracy/refine.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "pipeline/accuracy/judge.h"
+#include "pipeline/accuracy/samples.h"
+#include "rewrite/round/refit.h"
+
+namespace qcast {
+namespace {
+
+constexpr size_t kSearchedRanges = 12;
+constexpr Allowance kToSearch = {3e10, 6};
+
+}  // namespace
+
+absl::StatusOr<Draft> SearchRanges(Draft draft,
+                                   const std::vector<Sample>& samples,
+                                   const RunOptions& options) {
+  QCAST_ASSIGN_OR_RETURN(
+      const Judge judge,
+      Judge::Create(draft.model, Judge::Probes::kLogits,
+                    Affordable(draft.model, samples, kToSearch), options));
+  QCAST_ASSIGN_OR_RETURN(const auto blame, judge.FindBlame(draft));
+  std::vector<std::pair<TensorId, double>> worst(blame.begin(), blame.end());
+  std::ranges::stable_sort(worst, std::greater(),
+                           &std::pair<TensorId, double>::second);
+  QCAST_ASSIGN_OR_RETURN(Judge::Verdict best, judge.Measure(draft));
+  for (const auto& [id, share] : worst | std::views::take(kSearchedRanges)) {
+    TensorRange& range = draft.ranges[samples[0].subgraph][id];
+    if (range.is_pinned || range.is_mask || !range.is_known()) continue;
+    const Range start = range.chosen;
+    for (const float factor : {0.7F, 0.85F, 1.2F}) {
+      const Range kept =
+          std::exchange(range.chosen, {start.min * factor, start.max * factor});
+      const absl::StatusOr<Judge::Verdict> verdict = judge.Measure(draft);
+      if (verdict.ok() && verdict->mean_sqnr_db() > best.mean_sqnr_db()) {
+        best = *verdict;
+      } else {
+        range.chosen = kept;
+      }
+    }
+  }
+  return draft;
+}
+
+absl::StatusOr<Draft> Refit(Draft draft, const std::vector<Sample>& samples,
+                            const RoundOptions& options, int threads) {
+  const int subgraph = samples[0].subgraph;
+  draft.ForgetRounding(subgraph);
+  QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(draft));
+  QCAST_ASSIGN_OR_RETURN(
+      auto layers, RefitLayers(draft.model, planned.plan.subgraphs[subgraph],
+                               samples, options, threads));
+  for (auto& [id, layer] : layers) {
+    draft.rounded[{subgraph, id}] = std::move(layer);
+  }
+  return draft;
+}
+
+}  // namespace qcast

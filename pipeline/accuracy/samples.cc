@@ -1,0 +1,51 @@
+#include "pipeline/accuracy/samples.h"
+
+#include <algorithm>
+
+#include "model/cost.h"
+
+namespace qcast {
+namespace {
+
+constexpr size_t kLeastSamples = 4;
+constexpr size_t kLeastHeldOut = 3;
+constexpr Allowance kToJudge = {1e11, 8};
+constexpr Allowance kToFit = {4e11, 24};
+
+}  // namespace
+
+std::vector<Sample> SamplesFor(const Reservoir& reservoir, int subgraph) {
+  std::vector<Sample> samples = reservoir.samples();
+  std::erase_if(samples, [&](const Sample& sample) {
+    return sample.subgraph != subgraph;
+  });
+  return samples;
+}
+
+SampleSplit SampleSplit::Of(const Draft& draft, int subgraph) {
+  const std::vector<Sample> all =
+      SamplesFor(draft.calibration.reservoir, subgraph);
+  if (all.size() < kLeastSamples) return {};
+  std::vector<Sample> held_out = all;
+  held_out.resize(
+      std::min(std::max(all.size() / 3, kLeastHeldOut), all.size() / 2));
+  held_out = Affordable(draft.model, std::move(held_out), kToJudge);
+  return {Affordable(draft.model,
+                     {all.begin() + std::ssize(held_out), all.end()}, kToFit),
+          held_out};
+}
+
+std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
+                               const Allowance& allowance) {
+  const Subgraph& graph = model.subgraphs[samples[0].subgraph];
+  double each = 1;
+  for (const Operator& op : graph.operators) {
+    each += static_cast<double>(CountMacs(graph, op));
+  }
+  samples.resize(std::min(samples.size(),
+                          std::max(static_cast<size_t>(allowance.macs / each),
+                                   allowance.least_samples)));
+  return samples;
+}
+
+}  // namespace qcast

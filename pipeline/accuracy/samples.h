@@ -1,0 +1,37 @@
+// Which of the reservoir's samples the techniques learn from, and which judge
+// them.
+
+#ifndef QCAST_PIPELINE_ACCURACY_SAMPLES_H_
+#define QCAST_PIPELINE_ACCURACY_SAMPLES_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "pipeline/accuracy/draft.h"
+
+namespace qcast {
+
+// The reservoir's samples for one entry point.
+std::vector<Sample> SamplesFor(const Reservoir& reservoir, int subgraph);
+
+struct SampleSplit {
+  // Both are empty if there are too few. A large model takes fewer.
+  static SampleSplit Of(const Draft& draft, int subgraph);
+
+  std::vector<Sample> fit;
+  std::vector<Sample> held_out;
+};
+
+// A limit on work that does not depend on the machine.
+struct Allowance {
+  double macs;
+  size_t least_samples;
+};
+
+// The first samples, as many as the allowance pays for.
+std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
+                               const Allowance& allowance);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_ACCURACY_SAMPLES_H_

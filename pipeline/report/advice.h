@@ -1,0 +1,26 @@
+#ifndef QCAST_PIPELINE_REPORT_ADVICE_H_
+#define QCAST_PIPELINE_REPORT_ADVICE_H_
+
+#include <string>
+#include <vector>
+
+#include "pipeline/pipeline.h"
+
+namespace qcast::report {
+
+// From here up, an output is as close as int8 usually gets.
+constexpr double kGoodSqnrDb = 30;
+// Below this the error is over a sixth of the signal.
+constexpr double kPoorSqnrDb = 15;
+
+struct Advice {
+  std::string flags;  // Quoted for a shell.
+  std::string reason;
+};
+
+// What to try next, the most promising first. The summary has a check.
+std::vector<Advice> Advise(const Summary& summary);
+
+}  // namespace qcast::report
+
+#endif  // QCAST_PIPELINE_REPORT_ADVICE_H_

@@ -1,0 +1,139 @@
+#include "rewrite/equalize/channel_sizes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <list>
+
+#include "calibrate/calibrator.h"
+#include "calibrate/sample_runner.h"
+#include "model/op_description.h"
+
+namespace qcast {
+namespace {
+
+constexpr float kLeastMargin = 1.05F;
+
+// Of one channel's largest magnitude on each sample.
+struct Moments {
+  void Add(float peak) {
+    largest = std::max(largest, peak);
+    sum += peak;
+    squares += double{peak} * peak;
+    active += peak > 0 ? 1 : 0;
+  }
+
+  // Few samples say little about the tail, and so get a wider margin.
+  ChannelSize Size(double samples) const {
+    const double mean = sum / samples;
+    const double deviation =
+        std::sqrt(std::max(squares / samples - mean * mean, 0.0));
+    const double bound = std::max(largest * (kLeastMargin + 1 / samples),
+                                  mean + (3.5 + 12 / samples) * deviation);
+    return {static_cast<float>(bound), static_cast<float>(active / samples)};
+  }
+
+  float largest = 0;
+  double sum = 0;
+  double squares = 0;
+  int active = 0;
+};
+
+// After GELU and the like, a channel that stayed off on these samples may fire
+// on others. The size of its input says how far it could get.
+void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
+  for (const Operator& op : graph.operators) {
+    const OpDescription* description = FindDescription(op.code);
+    if (description == nullptr ||
+        std::isinf(description->responsive_range.min) ||
+        std::isfinite(description->responsive_range.max)) {
+      continue;
+    }
+    const std::vector<ChannelSize>& inputs = sizes[op.inputs[0]];
+    std::vector<ChannelSize>& outputs = sizes[op.outputs[0]];
+    for (size_t c = 0; c < std::min(inputs.size(), outputs.size()); ++c) {
+      float& bound = outputs[c].bound;
+      bound = std::max(bound, std::sqrt(bound * inputs[c].bound));
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<ChannelSizes> MeasureChannels(const Program& program,
+                                             const std::vector<Sample>& samples,
+                                             int threads) {
+  const int subgraph = samples[0].subgraph;
+  const std::vector<Tensor>& tensors =
+      program.model().subgraphs[subgraph].tensors;
+  std::vector<std::vector<Moments>> moments(tensors.size());
+  const auto add = [&](const std::vector<ChannelExtremes>& peaks) {
+    for (size_t id = 0; id < peaks.size(); ++id) {
+      if (peaks[id].size() > 0) moments[id].resize(peaks[id].size());
+      for (size_t c = 0; c < peaks[id].size(); ++c) {
+        moments[id][c].Add(peaks[id][c].magnitude());
+      }
+    }
+  };
+  SampleList list(samples);
+  std::list<SampleRunner> runners;
+  QCAST_RETURN_IF_ERROR(
+      ForEachSample(list, {.threads = threads}, [&]() -> Worker {
+        return [&, &runner = runners.emplace_back(program, StateOptions())](
+                   Sample sample) -> absl::StatusOr<Commit> {
+          std::vector<ChannelExtremes> peaks(tensors.size());
+          const Observer observer = [&](int index, TensorId id,
+                                        const Operand& operand) {
+            if (index == subgraph && HasChannels(tensors[id], operand)) {
+              peaks[id].Add(operand.floats(), operand.shape.back());
+            }
+          };
+          QCAST_RETURN_IF_ERROR(runner.Run(sample, observer).status());
+          return [&add, peaks = std::move(peaks)] { add(peaks); };
+        };
+      }));
+  ChannelSizes sizes(tensors.size());
+  for (size_t id = 0; id < sizes.size(); ++id) {
+    if (std::ranges::any_of(moments[id], [](const Moments& channel) {
+          return channel.largest >= Range::kSentinel;
+        })) {
+      continue;
+    }
+    for (const Moments& channel : moments[id]) {
+      sizes[id].push_back(channel.Size(static_cast<double>(samples.size())));
+    }
+  }
+  AllowForFiring(program.model().subgraphs[subgraph], sizes);
+  return sizes;
+}
+
+void CoverCalibration(const Model& model, int subgraph,
+                      const Calibration& calibration, ChannelSizes& sizes) {
+  const std::vector<TensorKey> keys = TensorKeys(model, subgraph);
+  for (size_t id = 0; id < sizes.size(); ++id) {
+    const auto seen = calibration.tensors.find(keys[id]);
+    if (seen == calibration.tensors.end()) continue;
+    if (seen->second.has_sentinel) sizes[id].clear();
+    const ChannelExtremes& channels = seen->second.channels;
+    for (size_t c = 0; c < std::min(channels.size(), sizes[id].size()); ++c) {
+      ChannelSize& size = sizes[id][c];
+      size.extremes = channels[c];
+      size.bound =
+          std::max(size.bound, kLeastMargin * size.extremes.magnitude());
+    }
+  }
+}
+
+float Unevenness(const std::vector<ChannelSize>& channels) {
+  double logs = 0;
+  double weight = 0;
+  float largest = 0;
+  for (const auto& [bound, activity, extremes] : channels) {
+    if (!(bound > 0)) continue;
+    logs += activity * std::log(bound);
+    weight += activity;
+    largest = std::max(largest, bound);
+  }
+  return weight > 0 ? static_cast<float>(largest / std::exp(logs / weight)) : 1;
+}
+
+}  // namespace qcast

@@ -1,0 +1,39 @@
+// How large each channel of each tensor gets. A channel is an index along the
+// last axis.
+
+#ifndef QCAST_REWRITE_EQUALIZE_CHANNEL_SIZES_H_
+#define QCAST_REWRITE_EQUALIZE_CHANNEL_SIZES_H_
+
+#include <vector>
+
+#include "calibrate/statistics.h"
+#include "kernels/program.h"
+
+namespace qcast {
+
+struct ChannelSize {
+  // A magnitude that samples like the measured ones should hardly ever pass.
+  float bound = 0;
+  // The share of the samples on which the channel is not all zero.
+  float activity = 0;
+  // Over all the calibration data, if that is known.
+  Range extremes = {0, 0};
+};
+
+// By tensor, then by channel. Empty for a tensor that has no usable sizes.
+using ChannelSizes = std::vector<std::vector<ChannelSize>>;
+
+absl::StatusOr<ChannelSizes> MeasureChannels(const Program& program,
+                                             const std::vector<Sample>& samples,
+                                             int threads);
+
+// Raises the bounds to hold what the rest of the data reached.
+void CoverCalibration(const Model& model, int subgraph,
+                      const Calibration& calibration, ChannelSizes& sizes);
+
+// How many times the largest channel holds a usual one that is in use.
+float Unevenness(const std::vector<ChannelSize>& channels);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_EQUALIZE_CHANNEL_SIZES_H_

@@ -1,0 +1,135 @@
+#include "rewrite/round/error_feedback.h"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/cpu/gemm.h"
+
+namespace qcast {
+namespace {
+
+constexpr int64_t kPanel = 32;
+constexpr int kPolishingSweeps = 4;
+
+// Adding and taking away this number rounds a small float to a whole one, in a
+// way that vectorizes everywhere.
+constexpr float kRounder = 0x1.8p23F;
+
+void AddMultiple(float factor, const float* values, int64_t count,
+                 float* sums) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
+}
+
+}  // namespace
+
+ErrorFeedback::ErrorFeedback(std::vector<float> hessian, int64_t size)
+    : size_(size),
+      hessian_(std::move(hessian)),
+      order_(size),
+      factor_(size * size) {
+  std::iota(order_.begin(), order_.end(), 0);
+  Eigen::Map<Eigen::MatrixXf> given(hessian_.data(), size, size);
+  if (!given.allFinite()) given.setIdentity();
+  // Rounding starts with the last, whose errors the most others can make up
+  // for.
+  std::ranges::stable_sort(order_, {}, [&](int64_t k) { return given(k, k); });
+  Eigen::Map<Eigen::MatrixXf> lower(factor_.data(), size, size);
+  for (int64_t k = 0; k < size; ++k) {
+    for (int64_t j = k; j < size; ++j) {
+      lower(j, k) = given(order_[j], order_[k]);
+    }
+  }
+  if (Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>>(lower).info() != Eigen::Success) {
+    lower.setIdentity();
+    given.setIdentity();
+  }
+}
+
+std::vector<float> ErrorFeedback::Round(std::span<float> weights,
+                                        float largest_code) const {
+  const int64_t outputs = std::ssize(weights) / size_;
+  std::vector<float> costs(outputs);
+  std::vector<float> errors(weights.size());  // In the order of `order_`.
+  std::vector<float> feedback;
+  for (int64_t end = size_; end > 0; end -= kPanel) {
+    const int64_t start = std::max<int64_t>(end - kPanel, 0);
+    feedback.assign((end - start) * outputs, 0);
+    cpu::AddProduct({factor_.data() + start * size_ + end, size_},
+                    {errors.data() + end * outputs, outputs},
+                    {end - start, size_ - end, outputs}, feedback.data());
+    for (int64_t k = end - 1; k >= start; --k) {
+      const float* row = &factor_[k * size_];
+      float* owed = &feedback[(k - start) * outputs];
+      for (int64_t j = k + 1; j < end; ++j) {
+        AddMultiple(row[j], &errors[j * outputs], outputs, owed);
+      }
+      float* values = &weights[order_[k] * outputs];
+      float* error = &errors[k * outputs];
+      float* cost = costs.data();
+      const float pivot = row[k];
+#pragma omp simd
+      for (int64_t o = 0; o < outputs; ++o) {
+        const float wanted = values[o] + owed[o] / pivot;
+        const float below = wanted < largest_code ? wanted : largest_code;
+        const float within = below > -largest_code ? below : -largest_code;
+        const float code = (within + kRounder) - kRounder;
+        const float miss = pivot * (wanted - code);
+        cost[o] += miss * miss;
+        error[o] = values[o] - code;
+        values[o] = code;
+      }
+    }
+  }
+  return costs;
+}
+
+void ErrorFeedback::Polish(std::span<const float> weights,
+                           std::span<float> codes, float largest_code) const {
+  const int64_t outputs = std::ssize(weights) / size_;
+  std::vector<float> errors(weights.size());
+  std::ranges::transform(weights, codes, errors.begin(), std::minus());
+  std::vector<float> slopes(weights.size());  // By output, then by column.
+  cpu::AddProduct(cpu::MatrixView{errors.data(), outputs}.Transposed(),
+                  {hessian_.data(), size_}, {outputs, size_, size_},
+                  slopes.data());
+  for (int64_t o = 0; o < outputs; ++o) {
+    float* slope = &slopes[o * size_];
+    for (int64_t i = 0; i < kPolishingSweeps * size_; ++i) {
+      const int64_t k = i % size_;
+      const float* row = &hessian_[k * size_];
+      if (!(2 * std::abs(slope[k]) > row[k])) continue;
+      float& code = codes[k * outputs + o];
+      const float moved = std::clamp(code + std::round(slope[k] / row[k]),
+                                     -largest_code, largest_code);
+      AddMultiple(code - moved, row, size_, slope);
+      code = moved;
+    }
+  }
+}
+
+void ErrorFeedback::Solve(std::span<float> matrix) const {
+  const int64_t outputs = std::ssize(matrix) / size_;
+  const auto row = [&](int64_t k) { return &matrix[order_[k] * outputs]; };
+  const auto divide = [&](int64_t k) {
+    for (float& value : std::span(row(k), outputs)) {
+      value /= factor_[k * size_ + k];
+    }
+  };
+  for (int64_t k = 0; k < size_; ++k) {
+    divide(k);
+    for (int64_t j = k + 1; j < size_; ++j) {
+      AddMultiple(-factor_[k * size_ + j], row(k), outputs, row(j));
+    }
+  }
+  for (int64_t k = size_ - 1; k >= 0; --k) {
+    for (int64_t j = k + 1; j < size_; ++j) {
+      AddMultiple(-factor_[k * size_ + j], row(j), outputs, row(k));
+    }
+    divide(k);
+  }
+}
+
+}  // namespace qcast

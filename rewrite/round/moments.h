@@ -1,0 +1,57 @@
+// The sums over a layer's inputs from which its output's error follows for any
+// change of its weights.
+
+#ifndef QCAST_REWRITE_ROUND_MOMENTS_H_
+#define QCAST_REWRITE_ROUND_MOMENTS_H_
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "calibrate/samples.h"
+#include "kernels/program.h"
+#include "rewrite/round/patches.h"
+
+namespace qcast {
+
+struct LayerMoments {
+  // Columns of one group whose products are kept. A wide layer has several
+  // blocks, which bounds memory and time.
+  struct Block {
+    int64_t group = 0;
+    int64_t first = 0;  // Through all groups.
+    int64_t size = 0;
+    std::vector<float> products;
+  };
+
+  explicit LayerMoments(const Layer& layer);
+
+  void Add(Patches patches);
+
+  Layer layer;
+  std::vector<Block> blocks;
+  std::vector<float> sums;  // By column, through all groups.
+  std::vector<float> rows;  // By group. A row may count for less than one.
+
+  // Over the rows at which an output is active: by output, then by column. They
+  // are empty while no output has been clipped.
+  std::vector<float> active_sums;
+  std::vector<float> active_rows;
+
+  // The same for Patches::drift, its squares, and its products with the
+  // columns.
+  std::vector<float> drift_sums;
+  std::vector<float> drift_squares;
+  std::vector<float> drift_products;
+};
+
+// By the result of each layer that has patches.
+using GraphMoments = std::map<TensorId, LayerMoments>;
+
+absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
+                                            const std::vector<Sample>& samples,
+                                            int threads);
+
+}  // namespace qcast
+
+#endif  // QCAST_REWRITE_ROUND_MOMENTS_H_

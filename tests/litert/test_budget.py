@@ -1,0 +1,131 @@
+"""--min-sqnr and --max-drop, judged in LiteRT."""
+
+import re
+
+import numpy as np
+import pytest
+
+from builder import RELU, new_graph
+from harness import (
+    TYPES,
+    closeness,
+    each_operator,
+    float_operators,
+    float_weights,
+    infer,
+    samples,
+)
+from models import small_cnn, weights
+from test_hazards import loop
+
+
+def one_weak_tensor(random):
+    """Eight layers. One result carries a large common part that the next layer cancels."""
+    graph = new_graph()
+    x = graph.input((1, 4, 32))
+    for index in range(8):
+        matrix = weights(random, 32, 32) * 1.4
+        if index == 3:
+            x = graph.dense(x, matrix + 30 * weights(random, 1, 32), name="weak")
+        elif index == 4:
+            x = graph.dense(x, matrix - matrix.mean(axis=1, keepdims=True), name="after")
+        else:
+            x = graph.dense(x, matrix, np.zeros(32), activation=RELU * (index < 7))
+    return graph.output(x)
+
+
+def result_types(model):
+    return [
+        TYPES[outputs[0].type]
+        for name, _, outputs in each_operator(model)
+        if name == "FULLY_CONNECTED"
+    ]
+
+
+@pytest.mark.parametrize("flags", [[], ["--mode", "dynamic"], ["--effort", "fast"]], ids=str)
+def test_only_the_layers_to_blame_are_raised(tool, random, flags):
+    graph = one_weak_tensor(random)
+    data, unseen = samples(graph, 200), samples(graph, 200, seed=1)
+    goal = round(closeness(graph, tool.quantize(graph, data, *flags), unseen)) + 6
+    report = tool.folder / "report.html"
+    result = tool.quantize(graph, data, "--min-sqnr", goal, "--report", report, *flags)
+    assert closeness(graph, result, data) >= goal
+    assert closeness(graph, result, unseen) > goal - 1
+    raised = {op["name"] for op in result.summary["float_operators"] if "reason" in op}
+    assert len(raised - {"weak", "after"}) <= 1
+    assert len(float_weights(result)) <= 2
+    (chosen,) = (trial for trial in result.summary["budget_trials"] if trial["chosen"])
+    assert chosen["raised_operators"] <= 3
+    assert "Accuracy against cost" in report.read_text()
+
+
+@pytest.mark.parametrize("flags", [["--strict"], ["--target", "npu"]], ids=str)
+def test_integer_models_are_raised_to_int16(tool, random, flags):
+    graph = one_weak_tensor(random)
+    data = samples(graph, 100)
+    plain = closeness(graph, tool.quantize(graph, data, *flags), data)
+    result = tool.quantize(graph, data, "--min-sqnr", round(plain + 3), *flags)
+    assert closeness(graph, result, data) >= round(plain + 3)
+    assert not float_operators(result)
+    assert 2 <= result_types(result).count("int16") <= 4
+
+
+def test_a_budget_that_is_met_raises_nothing(tool, random):
+    graph = small_cnn(random)
+    data = samples(graph)
+    assert (
+        tool.quantize(graph, data, "--min-sqnr", 10).content == tool.quantize(graph, data).content
+    )
+
+
+def test_every_output_meets_the_budget(tool, random):
+    graph = one_weak_tensor(random)
+    graph.output(graph.dense(graph.input((1, 32), name="other"), 1000 * weights(random, 8, 32)))
+    data = samples(graph, 64)
+    assert closeness(graph, tool.quantize(graph, data, "--min-sqnr", 50), data) >= 50
+
+
+def test_an_unmet_budget_writes_nothing_and_gives_the_best_figure(tool, random):
+    graph = small_cnn(random)
+    data = samples(graph)
+    message = tool.refusal(graph, data, "--strict", "--min-sqnr", 90)
+    best = float(re.search(r"cannot be met: the best model reaches ([\d.]+) dB", message)[1])
+    result = tool.quantize(graph, data, "--strict", "--min-sqnr", best - 0.5)
+    assert best - 1 < closeness(graph, result, data) < 90
+
+
+def test_a_loop_body_is_raised_too(tool, random):
+    model = loop(random, 12)
+    data = samples(model)
+    assert closeness(model, tool.quantize(model, data), data) < 50
+    assert closeness(model, tool.quantize(model, data, "--min-sqnr", 60), data) >= 60
+
+
+def test_max_drop(tool, random):
+    graph = one_weak_tensor(random)
+    data = samples(graph, 300)
+    labels = infer(graph, data)[0].reshape(300, -1).argmax(1)
+    np.save(tool.folder / "labels.npy", labels)
+
+    def drop(*flags):
+        result = tool.quantize(graph, data, "--labels", tool.folder / "labels.npy", *flags)
+        return 100 * np.mean(infer(result, data)[0].reshape(300, -1).argmax(1) != labels), result
+
+    assert drop()[0] > 12
+    lost, result = drop("--max-drop", 8)
+    assert lost <= 8
+    assert "int8" in result_types(result)
+
+
+@pytest.mark.parametrize(
+    ("flags", "has_data", "words"),
+    [
+        (["--max-drop", 1], True, "--labels"),
+        (["--min-sqnr", 20], False, "needs samples"),
+        (["--min-sqnr", "nan"], True, "give a number"),
+        (["--max-drop", -1], True, "give a number"),
+    ],
+)
+def test_bad_usage(tool, random, flags, has_data, words):
+    graph = small_cnn(random)
+    assert words in tool.refusal(graph, samples(graph) if has_data else None, *flags, status=2)

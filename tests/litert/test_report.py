@@ -1,0 +1,122 @@
+"""The HTML report, in a real browser."""
+
+import re
+import shlex
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from builder import new_graph
+from harness import EXAMPLE, call, float_weights, samples
+from models import dense, small_cnn
+
+HOSTILE = "</script><b>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@contextmanager
+def opened(browser, path):
+    """The page, which must ask for no other file and log no error."""
+    page, problems = browser.new_page(offline=True), []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda r: r.url == path.as_uri() or problems.append(r.url))
+    page.goto(path.as_uri())
+    yield page
+    page.close()
+    assert not problems
+
+
+def column(page, heading):
+    index = page.locator("#layers th").all_inner_texts().index(heading) + 1
+    return page.locator(f"#layers tbody tr:not([hidden]) td:nth-child({index})").all_text_contents()
+
+
+def test_the_table_sorts_and_filters(tool, browser):
+    report = tool.folder / "report.html"
+    flags = ["--std", 255, "--labels", EXAMPLE / "evaluation_labels.npy", "--report", report]
+    result = tool.quantize(EXAMPLE / "model.tflite", EXAMPLE / "evaluation.npz", *flags)
+    layers = result.summary["check"]["layers"]
+    with opened(browser, report) as page:
+        top1 = result.summary["check"]["accuracy"]["quantized"]
+        assert f"{top1:.1%}" in page.locator(".cards").first.inner_text()
+        assert page.locator("h2").first.inner_text() == "What to try next"
+        assert column(page, "Name") == [layer["name"] for layer in layers]
+        assert page.locator("#layers svg").count() == len(layers)
+        by_blame = [layer["name"] for layer in sorted(layers, key=lambda one: -one["blame"])]
+        assert by_blame != column(page, "Name")
+        page.get_by_role("button", name="Blame").click()
+        assert column(page, "Name") == by_blame
+        page.get_by_role("button", name="Blame").click()
+        assert column(page, "Name")[-1] == by_blame[0]
+        page.get_by_role("button", name="Name").click()
+        assert column(page, "Name") == sorted(by_blame)
+        page.fill("#filter", "fully_conn")
+        assert column(page, "Operator") == ["FULLY_CONNECTED"]
+        for step in result.summary["steps"]:
+            assert page.get_by_role("cell", name=step["name"]).count() == 1
+
+
+def uneven(random, name):
+    """A model whose middle layer, of that name, has nearly all the blame."""
+    graph = new_graph()
+    matrix = random.normal(size=(16, 16))
+    matrix[:, 0] = 300
+    x = graph.op("MUL", [graph.input((1, 16), name=name + " in"), [0.0] + [1.0] * 15])
+    x = graph.dense(x, matrix, name=name)
+    return graph.output(dense(graph, graph.op("SIN", [x], name=name + "sin"), random, 4))
+
+
+@pytest.mark.parametrize("name", [HOSTILE, "\"'><img src=x onerror=alert(1)>", "a(b*/$'é"])
+def test_names_stay_text_and_advice_can_be_pasted(tool, browser, random, name):
+    graph, report = uneven(random, name), tool.folder / "report.html"
+    data = samples(graph)
+    result = tool.quantize(graph, data, "--effort", "fast")
+    models = tool.save(graph), tool.save(result, "<i>.tflite")
+    call("compare", *models, *tool.data(data), "--html", report)
+    with opened(browser, report) as page:
+        assert name in column(page, "Name")
+        assert page.locator("h1").inner_text() == "<i>.tflite"
+        assert page.locator("td b, img, script").count() == 1
+        advice = [shlex.split(text) for text in page.locator("td code").all_text_contents()]
+    assert {flags[0] for flags in advice} >= {"--min-sqnr", "--keep-float"}
+    for flags in advice:
+        better = tool.quantize(graph, data, "--effort", "fast", *flags)
+        assert "matches no operator" not in better.warnings
+        if flags[0] == "--keep-float":
+            assert float_weights(better) == ["FULLY_CONNECTED"]
+
+
+def test_a_report_without_samples_says_so(tool, browser, random):
+    tool.quantize(small_cnn(random), None, "--report", tool.folder / "report.html")
+    with opened(browser, tool.folder / "report.html") as page:
+        assert page.locator(".verdict").inner_text().startswith("Not measured")
+        assert "dynamic mode keeps activations float" in page.inner_text("body")
+
+
+def test_a_report_of_two_thousand_operators_stays_small(tool, browser, random):
+    graph, report = new_graph(), tool.folder / "report.html"
+    x = graph.input((1, 8))
+    for _ in range(2000):
+        x = graph.dense(x, np.linalg.qr(random.normal(size=(8, 8)))[0])
+    tool.quantize(graph.output(x), samples(graph, 2), "--report", report)
+    assert report.stat().st_size < 3e6
+    with opened(browser, report) as page:
+        page.locator("#layers button").get_by_text("Own").click()
+        own = [float(re.match(r"[-\d.]+", text)[0]) for text in column(page, "Own")]
+        assert len(own) == 2001
+        assert own == sorted(own)
+
+
+def test_a_report_cannot_replace_an_input(tool, random):
+    graph = small_cnn(random)
+    message = tool.refusal(graph, samples(graph), "--report", tool.folder / "data.npz")
+    assert "also uses that file" in message
