@@ -1,6 +1,7 @@
 #include "compare/blame.h"
 
 #include <algorithm>
+#include <cmath>
 #include <list>
 #include <numeric>
 #include <set>
@@ -118,6 +119,29 @@ struct Layers {
 using Errors = std::vector<ErrorSums>;
 using Twins = std::vector<int>;
 
+// What sparing some layers does to one output, as energies.
+struct Effect {
+  void Merge(const Effect& other) {
+    error.Merge(other.error);
+    shift += other.shift;
+    overlap += other.overlap;
+    overlap_squares += other.overlap_squares;
+  }
+
+  // By chance, the layers' error also adds to or cancels some of the others'.
+  // That counts only as far as the samples agree on it.
+  double fall() const {
+    const double doubt = 2 * overlap_squares;
+    return overlap * overlap > doubt ? shift + overlap - doubt / overlap
+                                     : shift;
+  }
+
+  ErrorSums error;             // Of the quantized model.
+  double shift = 0;            // How far the output moves.
+  double overlap = 0;          // How much more than that its error falls.
+  double overlap_squares = 0;  // Sample by sample.
+};
+
 // Runs both models on one thread.
 class Prober {
  public:
@@ -141,42 +165,45 @@ class Prober {
       for (const int index : layer.quantized.operators) {
         QCAST_RETURN_IF_ERROR(quantized_.Step(index, actual_));
       }
-      Measure(Exact(i), actual_[twins_[i].quantized], errors[i],
-              twins_[i].visible);
+      errors[i] =
+          Measure(Exact(i), actual_[twins_[i].quantized], twins_[i].visible);
     }
     return errors;
   }
 
-  // For each trial, in which those twins' layers stay float, and each output:
-  // its error, then its distance from the quantized model's.
-  absl::StatusOr<Errors> OutputErrors(const Sample& sample,
-                                      const std::vector<Twins>& trials) {
+  // For each trial, in which those twins' layers stay float, and each output.
+  absl::StatusOr<std::vector<Effect>> Effects(
+      const Sample& sample, const std::vector<Twins>& trials) {
     QCAST_RETURN_IF_ERROR(Load(sample));
     QCAST_RETURN_IF_ERROR(quantized_.RunAll(actual_));
     // Trials overwrite these.
     const Values expected = exact_;
-    Errors errors;
+    std::vector<Effect> effects;
     for (const Twins& spared : trials) {
       QCAST_ASSIGN_OR_RETURN(const Values values, RunSparing(spared));
       for (size_t i = 0; i < layers_.pairing.outputs.size(); ++i) {
         const TensorId id = layers_.reference.graph().outputs[i];
         const TensorId other =
             layers_.quantized.graph().outputs[layers_.pairing.outputs[i]];
-        errors.resize(errors.size() + 2);
+        Effect& effect = effects.emplace_back();
         if (!layers_.reference.graph().tensors[id].is_float()) continue;
-        Measure(expected[id], values[other], errors.end()[-2]);
-        Measure(actual_[other], values[other], errors.back());
-        errors.back().signal = errors.end()[-2].signal;
+        effect.error = Measure(expected[id], actual_[other]);
+        effect.shift = Measure(actual_[other], values[other]).noise;
+        effect.overlap = effect.error.noise - effect.shift -
+                         Measure(expected[id], values[other]).noise;
+        effect.overlap_squares = effect.overlap * effect.overlap;
       }
     }
-    return errors;
+    return effects;
   }
 
  private:
-  static void Measure(const Array& expected, const Array& actual,
-                      ErrorSums& error, const Range& visible = Range::All()) {
-    if (expected.data.size() != actual.data.size()) return;
-    error.Add(expected.floats(), actual.floats(), visible);
+  static ErrorSums Measure(const Array& expected, const Array& actual,
+                           const Range& visible = Range::All()) {
+    ErrorSums error;
+    if (expected.data.size() == actual.data.size())
+      error.Add(expected.floats(), actual.floats(), visible);
+    return error;
   }
 
   absl::Status Load(const Sample& sample) {
@@ -256,21 +283,22 @@ class Prober {
 };
 
 // Adds up what `probe` finds on each sample.
-absl::StatusOr<Errors> Sum(
+template <typename Sums>
+absl::StatusOr<std::vector<Sums>> Sum(
     const Layers& layers, const std::vector<Sample>& samples,
     const ParallelOptions& parallel,
-    const std::function<absl::StatusOr<Errors>(Prober&, const Sample&)>&
-        probe) {
-  Errors totals;
+    const std::function<
+        absl::StatusOr<std::vector<Sums>>(Prober&, const Sample&)>& probe) {
+  std::vector<Sums> totals;
   SampleList list(samples);
   std::list<Prober> probers;
   QCAST_RETURN_IF_ERROR(ForEachSample(list, parallel, [&]() -> Worker {
     return [&, &prober = probers.emplace_back(layers)](
                const Sample& sample) -> absl::StatusOr<Commit> {
-      QCAST_ASSIGN_OR_RETURN(Errors errors, probe(prober, sample));
-      return [&totals, errors = std::move(errors)] {
-        totals.resize(errors.size());
-        for (size_t i = 0; i < errors.size(); ++i) totals[i].Merge(errors[i]);
+      QCAST_ASSIGN_OR_RETURN(std::vector<Sums> found, probe(prober, sample));
+      return [&totals, found = std::move(found)] {
+        totals.resize(found.size());
+        for (size_t i = 0; i < found.size(); ++i) totals[i].Merge(found[i]);
       };
     };
   }));
@@ -280,27 +308,27 @@ absl::StatusOr<Errors> Sum(
 // By trial, without own errors. Each output counts by its own ratio of noise to
 // signal.
 absl::StatusOr<std::vector<Blame::Layer>> TryInFloat(
-    const Layers& layers, std::vector<Twins> trials,
+    const Layers& layers, const std::vector<Twins>& trials,
     const std::vector<Sample>& samples, const ParallelOptions& parallel) {
-  trials.emplace_back();
-  QCAST_ASSIGN_OR_RETURN(
-      const Errors errors,
-      Sum(layers, samples, parallel, [&](Prober& prober, const Sample& sample) {
-        return prober.OutputErrors(sample, trials);
-      }));
-  const auto noise = [&](size_t trial, size_t kind) {
-    const size_t outputs = layers.pairing.outputs.size();
-    double sum = 0;
-    for (size_t i = 0; i < outputs; ++i) {
-      sum += errors[2 * (trial * outputs + i) + kind].relative_noise();
-    }
-    return sum;
+  const auto probe = [&](Prober& prober, const Sample& sample) {
+    return prober.Effects(sample, trials);
   };
-  std::vector<Blame::Layer> results(trials.size() - 1, {.share = 0});
-  const double whole = noise(results.size(), 0);
-  for (size_t trial = 0; trial < results.size() && whole > 0; ++trial) {
-    results[trial] = {.share = 1 - noise(trial, 0) / whole,
-                      .influence = noise(trial, 1) / whole};
+  QCAST_ASSIGN_OR_RETURN(const std::vector<Effect> effects,
+                         Sum<Effect>(layers, samples, parallel, probe));
+  const size_t outputs = layers.pairing.outputs.size();
+  double whole = 0;
+  for (size_t i = 0; i < std::min(outputs, effects.size()); ++i)
+    whole += effects[i].error.relative_noise();
+  std::vector<Blame::Layer> results(trials.size(), {.share = 0});
+  for (size_t i = 0; i < effects.size(); ++i) {
+    const Effect& effect = effects[i];
+    if (!(effect.error.noise > 0) ||
+        !std::isfinite(effect.error.noise + effect.shift))
+      continue;
+    const double weight =
+        effect.error.relative_noise() / whole / effect.error.noise;
+    *results[i / outputs].share += weight * effect.fall();
+    results[i / outputs].influence += weight * effect.shift;
   }
   return results;
 }
@@ -338,7 +366,7 @@ absl::StatusOr<Blame> FindBlame(const Program& reference,
   const Layers layers(reference, quantized, pairing);
   QCAST_ASSIGN_OR_RETURN(
       const Errors own_errors,
-      Sum(layers, samples, options.parallel, &Prober::OwnErrors));
+      Sum<ErrorSums>(layers, samples, options.parallel, &Prober::OwnErrors));
   Blame blame;
   Twins suspects;
   for (int twin = 0; twin < std::ssize(own_errors); ++twin) {

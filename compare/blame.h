@@ -28,8 +28,8 @@ struct Blame {
     // The share of the outputs' error that goes if it alone stays float. Of
     // very many layers, only those in the worst stretches are measured.
     std::optional<double> share;
-    // How far that moves the outputs, in the same unit. On many samples the two
-    // agree unless errors cancel; on few, this one is the steadier.
+    // How far that moves the outputs, in the same unit. It is the same unless
+    // errors add to or cancel each other, and never negative.
     double influence = 0;
   };
 

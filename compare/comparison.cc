@@ -16,7 +16,7 @@ namespace {
 
 // For the layers' own errors and blame.
 constexpr size_t kStudiedSamples = 64;
-constexpr int64_t kBlameRunsPerSample = 4;
+constexpr int64_t kBlameRunsPerSample = 6;
 
 // Up to this many times the accuracy of guessing.
 constexpr double kNearChance = 3;
