@@ -5,71 +5,15 @@
 #include <memory>
 
 #include "kernels/dispatch.h"
+#include "kernels/float_twin.h"
+#include "kernels/like_xnnpack.h"
 #include "kernels/reference/integer/sums.h"
-#include "model/convert.h"
 #include "model/geometry.h"
 #include "model/op_description.h"
 #include "quant/dense.h"
 
 namespace qcast {
 namespace {
-
-// A node like another, whose quantized operands are float32 instead.
-class FloatTwin {
- public:
-  explicit FloatTwin(const Node& original) : op(*original.op) {
-    operands_.reserve(original.inputs.size() + original.outputs.size());
-    node.op = &op;
-    for (const Operand* input :
-         std::span(original.inputs).first(op.inputs.size())) {
-      node.inputs.push_back(input != nullptr ? Add(*input) : nullptr);
-    }
-    for (const Operand* output : original.outputs) {
-      node.outputs.push_back(Add(*output));
-    }
-  }
-  FloatTwin(const FloatTwin&) = delete;
-  FloatTwin& operator=(const FloatTwin&) = delete;
-
-  Operand& input(int index) {
-    return *const_cast<Operand*>(node.inputs[index]);
-  }
-
-  Operator op;
-  Node node;
-  Kernel kernel;
-
- private:
-  Operand* Add(Operand operand) {
-    if (std::exchange(operand.quantization, nullptr) != nullptr) {
-      operand.type = ElementType::FLOAT32;
-    }
-    return &operands_.emplace_back(std::move(operand));
-  }
-
-  std::vector<Operand> operands_;
-};
-
-// A constant's real values under `type`, which are made once.
-void* Dequantized(const Operand& constant, const UniformType& type,
-                  Workspace& workspace) {
-  const auto bytes = [](const auto& list) {
-    return std::string(reinterpret_cast<const char*>(list.data()),
-                       list.size() * sizeof(list[0]));
-  };
-  // Tensors with unlike parameters may share one buffer.
-  const std::string form =
-      absl::StrCat(ToString(constant.type), ToString(constant.shape),
-                   type.axis().value_or(-1), bytes(type.scales()),
-                   bytes(type.zero_points()));
-  return workspace.constants.Get(
-      constant.data, form, constant.size() * sizeof(float), [&](void* values) {
-        Tensor codes = constant.Copy("");
-        codes.quantization = type;
-        std::ranges::copy(ToFloat32(codes)->values<float>(),
-                          static_cast<float*>(values));
-      });
-}
 
 absl::Status RunThroughFloat(const Node& node, FloatTwin& twin,
                              Workspace& workspace) {
@@ -308,6 +252,8 @@ absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node,
                   "its bias has no valid scale, and its other operands fit no "
                   "integer kernel");
   }
+  QCAST_ASSIGN_OR_RETURN(Kernel kernel, PrepareLikeXnnpack(node, workspace));
+  if (kernel) return kernel;
   const auto twin = std::make_shared<FloatTwin>(node);
   for (int i = 0; i < std::ssize(node.op->inputs); ++i) {
     const Operand* input = node.inputs[i];

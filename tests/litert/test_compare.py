@@ -252,3 +252,11 @@ def test_figures_agree_with_litert(tool, name, quantized):
         top1 = np.mean(actual[0].reshape(len(labels), -1).argmax(1) == labels)
         assert found["accuracy"]["quantized"] == pytest.approx(top1, abs=0.005)
     assert sum(layer["blame"] is not None for layer in found["layers"]) >= 12
+
+
+def test_the_tuned_path_rounds_as_xnnpack_does(tool, random):
+    graph = residual_cnn(random)
+    data = samples(graph, 64)
+    result = tool.quantize(graph, data, "--io", "int8")
+    (ours,), (theirs,) = tool.run(result, data).values(), infer(result, data, raw=True)
+    assert np.mean(ours.ravel() != theirs.ravel()) < 0.01

@@ -1,0 +1,157 @@
+#include "kernels/like_xnnpack.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory>
+
+#include "kernels/dispatch.h"
+#include "kernels/float_twin.h"
+#include "model/geometry.h"
+#include "model/op_description.h"
+#include "quant/dense.h"
+
+namespace qcast {
+namespace {
+
+bool IsInt8(const Operand& operand) {
+  return operand.type == ElementType::INT8 && operand.quantization != nullptr &&
+         !operand.quantization->axis();
+}
+
+// An int8 layer as XNNPACK computes it: whole sums, which floats hold exactly
+// up to 2^24, times one float for each channel.
+class WholeSums {
+ public:
+  static bool Takes(const Node& node) {
+    const OpDescription& description = *FindDescription(node.op->code);
+    if (!description.has_weights() || !description.fuses_activation ||
+        description.IndexOf(Role::kData) != 0 || !IsInt8(node.input(0)) ||
+        !IsInt8(node.output()) || node.input(0).is_constant) {
+      return false;
+    }
+    const Operand& weights = node.input(1);
+    const int axis = description.weight_axis;
+    return weights.is_constant && weights.type == ElementType::INT8 &&
+           weights.quantization != nullptr &&
+           weights.quantization->axis().value_or(axis) == axis &&
+           std::ranges::count(weights.quantization->zero_points(), 0) ==
+               std::ssize(weights.quantization->zero_points()) &&
+           (!node.has_input(2) || (node.input(2).is_constant &&
+                                   node.input(2).type == ElementType::INT32));
+  }
+
+  WholeSums(const Node& node, Workspace& workspace)
+      : twin_(std::make_shared<FloatTwin>(node)), workspace_(&workspace) {
+    for (int c = 0; c < node.output().shape.back(); ++c) {
+      factors_.push_back(node.input(0).quantization->scale() *
+                         node.input(1).quantization->scale(c) /
+                         node.output().quantization->scale());
+    }
+    const Range clamp = *FusedClamp(node.options());
+    const UniformType& type = *node.output().quantization;
+    steps_ = {static_cast<float>(type.Quantize(clamp.min) - type.zero_point()),
+              static_cast<float>(type.Quantize(clamp.max) - type.zero_point())};
+  }
+
+  absl::Status Prepare(const Node& node) {
+    for (int i = 1; node.has_input(i); ++i) {
+      twin_->input(i).data =
+          Dequantized(node.input(i), Steps(node.input(i)), *workspace_);
+    }
+    twin_->op.options.Erase("fused_activation_function");
+    QCAST_ASSIGN_OR_RETURN(twin_->kernel,
+                           PrepareKernel(twin_->node, *workspace_));
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(const Node& node) {
+    const Operand& input = node.input(0);
+    const Operand& output = node.output();
+    auto* steps = workspace_->float_copies[0].Reserve<float>(input.size());
+    auto* sums = workspace_->float_copies[1].Reserve<float>(output.size());
+    DequantizeDense(input.data, input.shape, Steps(input), steps);
+    twin_->input(0).data = steps;
+    twin_->node.outputs[0]->data = sums;
+    QCAST_RETURN_IF_ERROR(twin_->kernel(twin_->node));
+    const float* factors = factors_.data();
+    const size_t channels = factors_.size();
+    const float low = steps_.min;
+    const float high = steps_.max;
+    const float* end = sums + output.size();
+    for (float* row = sums; row < end; row += channels) {
+#pragma omp simd
+      for (size_t c = 0; c < channels; ++c) {
+        const float value = row[c] * factors[c];
+        const float above = value > low ? value : low;
+        row[c] = above < high ? above : high;
+      }
+    }
+    QuantizeDense(sums, output.shape, Steps(output), output.data);
+    return absl::OkStatus();
+  }
+
+ private:
+  // The operand's type, with a scale of one.
+  static UniformType Steps(const Operand& operand) {
+    const UniformType& type = *operand.quantization;
+    return *UniformType::PerTensor(type.storage(), 1, type.zero_point());
+  }
+
+  std::shared_ptr<FloatTwin> twin_;
+  Workspace* workspace_;
+  std::vector<float> factors_;
+  Range steps_;
+};
+
+// An int8 ADD as XNNPACK computes it, with multipliers of 21 bits. Empty for
+// scales that it declines, and for broadcasting.
+Kernel PrepareFixedPointAdd(const Node& node) {
+  const Operand& output = node.output();
+  if (node.op->code != OpCode::ADD || !IsInt8(output)) return nullptr;
+  const UniformType& type = *output.quantization;
+  std::array<float, 2> ratios;
+  for (const int i : {0, 1}) {
+    if (!IsInt8(node.input(i)) || node.input(i).shape != output.shape) {
+      return nullptr;
+    }
+    ratios[i] = node.input(i).quantization->scale() / type.scale();
+    if (ratios[i] < 0x1p-10F || ratios[i] >= 0x1p8F) return nullptr;
+  }
+  const int shift = 20 - std::ilogb(std::ranges::max(ratios));
+  std::array<int32_t, 2> factors;
+  int32_t offset = 1 << (shift - 1);
+  for (const int i : {0, 1}) {
+    factors[i] = static_cast<int32_t>(std::lrint(std::ldexp(ratios[i], shift)));
+    offset -= factors[i] *
+              static_cast<int32_t>(node.input(i).quantization->zero_point());
+  }
+  const Range clamp = *FusedClamp(node.options());
+  const auto zero = static_cast<int32_t>(type.zero_point());
+  const auto low = static_cast<int32_t>(type.Quantize(clamp.min));
+  const auto high = static_cast<int32_t>(type.Quantize(clamp.max));
+  return [=](const Node& node) {
+    const auto* a = node.input(0).as<int8_t>();
+    const auto* b = node.input(1).as<int8_t>();
+    auto* sums = node.output().as<int8_t>();
+    const int64_t size = node.output().size();
+    for (int64_t i = 0; i < size; ++i) {
+      const int32_t sum =
+          (offset + factors[0] * a[i] + factors[1] * b[i]) >> shift;
+      sums[i] = static_cast<int8_t>(std::clamp(sum + zero, low, high));
+    }
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<Kernel> PrepareLikeXnnpack(const Node& node,
+                                          Workspace& workspace) {
+  if (!WholeSums::Takes(node)) return PrepareFixedPointAdd(node);
+  WholeSums layer(node, workspace);
+  QCAST_RETURN_IF_ERROR(layer.Prepare(node));
+  return layer;
+}
+
+}  // namespace qcast
