@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 
 TIDY = "clang-tidy-19"
+# The stable_sort of libstdc++ 12 calls a function that the same library marks as deprecated.
+OLD_LIBRARY = "-Wno-deprecated-declarations"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "qcast" / "tidy"
 INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
@@ -39,9 +41,8 @@ def passes(entry: dict[str, str], build: str) -> bool:
     stamp = CACHE / digest.hexdigest()
     if stamp.exists():
         return True
-    done = subprocess.run(
-        [TIDY, "--quiet", "-p", build, entry["file"]], capture_output=True, text=True, check=False
-    )
+    command = [TIDY, "--quiet", "-p", build, f"--extra-arg={OLD_LIBRARY}", entry["file"]]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
     else:

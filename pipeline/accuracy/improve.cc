@@ -57,7 +57,8 @@ class Improver {
       step.is_kept = step.is_kept && gain > 0;
     }
     if (!steps_.empty()) steps_.push_back({"all together", gain, gain > 0});
-    return gain > 0 ? std::move(best_.reshaped.draft) : base_;
+    if (gain == 0) return base_;
+    return std::move(best_.reshaped.draft);
   }
 
   const std::vector<AccuracyLog::Step>& steps() const { return steps_; }

@@ -91,11 +91,13 @@ std::string Cards(const Summary& summary) {
                               static_cast<double>(summary.source_size_bytes),
                           0),
                   " of ", SizeText(summary.source_size_bytes)));
+  const bool is_fitted = summary.samples > 0 || !summary.accuracy.steps.empty();
   if (const std::optional<Comparison>& check = summary.check) {
     cards +=
         Card(check->outputs.size() > 1 ? "SQNR of the worst output" : "SQNR",
              Decibels(check->worst_sqnr_db()),
-             StrCat("on ", Count(check->samples, "sample")));
+             StrCat("on ", Count(check->samples,
+                                 is_fitted ? "calibration sample" : "sample")));
     if (const auto& accuracy = check->accuracy) {
       const Share& drop = accuracy->top1_drop;
       cards +=

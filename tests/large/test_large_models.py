@@ -12,10 +12,10 @@ FOLDER = Path(os.environ["QCAST_LARGE_CORPUS"])
 MODES = ["static", "dynamic", "weight-only"]
 # SQNR in each mode, less a margin for few samples.
 FLOORS = {
-    "resnet18": (25, 29, 29),
-    "minilm": (8, 23, 27),
-    "distilbert": (8, 23, 30),
-    "vit": (5, 12, 20),
+    "resnet18": (30, 29, 29),
+    "minilm": (21, 23, 27),
+    "distilbert": (22, 23, 30),
+    "vit": (15, 12, 20),
 }
 
 
@@ -23,7 +23,8 @@ FLOORS = {
 @pytest.mark.parametrize("mode", MODES)
 def test_quantized_models_run(tmp_path, name, mode):
     path = FOLDER / f"{name}.tflite"
-    data = corpus_samples(FOLDER, name, "calibration", 16) if mode == "static" else None
+    count = 8 if name == "vit" else 16
+    data = corpus_samples(FOLDER, name, "calibration", count) if mode == "static" else None
     result = Tool(tmp_path).quantize(path, data, "--mode", mode)
     assert len(bytes(result)) < 0.3 * path.stat().st_size
     assert not float_weights(result)

@@ -26,14 +26,14 @@ pytestmark = pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set"
 
 # The worst output's SQNR in static, dynamic and weight-only mode, less a margin for few samples.
 FLOORS = {
-    "resnet8": (21, 23, 23),
-    "kws": (24, 24, 24),
+    "resnet8": (26, 23, 23),
+    "kws": (27, 24, 24),
     "mnist_lstm": (36, 42, 45),
-    "autoencoder": (40, 41, 41),
-    "vww": (24, 28, 29),
-    "efficientnet_lite0": (16, 17, 17),
-    "blazeface": (6, 15, 15),
-    "hand_landmark": (1, 1, 1),
+    "autoencoder": (43, 41, 41),
+    "vww": (29, 28, 29),
+    "efficientnet_lite0": (21, 17, 17),
+    "blazeface": (11, 15, 15),
+    "hand_landmark": (12, 1, 1),
     "selfie_segmentation": (5, 10, 12),
     "conformer": (25, 35, 35),
 }
