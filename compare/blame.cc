@@ -201,8 +201,9 @@ class Prober {
   static ErrorSums Measure(const Array& expected, const Array& actual,
                            const Range& visible = Range::All()) {
     ErrorSums error;
-    if (expected.data.size() == actual.data.size())
+    if (expected.data.size() == actual.data.size()) {
       error.Add(expected.floats(), actual.floats(), visible);
+    }
     return error;
   }
 
@@ -317,14 +318,16 @@ absl::StatusOr<std::vector<Blame::Layer>> TryInFloat(
                          Sum<Effect>(layers, samples, parallel, probe));
   const size_t outputs = layers.pairing.outputs.size();
   double whole = 0;
-  for (size_t i = 0; i < std::min(outputs, effects.size()); ++i)
+  for (size_t i = 0; i < std::min(outputs, effects.size()); ++i) {
     whole += effects[i].error.relative_noise();
+  }
   std::vector<Blame::Layer> results(trials.size(), {.share = 0});
   for (size_t i = 0; i < effects.size(); ++i) {
     const Effect& effect = effects[i];
     if (!(effect.error.noise > 0) ||
-        !std::isfinite(effect.error.noise + effect.shift))
+        !std::isfinite(effect.error.noise + effect.shift)) {
       continue;
+    }
     const double weight =
         effect.error.relative_noise() / whole / effect.error.noise;
     *results[i / outputs].share += weight * effect.fall();

@@ -173,16 +173,18 @@ class Rounder {
     const float rows = moments_.rows[block.group];
     for (int64_t o = 0; o < outputs; ++o) {
       float explained = 0;
-      for (int64_t i = o; i < std::ssize(change); i += outputs)
+      for (int64_t i = o; i < std::ssize(change); i += outputs) {
         explained += slopes[i] * change[i];
+      }
       // Any fit explains a share of pure noise, and then adds as much to it.
       const float chance = static_cast<float>(block.size) / rows *
                            moments_.drift_squares[block.group * outputs + o] /
                            rows;
       const float trust =
           explained > 2 * chance ? 1 - 2 * chance / explained : 0;
-      for (int64_t i = o; i < std::ssize(change); i += outputs)
+      for (int64_t i = o; i < std::ssize(change); i += outputs) {
         part[i] += trust * change[i];
+      }
     }
   }
 
