@@ -221,7 +221,12 @@ def test_a_transformer_block(tool, random, flags):
     assert closeness(model, result, data) > 30
     assert not float_weights(result)
     if "--mode" not in flags:
-        assert not {"FULLY_CONNECTED", "BATCH_MATMUL"} & float_operators(result).keys()
+        assert "FULLY_CONNECTED" not in float_operators(result)
+        # Attention's products may be float only where held-out samples show that it pays.
+        kept = {step["name"] for step in result.summary["steps"] if step["kept"]}
+        assert ("BATCH_MATMUL" in float_operators(result)) == (
+            "float between matrix products" in kept
+        )
         assert {"RSQRT", "SOFTMAX"} <= float_operators(result).keys()
 
 
