@@ -58,7 +58,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package libdeflate libexif libpcre2-8 libxxhash libzip re2 sndfile stb)
+foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip re2 sndfile soxr stb
+                zimg)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
@@ -111,7 +112,8 @@ qcast_library(calibrate PUBLIC qcast_kernels
                         PRIVATE hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json
                                 PkgConfig::libdeflate PkgConfig::libxxhash PkgConfig::libzip
                                 PkgConfig::re2 PkgConfig::stb PNG::PNG
-                                PkgConfig::libexif PkgConfig::sndfile
+                                PkgConfig::libexif PkgConfig::libwebpdemux PkgConfig::zimg
+                                PkgConfig::sndfile PkgConfig::soxr
                                 ${CSV_LIBRARY})
 qcast_library(compare PUBLIC qcast_calibrate
                       PRIVATE hwy::hwy nlohmann_json::nlohmann_json

@@ -45,6 +45,17 @@ class SignalHold {
   sigset_t before_;
 };
 
+// Where the path leads, even if its last link leads nowhere yet.
+fs::path Resolved(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  path = fs::absolute(path, ignored);
+  for (int i = 0; i < kMostLinks && fs::is_symlink(path, ignored); ++i) {
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  }
+  return fs::weakly_canonical(path, ignored);
+}
+
 // A file that replaces `path` on Commit, and otherwise leaves no trace. It has
 // no name until it is whole, so the system removes it even after a kill.
 class PendingFile {
@@ -59,7 +70,12 @@ class PendingFile {
     if (!temporary_.empty()) unlink(temporary_.c_str());
   }
 
-  absl::Status Open() {
+  absl::Status Open(bool is_private = false) {
+    // The shell may have opened it to append.
+    if (IsOpenAs(path_, STDOUT_FILENO)) {
+      descriptor_ = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+      return descriptor_ < 0 ? Failure() : absl::OkStatus();
+    }
     struct stat existing{};
     const bool exists = stat(path_.c_str(), &existing) == 0;
     if (exists ? access(path_.c_str(), W_OK) != 0 : errno != ENOENT) {
@@ -70,22 +86,22 @@ class PendingFile {
       descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
       return descriptor_ < 0 ? Failure() : absl::OkStatus();
     }
-    std::error_code error;
-    target_ = exists ? fs::canonical(path_, error) : fs::absolute(path_, error);
-    if (error) return Failure(error.message());
+    target_ = Resolved(path_);
+    if (target_.empty()) return Failure("its path leads nowhere");
+    const mode_t allowed = is_private ? 0600 : 0777;
     if (access(kOwnFiles, X_OK) == 0) {
       descriptor_ = open(target_.parent_path().c_str(),
-                         O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+                         O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666 & allowed);
     }
     // Network and FAT file systems have no nameless files.
     if (descriptor_ < 0) {
       const fs::path name = NewTemporaryName();
-      descriptor_ =
-          open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         0666 & allowed);
       if (descriptor_ < 0) return Failure();
       temporary_ = name;
     }
-    if (exists) fchmod(descriptor_, existing.st_mode & 0777);
+    if (exists) fchmod(descriptor_, existing.st_mode & allowed);
     return absl::OkStatus();
   }
 
@@ -166,6 +182,27 @@ absl::StatusOr<Buffer> MapFile(const std::string& path) {
   return AdoptMapping(data, size);
 }
 
+std::string BaseName(const std::string& path) {
+  const fs::path normal = fs::path(path).lexically_normal();
+  return (normal.has_filename() ? normal : normal.parent_path()).filename();
+}
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  struct stat first{};
+  struct stat second{};
+  if (stat(a.c_str(), &first) != 0) {
+    return !a.empty() && !b.empty() && !Resolved(a).empty() &&
+           Resolved(a) == Resolved(b);
+  }
+  // Any number of results may go to /dev/null.
+  return !S_ISCHR(first.st_mode) && stat(b.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool IsOpenAs(const std::string& path, int descriptor) {
+  return IsSameFile(absl::StrCat(kOwnFiles, descriptor), path);
+}
+
 uint64_t TotalSize(const std::vector<Buffer>& pieces) {
   uint64_t size = 0;
   for (const Buffer& piece : pieces) size += piece.size();
@@ -190,7 +227,13 @@ absl::Status WriteFiles(const std::vector<OutputFile>& files) {
   std::optional<SignalHold> hold;
   std::list<PendingFile> pending;
   for (const OutputFile& file : files) {
-    QCAST_RETURN_IF_ERROR(pending.emplace_back(file.path, hold).Open());
+    for (const OutputFile* other = files.data(); other != &file; ++other) {
+      QCAST_REQUIRE(!IsSameFile(file.path, other->path), "cannot write both ",
+                    other->path, " and ", file.path,
+                    ": they are one file. Choose another name.");
+    }
+    QCAST_RETURN_IF_ERROR(
+        pending.emplace_back(file.path, hold).Open(file.is_private));
     QCAST_RETURN_IF_ERROR(pending.back().Write(file.pieces));
   }
   for (PendingFile& file : pending) QCAST_RETURN_IF_ERROR(file.Link());

@@ -24,6 +24,12 @@ absl::Status Unsupported(const Parts&... parts) {
   return absl::UnimplementedError(absl::StrCat(parts...));
 }
 
+// Options that do not go together.
+template <typename... Parts>
+absl::Status UsageError(const Parts&... parts) {
+  return absl::FailedPreconditionError(absl::StrCat(parts...));
+}
+
 // Puts the place of a failure before its cause: "place: cause".
 template <typename... Parts>
 absl::Status At(const absl::Status& status, const Parts&... place) {

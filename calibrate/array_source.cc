@@ -1,7 +1,6 @@
 #include "calibrate/array_source.h"
 
 #include "absl/strings/str_join.h"
-#include "calibrate/picture.h"
 
 namespace qcast {
 namespace {
@@ -10,41 +9,27 @@ constexpr int64_t kMaxEmptySamples = 1 << 20;
 
 class Array final : public Source {
  public:
-  Array(std::string path, NpyReader array, int64_t size, Shape shape,
-        Destination to)
-      : path_(std::move(path)),
+  Array(const std::string& path, NpyReader array, int64_t size, Shape shape,
+        const Destination& to)
+      : Source(Kind::kArrays, path, to),
         array_(std::move(array)),
         size_(size),
-        shape_(std::move(shape)),
-        to_(std::move(to)) {
-    if ((to_.format.bgr || to_.format.resize != Resize::kStretch) &&
-        PictureLayout::Of(to_.input.open_shape()).ok()) {
-      notes.push_back(absl::StrCat(
-          "--bgr and --resize are for picture files, and do nothing to ", path_,
-          "."));
-    }
-  }
+        shape_(std::move(shape)) {}
 
   int64_t size() const override { return size_; }
-
-  std::string Name(int64_t index) const override {
-    return absl::StrCat("sample ", index, " of ", path_);
-  }
 
   absl::StatusOr<Finish> Take(int64_t index) override {
     QCAST_ASSIGN_OR_RETURN(Tensor values,
                            array_.Read(index * NumElements(shape_), shape_));
     return [this, values] {
-      return AdaptToInput(values, to_.input, to_.normalization);
+      return AdaptToInput(values, to.input, to.scaling.normalization);
     };
   }
 
  private:
-  std::string path_;
   NpyReader array_;
   int64_t size_;
   Shape shape_;
-  Destination to_;
 };
 
 }  // namespace
@@ -77,7 +62,11 @@ absl::StatusOr<std::unique_ptr<Source>> ArraySource(const std::string& path,
     }
     size /= batch;
   }
-  return std::make_unique<Array>(path, std::move(array), size, shape, to);
+  const bool holds_pixels = array.type() == ElementType::UINT8;
+  auto source =
+      std::make_unique<Array>(path, std::move(array), size, shape, to);
+  if (holds_pixels) QCAST_RETURN_IF_ERROR(source->ScalePixels());
+  return source;
 }
 
 absl::StatusOr<NpyReader> OpenRaw(const std::string& path,
@@ -100,10 +89,11 @@ absl::StatusOr<std::unique_ptr<Source>> RawSource(const std::string& path,
   QCAST_ASSIGN_OR_RETURN(NpyReader array, OpenRaw(path, to));
   QCAST_ASSIGN_OR_RETURN(std::unique_ptr<Source> source,
                          ArraySource(path, std::move(array), to));
+  source->kind = Source::Kind::kRaw;
   // Values of another type would only change the count.
   if (!to.format.raw_type) {
     source->notes.push_back(absl::StrCat(
-        path, " is read as ", source->size(), " samples of ",
+        BaseName(path), " is read as ", source->size(), " samples of ",
         ToString(to.input.type), ". Confirm or change that with --raw-type."));
   }
   return source;

@@ -54,7 +54,7 @@ bool PathExists(const std::string& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-absl::StatusOr<Binder::Sources> Binder::Open(std::string path) const {
+absl::StatusOr<Binder::Sources> Binder::Open(std::string path) {
   int named = needed_.size() == 1 ? needed_[0] : -1;
   bool is_explicit = false;
   if (const size_t equals = path.find('=');
@@ -74,6 +74,7 @@ absl::StatusOr<Binder::Sources> Binder::Open(std::string path) const {
   if (const Opener open = OpenerOf(path)) {
     if (named < 0) return ambiguous;
     QCAST_ASSIGN_OR_RETURN(sources[named], open(path, To(named)));
+    headings_[named] = sources[named]->to.scaling.columns;
     return sources;
   }
   QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
@@ -100,8 +101,15 @@ int Binder::Find(const std::string& name) const {
 Destination Binder::To(int position) const {
   Tensor input = graph_.tensors[graph_.inputs[position]];
   input.name = point_.inputs[position];
-  return {input, options_.normalization, options_.format,
-          StoredNormalization(model_, point_.subgraph, position)};
+  Scaling scaling = {.normalization = options_.normalization,
+                     .columns = headings_[position]};
+  for (const auto& [name, own] : options_.input_normalizations) {
+    if (Find(name) != position) continue;
+    if (!own.mean.empty()) scaling.normalization.mean = own.mean;
+    if (!own.std.empty()) scaling.normalization.std = own.std;
+  }
+  return {input, scaling, options_.format,
+          ReadInputMetadata(model_, point_.subgraph, position)};
 }
 
 }  // namespace qcast

@@ -38,9 +38,10 @@ class Binder {
         graph_(model.subgraphs[point.subgraph]),
         point_(point),
         needed_(std::move(needed)),
-        options_(options) {}
+        options_(options),
+        headings_(point.inputs.size()) {}
 
-  absl::StatusOr<Sources> Open(std::string path) const;
+  absl::StatusOr<Sources> Open(std::string path);
 
  private:
   int Find(const std::string& name) const;
@@ -51,6 +52,8 @@ class Binder {
   const EntryPoint& point_;
   std::vector<int> needed_;
   const DataOptions& options_;
+  // By input: those of its first table, whose order the later ones get.
+  std::vector<std::vector<std::string>> headings_;
 };
 
 }  // namespace qcast

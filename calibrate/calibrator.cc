@@ -12,7 +12,8 @@ constexpr int64_t kReservoirBytes = 64 << 20;
 constexpr int64_t kLeastReservoirSamples = 8;
 
 // Wild samples are this many times as large as all others, which would lose as
-// large a share of their steps, and are rare: one, or one in a hundred.
+// large a share of their steps, and are rare: one, or one in a hundred. Of
+// those that reach the very same value, such as -999, it may be one in ten.
 constexpr float kWildFactor = 10;
 constexpr int64_t kLeastSamplesToJudge = 20;
 
@@ -54,11 +55,30 @@ absl::StatusOr<Calibration> Observe(const Program& program,
   return calibration;
 }
 
+absl::Status CheckSamplesDiffer(const Calibration& calibration) {
+  const std::vector<Sample> samples = calibration.reservoir.samples();
+  const auto is_like_first = [&](const Sample& sample) {
+    return sample.subgraph == samples[0].subgraph &&
+           std::ranges::equal(sample.inputs, samples[0].inputs, {},
+                              &Tensor::data, &Tensor::data);
+  };
+  // The reservoir is only a choice of them, and may have missed a rare one.
+  const auto varies = [](const auto& entry) {
+    const std::vector<Peaks::Peak>& peaks = entry.second.highest.peaks();
+    return !peaks.empty() && peaks.front().value != peaks.back().value;
+  };
+  QCAST_REQUIRE(samples.size() < 2 ||
+                    !std::ranges::all_of(samples, is_like_first) ||
+                    std::ranges::any_of(calibration.tensors, varies),
+                "the input never varies: all samples are the same, so they "
+                "show nothing of what the model will get. Give real ones.");
+  return absl::OkStatus();
+}
+
 std::vector<WildSample> FindWildSamples(const Model& model,
                                         const Calibration& calibration) {
   std::vector<WildSample> wild;
   if (calibration.samples < kLeastSamplesToJudge) return wild;
-  const size_t most = std::max<int64_t>(calibration.samples / 100, 1);
   for (const EntryPoint& point : EntryPoints(model)) {
     const std::vector<TensorKey> keys = TensorKeys(model, point.subgraph);
     for (size_t i = 0; i < point.inputs.size(); ++i) {
@@ -68,12 +88,16 @@ std::vector<WildSample> FindWildSamples(const Model& model,
       Peaks magnitudes = seen->second.highest;
       magnitudes.Merge(seen->second.lowest);
       const std::vector<Peaks::Peak>& peaks = magnitudes.peaks();
-      size_t count = peaks.empty() ? 0 : std::min(most, peaks.size() - 1);
-      while (count > 0 &&
-             !(peaks[count].value > 0 &&
-               peaks[count - 1].value > kWildFactor * peaks[count].value)) {
-        --count;
-      }
+      const auto are_wild = [&](size_t count) {
+        const float least = peaks[count - 1].value;
+        const int64_t one_in = least == peaks[0].value ? 10 : 100;
+        return std::cmp_less_equal(
+                   count, std::max<int64_t>(calibration.samples / one_in, 1)) &&
+               peaks[count].value > 0 &&
+               least > kWildFactor * peaks[count].value;
+      };
+      size_t count = peaks.empty() ? 0 : peaks.size() - 1;
+      while (count > 0 && !are_wild(count)) --count;
       for (size_t j = 0; j < count; ++j) {
         wild.push_back({peaks[j].sample, point.inputs[i], peaks[j].value,
                         peaks[count].value});

@@ -34,6 +34,9 @@ absl::StatusOr<Calibration> Observe(const Program& program,
                                     SampleStream& samples,
                                     const CalibratorOptions& options);
 
+// Fails if there are several samples, and all are the same.
+absl::Status CheckSamplesDiffer(const Calibration& calibration);
+
 // A sample with an input far beyond those of nearly all others.
 struct WildSample {
   int64_t index;

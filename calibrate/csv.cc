@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "base/file.h"
 #include "base/large.h"
+#include "base/text.h"
 #include "calibrate/spelled_number.h"
 
 namespace qcast {
@@ -105,7 +105,7 @@ class CsvReader::Parser {
     rest_.remove_prefix(part.size());
     has_ended_ = rest_.empty();
     QCAST_REQUIRE(part.find('\0') == std::string_view::npos, path_,
-                  " is not UTF-8 text. Save it as CSV in UTF-8.");
+                  " is not text. Save it as CSV in UTF-8.");
     QCAST_REQUIRE(
         csv_parse(&parser_, part.data(), part.size(), AddCell, EndRow, this) ==
                 part.size() &&
@@ -160,7 +160,7 @@ CsvReader& CsvReader::operator=(CsvReader&& other) noexcept = default;
 CsvReader::~CsvReader() = default;
 
 absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(path));
   // The separator that gives the most rows of one width. A comma loses a tie,
   // since it may be part of a number.
   char separator = ',';

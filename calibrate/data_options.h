@@ -4,6 +4,7 @@
 #define QCAST_CALIBRATE_DATA_OPTIONS_H_
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ struct Shard {
 struct Feedback {
   std::string output;
   std::string input;
+
+  auto operator<=>(const Feedback&) const = default;
 };
 
 // What passes from one sample to the next. By default nothing does.
@@ -38,15 +41,17 @@ struct DataOptions {
   // Each is [SIGNATURE:][INPUT=]PATH. Several for one input follow each other.
   std::vector<std::string> paths;
   Normalization normalization;
+  // For the inputs that it names, each list in place of that above.
+  std::map<std::string, Normalization> input_normalizations;
   // At most this many for each signature, spread over all. Zero for no limit.
   int64_t max_samples = 0;
   Shard shard;
   StateOptions state;
   FormatOptions format;
-  // Files whose samples are left out. The others keep their indices, so labels
-  // stay aligned and shards agree.
+  // The places of samples that are left out. The others keep their indices, so
+  // labels stay aligned and shards agree.
   std::set<std::string> skipped;
-  bool skip_unreadable = false;  // Dataset::Survey then adds to `skipped`.
+  bool skip_unreadable = false;  // SurveyData then adds to `skipped`.
 };
 
 }  // namespace qcast

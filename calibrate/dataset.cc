@@ -1,10 +1,11 @@
 #include "calibrate/dataset.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
-
-#include "absl/strings/match.h"
+#include <ranges>
 
 namespace qcast {
 namespace {
@@ -12,8 +13,8 @@ namespace {
 // The product of two counts still fits 64 bits.
 constexpr int64_t kMaxSamples = int64_t{1} << 31;
 
-absl::Status CheckOptions(const DataOptions& options) {
-  const auto& [mean, deviation] = options.normalization;
+absl::Status CheckNormalization(const Normalization& normalization) {
+  const auto& [mean, deviation] = normalization;
   const auto is_finite = [](float value) { return std::isfinite(value); };
   QCAST_REQUIRE(std::ranges::all_of(mean, is_finite) &&
                     std::ranges::all_of(deviation, is_finite) &&
@@ -22,6 +23,14 @@ absl::Status CheckOptions(const DataOptions& options) {
   QCAST_REQUIRE(mean.size() <= 1 || deviation.size() <= 1 ||
                     mean.size() == deviation.size(),
                 "--mean and --std differ in their number of channels");
+  return absl::OkStatus();
+}
+
+absl::Status CheckOptions(const DataOptions& options) {
+  QCAST_RETURN_IF_ERROR(CheckNormalization(options.normalization));
+  for (const auto& [input, own] : options.input_normalizations) {
+    QCAST_RETURN_IF_ERROR(CheckNormalization(own));
+  }
   QCAST_REQUIRE(
       options.shard.index >= 0 && options.shard.index < options.shard.count,
       "shard I/N needs I from 0 to N-1");
@@ -47,6 +56,16 @@ Source::Finish OfferToSkip(Source::Finish finish) {
 
 }  // namespace
 
+// One from each of `chosen` equal stretches. The same place in each could fall
+// into step with classes that take turns.
+int64_t Dataset::Entry::Index(int64_t choice) const {
+  const int64_t start = choice * spread / chosen;
+  const uint64_t length = (choice + 1) * spread / chosen - start;
+  constexpr int kSeed = 1;  // Not the reservoir's.
+  return start +
+         static_cast<int64_t>(XXH64(&choice, sizeof(choice), kSeed) % length);
+}
+
 void Dataset::Entry::Choose(const DataOptions& options) {
   chosen = options.max_samples > 0 ? std::min(options.max_samples, whole_size)
                                    : whole_size;
@@ -59,7 +78,7 @@ void Dataset::Entry::Choose(const DataOptions& options) {
     const auto is_skipped = [&](const Input& input) {
       if (input.sources.empty()) return false;
       const auto [source, index] = input.Find(Index(i));
-      return options.skipped.contains(source->Name(index));
+      return options.skipped.contains(source->Place(index));
     };
     if (std::ranges::any_of(inputs, is_skipped)) gaps.push_back(i);
   }
@@ -87,7 +106,7 @@ absl::StatusOr<Dataset::Entry> Dataset::Bind(
   }
   QCAST_REQUIRE(!needed.empty(),
                 "the model has no input that takes data. Leave out --data.");
-  const Binder binder(model, point, needed, options);
+  Binder binder(model, point, needed, options);
   std::vector<int64_t> sizes(entry.inputs.size());
   for (const std::string& path : paths) {
     QCAST_ASSIGN_OR_RETURN(Binder::Sources sources, binder.Open(path));
@@ -100,7 +119,7 @@ absl::StatusOr<Dataset::Entry> Dataset::Bind(
   // A language model's cache is empty at the start of a text.
   for (const int input : std::vector(needed)) {
     if (sizes[input] > 0 || needed.size() == 1 ||
-        !absl::StrContains(point.inputs[input], "cache")) {
+        !IsCache(point.inputs[input])) {
       continue;
     }
     QCAST_ASSIGN_OR_RETURN(entry.inputs[input].zeros,
@@ -165,64 +184,42 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
                  " for? Give --data SIGNATURE:PATH.");
 }
 
-absl::StatusOr<std::vector<std::string>> Dataset::Survey(const Model& model,
-                                                         DataOptions& options,
-                                                         int threads) {
-  std::vector<std::string> warnings;
-  if (options.paths.empty()) return warnings;
-  QCAST_ASSIGN_OR_RETURN(const Dataset data, Open(model, options));
-  for (const Entry& entry : data.entries_) {
+std::vector<Source*> Dataset::sources() const {
+  std::vector<Source*> all;
+  for (const Entry& entry : entries_) {
     for (const Input& input : entry.inputs) {
-      for (const std::unique_ptr<Source>& source : input.sources) {
-        for (const std::string& note : source->notes) {
-          if (std::ranges::count(warnings, note) == 0) warnings.push_back(note);
-        }
-      }
+      for (const auto& source : input.sources) all.push_back(source.get());
     }
   }
-  if (!options.skip_unreadable) return warnings;
-  QCAST_ASSIGN_OR_RETURN(const auto unreadable, data.FindUnreadable(threads));
-  if (unreadable.empty()) return warnings;
-  for (const auto& [file, cause] : unreadable) {
-    options.skipped.insert(file);
-    warnings.push_back(absl::StrCat("skipped ", file, ": ", cause));
-  }
-  // A shard may be left with nothing, and the others still have samples.
-  QCAST_ASSIGN_OR_RETURN(const Dataset rest, Open(model, options));
-  QCAST_REQUIRE(options.shard.count > 1 ||
-                    std::ranges::count(rest.entries_, 0, &Entry::size) == 0,
-                "no sample can be read. ", unreadable.begin()->first, ": ",
-                unreadable.begin()->second);
-  return warnings;
+  return all;
 }
 
-absl::StatusOr<std::map<std::string, std::string>> Dataset::FindUnreadable(
-    int threads) const {
-  std::vector<std::pair<Source*, int64_t>> files;
+std::vector<Dataset::Part> Dataset::Parts() const {
+  std::vector<Part> parts;
   for (const Entry& entry : entries_) {
     for (const Input& input : entry.inputs) {
       for (int64_t i = entry.first; i < entry.last && !input.sources.empty();
            ++i) {
-        const auto file = input.Find(entry.Index(i));
-        if (file.first->has_files()) files.push_back(file);
+        if (std::ranges::binary_search(entry.gaps, i)) continue;
+        const auto [source, index] = input.Find(entry.Index(i));
+        if (parts.empty() || &parts.back().source != source) {
+          parts.push_back({*source});
+        }
+        parts.back().indices.push_back(index);
       }
     }
   }
-  std::vector<absl::Status> results(files.size());
-  const IndexWorker try_file = [&](int64_t i) {
-    const auto finish = files[i].first->Take(files[i].second);
-    results[i] = finish.ok() ? (*finish)().status() : finish.status();
-    return absl::OkStatus();
-  };
-  QCAST_RETURN_IF_ERROR(
-      ForEachIndex(std::ssize(files), threads, [&] { return try_file; }));
-  std::map<std::string, std::string> unreadable;
-  for (size_t i = 0; i < files.size(); ++i) {
-    if (results[i].ok()) continue;
-    unreadable.emplace(files[i].first->Name(files[i].second),
-                       results[i].message());
+  return parts;
+}
+
+std::map<std::string, Scaling> Dataset::Scalings() const {
+  std::map<std::string, Scaling> scalings;
+  for (const Source* source : sources()) {
+    if (source->to.is_scaled()) {
+      scalings.emplace(source->to.input.name, source->to.scaling);
+    }
   }
-  return unreadable;
+  return scalings;
 }
 
 std::pair<Source*, int64_t> Dataset::Input::Find(int64_t index) const {
@@ -243,12 +240,18 @@ int64_t Dataset::whole_size() const {
   return size;
 }
 
+int64_t Dataset::chosen_size() const {
+  int64_t size = 0;
+  for (const Entry& entry : entries_) size += entry.chosen;
+  return size;
+}
+
 std::vector<std::string> Dataset::SampleNames() const {
   std::vector<std::string> names;
   for (const Input& input : entries_[0].inputs) {
     for (const std::unique_ptr<Source>& source : input.sources) {
       for (int64_t i = 0; i < source->size(); ++i) {
-        names.push_back(source->Name(i));
+        names.push_back(source->Place(i));
       }
     }
     if (!names.empty()) break;
@@ -269,7 +272,11 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
     sample.index += entry->whole_size;
   }
   int64_t choice = entry->first + position;
-  for (const int64_t gap : entry->gaps) choice += gap <= choice ? 1 : 0;
+  // Gap g comes before it if no more than `choice` samples come before the gap.
+  const std::vector<int64_t>& gaps = entry->gaps;
+  choice += *std::ranges::partition_point(
+      std::views::iota(int64_t{0}, std::ssize(gaps) + 1),
+      [&](int64_t g) { return g < std::ssize(gaps) && gaps[g] - g <= choice; });
   const int64_t index = entry->Index(choice);
   sample.index += index;
   sample.subgraph = entry->point.subgraph;
@@ -282,7 +289,7 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
     const auto [source, local] = input.Find(index);
     if (sample.name.empty()) sample.name = source->Name(local);
     const std::string place =
-        absl::StrCat(source->Name(local), ", input '", input.name, "'");
+        absl::StrCat(source->Place(local), ", input '", input.name, "'");
     QCAST_ASSIGN_OR_RETURN(Source::Finish finish,
                            At(source->Take(local), place));
     parts.emplace_back(place, source->has_files() && source->size() > 1

@@ -23,12 +23,6 @@ class Dataset final : public SampleStream {
   static absl::StatusOr<Dataset> Open(const Model& model,
                                       const DataOptions& options);
 
-  // For the start of a command: returns warnings of how the data is read, and
-  // finds the files to skip, among those of its own shard.
-  static absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
-                                                         DataOptions& options,
-                                                         int threads);
-
   int64_t size() const override;
   absl::StatusOr<Finish> Take(int64_t position) override;
 
@@ -37,10 +31,23 @@ class Dataset final : public SampleStream {
 
   // The number of samples before `max_samples` and the shard are applied.
   int64_t whole_size() const;
+  // The number before the shard alone is.
+  int64_t chosen_size() const;
 
-  // How messages name each of the first signature's samples: by its path, if
-  // it is a file of its own.
+  // The place of each of the first signature's samples: its path, if it is a
+  // file of its own.
   std::vector<std::string> SampleNames() const;
+
+  // Each source, with the indices in it of the samples that are chosen.
+  struct Part {
+    Source& source;
+    std::vector<int64_t> indices;
+  };
+  std::vector<Part> Parts() const;
+  std::vector<Source*> sources() const;
+
+  // By input, that of its first source.
+  std::map<std::string, Scaling> Scalings() const;
 
  private:
   struct Input {
@@ -54,7 +61,7 @@ class Dataset final : public SampleStream {
 
   struct Entry {
     int64_t size() const { return last - first - std::ssize(gaps); }
-    int64_t Index(int64_t choice) const { return choice * spread / chosen; }
+    int64_t Index(int64_t choice) const;
     // Sets all that follows `whole_size`.
     void Choose(const DataOptions& options);
 
@@ -62,7 +69,7 @@ class Dataset final : public SampleStream {
     std::vector<Input> inputs;
     int64_t whole_size = 0;
     int64_t chosen = 0;
-    int64_t spread = 0;  // The chosen samples lie evenly among this many.
+    int64_t spread = 0;  // The chosen samples lie among this many.
     int64_t first = 0;   // The shard's part of the chosen samples.
     int64_t last = 0;
     std::vector<int64_t> gaps;  // Those of that part that are skipped.
@@ -71,10 +78,6 @@ class Dataset final : public SampleStream {
   static absl::StatusOr<Entry> Bind(const Model& model, const EntryPoint& point,
                                     const std::vector<std::string>& paths,
                                     const DataOptions& options);
-
-  // Tries each sample that is a file. The errors are by path.
-  absl::StatusOr<std::map<std::string, std::string>> FindUnreadable(
-      int threads) const;
 
   std::vector<Entry> entries_;
 };

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "calibrate/array_source.h"
 #include "calibrate/picture.h"
 #include "calibrate/sound.h"
@@ -27,7 +26,160 @@ bool LeadsBack(const fs::directory_entry& entry) {
   return false;
 }
 
-// All that may be samples, without hidden files and folders.
+// A folder's samples are its files of the lowest rank, so that a stray .bin
+// among pictures is none.
+int Rank(const std::string& file) {
+  const FileKind kind = KindOf(file);
+  return static_cast<int>(kind == kPicture ? kNpy : kind);
+}
+
+// Relative to the folder, or its last part if `path` is the file itself.
+std::string NameIn(const std::string& path, const std::string& file) {
+  return file == path ? BaseName(file)
+                      : fs::path(file).lexically_relative(path).string();
+}
+
+class Files final : public Source {
+ public:
+  Files(const std::string& path, std::vector<std::string> files,
+        const Destination& to)
+      : Source(Kind::kArrays, path, to), files_(std::move(files)) {}
+
+  absl::Status Prepare() {
+    if (KindOf(files_[0]) == kSound) return PrepareSounds();
+    if (KindOf(files_[0]) == kRaw) kind = Kind::kRaw;
+    const auto picture = std::ranges::find(files_, kPicture, KindOf);
+    if (picture != files_.end()) return PreparePictures(*picture);
+    // The first file that opens stands for all.
+    for (const std::string& file : files_) {
+      const absl::StatusOr<Tensor> first = Load(file);
+      if (!first.ok()) continue;
+      return first->type == ElementType::UINT8 ? ScalePixels()
+                                               : absl::OkStatus();
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t size() const override { return std::ssize(files_); }
+  std::string Place(int64_t index) const override { return files_[index]; }
+  std::string Name(int64_t index) const override {
+    return NameIn(path, files_[index]);
+  }
+  bool has_files() const override { return true; }
+
+  absl::StatusOr<Finish> Take(int64_t index) override {
+    return [this, &file = files_[index]]() -> absl::StatusOr<Tensor> {
+      QCAST_ASSIGN_OR_RETURN(const Tensor values, Load(file));
+      // The metadata's scale is for pixels alone.
+      const bool is_spared = is_scaled_by_model_ && values.is_float();
+      return AdaptToInput(
+          values, to.input,
+          is_spared ? Normalization() : to.scaling.normalization);
+    };
+  }
+
+ private:
+  absl::Status PreparePictures(const std::string& first) {
+    kind = Kind::kPictures;
+    QCAST_ASSIGN_OR_RETURN(picture_, PictureLayout::Of(to.input.open_shape()));
+    picture_.resize = to.format.resize;
+    picture_.bgr = to.scaling.bgr = to.format.bgr;
+    const Normalization given = to.scaling.normalization;
+    QCAST_RETURN_IF_ERROR(ScalePixels());
+    is_scaled_by_model_ = given.empty() && to.is_scaled() && !lacks_scale;
+    picture_.takes_bytes =
+        is_scaled_by_model_ ||
+        (given.empty() && to.input.type == ElementType::UINT8);
+    is_deep = !picture_.takes_bytes && IsDeepPicture(first);
+    QCAST_REQUIRE(!is_deep || !given.is_for_bytes(), NameIn(path, first),
+                  " has 16 bits, so its values run to 65535, and ",
+                  given.AsFlags(),
+                  " is for 8 bits. Multiply those numbers by 257, as in --std "
+                  "65535.");
+    return absl::OkStatus();
+  }
+
+  absl::Status PrepareSounds() {
+    // Nearly every model of speech or of other sounds takes this rate.
+    constexpr int kUsualRate = 16000;
+    kind = Kind::kSounds;
+    QCAST_ASSIGN_OR_RETURN(sound_, SoundLayout::Of(to.input.open_shape()));
+    sound_.is_pcm16 =
+        to.input.type == ElementType::INT16 && !to.input.quantization;
+    sound_.rate = to.format.sample_rate > 0
+                      ? to.format.sample_rate
+                      : to.metadata.value_or(InputMetadata()).sample_rate;
+    sound_.resamples = sound_.rate > 0;
+    // Otherwise the first sound that opens sets the rate for all.
+    for (size_t i = 0; i < files_.size() && sound_.rate == 0; ++i) {
+      const absl::StatusOr<SoundInfo> info = DescribeSound(files_[i]);
+      if (!info.ok()) continue;
+      sound_.rate = info->rate;
+      if (info->frames == sound_.frames) break;
+      const std::string facts = absl::StrCat(
+          NameIn(path, files_[i]), " has ", info->frames, " frames at ",
+          info->rate, " Hz, and the model does not say which rate input '",
+          to.input.name, "' takes.");
+      QCAST_REQUIRE(info->rate == kUsualRate, facts,
+                    " Give it, as in --sample-rate ", kUsualRate,
+                    "; --sample-rate ", info->rate,
+                    " takes the sounds as they are.");
+      notes.push_back(facts + " Confirm or change that with --sample-rate.");
+    }
+    to.scaling.sample_rate = sound_.rate;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensor> Load(const std::string& file) const {
+    const FileKind own = KindOf(file);
+    if (own == kSound) return LoadSound(file, sound_);
+    if (own == kNpy) {
+      QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(file));
+      return arrays[0].ReadAll();
+    }
+    if (own == kRaw) {
+      QCAST_ASSIGN_OR_RETURN(NpyReader array, OpenRaw(file, to));
+      QCAST_REQUIRE(array.shape()[0] == 1, "it has the bytes of ",
+                    array.shape()[0],
+                    " samples, and a file in a folder holds one. Give the "
+                    "type of its values with --raw-type.");
+      return array.Read(0, to.input.shape);
+    }
+    QCAST_ASSIGN_OR_RETURN(Tensor picture, LoadPicture(file, picture_));
+    const int bits = BitWidth(picture.type);
+    QCAST_REQUIRE((bits == 16) == is_deep, "it has ", bits,
+                  " bits, and the first picture ", is_deep ? 16 : 8,
+                  ", so no one scale fits both. Save all with one depth.");
+    if (to.input.rank() == 3 && picture_.channels == 1) {
+      picture.shape.pop_back();
+    }
+    return picture;
+  }
+
+  std::vector<std::string> files_;
+  PictureLayout picture_;
+  bool is_scaled_by_model_ = false;
+  SoundLayout sound_;
+};
+
+}  // namespace
+
+FileKind KindOf(const std::string& path) {
+  static const auto* const kinds = new std::map<std::string, FileKind>{
+      {".jpg", kPicture},  {".jpeg", kPicture}, {".jpe", kPicture},
+      {".jfif", kPicture}, {".png", kPicture},  {".webp", kPicture},
+      {".bmp", kPicture},  {".npy", kNpy},      {".wav", kSound},
+      {".flac", kSound},   {".ogg", kSound},    {".oga", kSound},
+      {".opus", kSound},   {".mp3", kSound},    {".bin", kRaw},
+      {".csv", kTable},    {".tsv", kTable},    {".txt", kTable},
+      {".avif", kUnread},  {".gif", kUnread},   {".heic", kUnread},
+      {".pgm", kUnread},   {".ppm", kUnread},   {".tif", kUnread},
+      {".tiff", kUnread},  {".m4a", kUnread}};
+  const auto found =
+      kinds->find(absl::AsciiStrToLower(fs::path(path).extension().string()));
+  return found == kinds->end() ? kOther : found->second;
+}
+
 absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path) {
   std::error_code error;
   if (!fs::is_directory(path, error)) return std::vector{path};
@@ -51,126 +203,6 @@ absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path) {
   return files;
 }
 
-// A folder's samples are its files of the lowest rank, so that a stray .bin
-// among pictures is none.
-int Rank(const std::string& file) {
-  const FileKind kind = KindOf(file);
-  return static_cast<int>(kind == kPicture ? kNpy : kind);
-}
-
-class Files final : public Source {
- public:
-  Files(std::vector<std::string> files, Destination to)
-      : files_(std::move(files)), to_(std::move(to)) {}
-
-  absl::Status Prepare() {
-    if (KindOf(files_[0]) == kSound) return PrepareSounds();
-    return std::ranges::count(files_, kPicture, KindOf) > 0 ? PreparePictures()
-                                                            : absl::OkStatus();
-  }
-
-  int64_t size() const override { return std::ssize(files_); }
-  std::string Name(int64_t index) const override { return files_[index]; }
-  bool has_files() const override { return true; }
-
-  absl::StatusOr<Finish> Take(int64_t index) override {
-    return [this, &file = files_[index]]() -> absl::StatusOr<Tensor> {
-      QCAST_ASSIGN_OR_RETURN(const Tensor values, Load(file));
-      return AdaptToInput(
-          values, to_.input,
-          KindOf(file) == kPicture ? of_pictures_ : to_.normalization);
-    };
-  }
-
- private:
-  absl::Status PreparePictures() {
-    const Tensor& input = to_.input;
-    QCAST_ASSIGN_OR_RETURN(picture_, PictureLayout::Of(input.open_shape()));
-    picture_.resize = to_.format.resize;
-    picture_.bgr = to_.format.bgr;
-    of_pictures_ = to_.normalization;
-    // A uint8 input takes pixels as they are, whatever the metadata says.
-    if (!of_pictures_.empty() || input.type == ElementType::UINT8 ||
-        (!input.is_float() && !input.quantization)) {
-      return absl::OkStatus();
-    }
-    QCAST_ASSIGN_OR_RETURN(of_pictures_, to_.stored_normalization);
-    if (!of_pictures_.empty()) {
-      notes.push_back(absl::StrCat(
-          "the pictures for input '", input.name, "' get --mean ",
-          absl::StrJoin(of_pictures_.mean, ","), " --std ",
-          absl::StrJoin(of_pictures_.std, ","),
-          " from the model's TFLITE_METADATA. Give either flag to override."));
-    }
-    return absl::OkStatus();
-  }
-
-  // The first sound that opens sets the rate for all.
-  absl::Status PrepareSounds() {
-    QCAST_ASSIGN_OR_RETURN(sound_, SoundLayout::Of(to_.input.open_shape()));
-    sound_.is_pcm16 =
-        to_.input.type == ElementType::INT16 && !to_.input.quantization;
-    for (const std::string& file : files_) {
-      const absl::StatusOr<SoundInfo> info = DescribeSound(file);
-      if (!info.ok()) continue;
-      sound_.rate = info->rate;
-      if (sound_.frames >= 0 && info->frames != sound_.frames) {
-        notes.push_back(absl::StrCat(
-            file, " has ", info->frames, " frames at ", info->rate,
-            " Hz, and input '", to_.input.name, "' takes ", sound_.frames,
-            ". Sounds are cut or padded with silence, and not resampled."));
-      }
-      break;
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Tensor> Load(const std::string& file) const {
-    const FileKind kind = KindOf(file);
-    if (kind == kSound) return LoadSound(file, sound_);
-    if (kind == kNpy) {
-      QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(file));
-      return arrays[0].ReadAll();
-    }
-    if (kind == kRaw) {
-      QCAST_ASSIGN_OR_RETURN(NpyReader array, OpenRaw(file, to_));
-      QCAST_REQUIRE(array.shape()[0] == 1, "it has the bytes of ",
-                    array.shape()[0],
-                    " samples, and a file in a folder holds one. Give the "
-                    "type of its values with --raw-type.");
-      return array.Read(0, to_.input.shape);
-    }
-    QCAST_ASSIGN_OR_RETURN(Tensor picture, LoadPicture(file, picture_));
-    if (to_.input.rank() == 3 && picture_.channels == 1) {
-      picture.shape.pop_back();
-    }
-    return picture;
-  }
-
-  std::vector<std::string> files_;
-  Destination to_;
-  PictureLayout picture_;
-  Normalization of_pictures_;
-  SoundLayout sound_;
-};
-
-}  // namespace
-
-FileKind KindOf(const std::string& path) {
-  static const auto* const kinds = new std::map<std::string, FileKind>{
-      {".jpg", kPicture},  {".jpeg", kPicture}, {".jpe", kPicture},
-      {".jfif", kPicture}, {".png", kPicture},  {".npy", kNpy},
-      {".wav", kSound},    {".bin", kRaw},      {".csv", kTable},
-      {".tsv", kTable},    {".txt", kTable},    {".avif", kUnread},
-      {".bmp", kUnread},   {".gif", kUnread},   {".heic", kUnread},
-      {".pgm", kUnread},   {".ppm", kUnread},   {".tif", kUnread},
-      {".tiff", kUnread},  {".webp", kUnread},  {".flac", kUnread},
-      {".m4a", kUnread},   {".mp3", kUnread},   {".ogg", kUnread}};
-  const auto found =
-      kinds->find(absl::AsciiStrToLower(fs::path(path).extension().string()));
-  return found == kinds->end() ? kOther : found->second;
-}
-
 absl::StatusOr<std::unique_ptr<Source>> FileSource(const std::string& path,
                                                    const Destination& to) {
   QCAST_ASSIGN_OR_RETURN(std::vector<std::string> all, ListFiles(path));
@@ -182,13 +214,14 @@ absl::StatusOr<std::unique_ptr<Source>> FileSource(const std::string& path,
     (is_sample ? files : others).push_back(std::move(file));
   }
   QCAST_REQUIRE(!files.empty(), path,
-                " holds no samples. Give JPEG, PNG, WAV, .npy or .bin files.");
-  auto source = std::make_unique<Files>(std::move(files), to);
+                " holds no samples. Give JPEG, PNG, WebP, BMP, WAV, FLAC, Ogg, "
+                "MP3, .npy or .bin files.");
+  auto source = std::make_unique<Files>(path, std::move(files), to);
   if (!others.empty()) {
-    source->notes.push_back(
-        absl::StrCat(path, ": ", others.size(),
-                     " files of other kinds are left out, such as ", others[0],
-                     ". Convert those that are samples."));
+    source->notes.push_back(absl::StrCat(
+        BaseName(path), ": ", others.size(),
+        " files of other kinds are left out, such as ", NameIn(path, others[0]),
+        ". Convert those that are samples."));
   }
   QCAST_RETURN_IF_ERROR(At(source->Prepare(), path));
   return source;

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "calibrate/source.h"
 
@@ -21,6 +22,9 @@ enum class FileKind {
   kUnread,  // A picture or a sound in a format that qcast does not read.
 };
 FileKind KindOf(const std::string& path);
+
+// The files that may be samples: those below a folder, or else `path` itself.
+absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path);
 
 // The files below a folder, in sorted order; or one picture or sound.
 absl::StatusOr<std::unique_ptr<Source>> FileSource(const std::string& path,

@@ -34,14 +34,14 @@ bool IsUsable(const Normalization& normalization) {
 
 }  // namespace
 
-absl::StatusOr<Normalization> StoredNormalization(const Model& model,
-                                                  int subgraph, int position) {
+absl::StatusOr<InputMetadata> ReadInputMetadata(const Model& model,
+                                                int subgraph, int position) {
+  InputMetadata found;
   const auto entry =
-      std::ranges::find(model.metadata, "TFLITE_METADATA", &Metadata::name);
-  if (entry == model.metadata.end()) return Normalization();
-  const absl::Status damaged = Invalid(
-      "the model's TFLITE_METADATA is damaged, so the pictures' mean and std "
-      "are unknown. Give them with --mean and --std.");
+      std::ranges::find(model.metadata, kMediaPipeMetadata, &Metadata::name);
+  if (entry == model.metadata.end()) return found;
+  const absl::Status damaged =
+      Invalid("the model's ", kMediaPipeMetadata, " is damaged");
   // A copy, because nothing aligns the bytes in the model.
   const std::span<const uint8_t> stored = entry->data.As<uint8_t>();
   if (stored.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return damaged;
@@ -52,17 +52,21 @@ absl::StatusOr<Normalization> StoredNormalization(const Model& model,
       ItemOf(metadata::GetModel(bytes.data())->subgraphs(), subgraph);
   const metadata::Port* port =
       graph != nullptr ? ItemOf(graph->inputs(), position) : nullptr;
-  if (port == nullptr || port->process_units() == nullptr) {
-    return Normalization();
+  if (port == nullptr) return found;
+  if (const metadata::Content* content = port->content();
+      content != nullptr && content->properties_as_Audio() != nullptr) {
+    found.sample_rate =
+        static_cast<int>(content->properties_as_Audio()->sample_rate());
+    if (found.sample_rate < 0) return damaged;
   }
-  for (const metadata::ProcessUnit* unit : *port->process_units()) {
+  for (int i = 0; const auto* unit = ItemOf(port->process_units(), i); ++i) {
     const metadata::Normalization* step = unit->step_as_Normalization();
     if (step == nullptr) continue;
-    Normalization found = {ValuesOr(step->mean(), 0), ValuesOr(step->std(), 1)};
-    if (!IsUsable(found)) return damaged;
-    return found;
+    found.normalization = {ValuesOr(step->mean(), 0), ValuesOr(step->std(), 1)};
+    if (!IsUsable(found.normalization)) return damaged;
+    break;
   }
-  return Normalization();
+  return found;
 }
 
 }  // namespace qcast

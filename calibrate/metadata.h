@@ -6,10 +6,11 @@
 
 namespace qcast {
 
-// The mean and std that TFLITE_METADATA gives the input at that position. Empty
-// if it gives none.
-absl::StatusOr<Normalization> StoredNormalization(const Model& model,
-                                                  int subgraph, int position);
+constexpr const char* kMediaPipeMetadata = "TFLITE_METADATA";
+
+// What that entry says of the input at that position.
+absl::StatusOr<InputMetadata> ReadInputMetadata(const Model& model,
+                                                int subgraph, int position);
 
 }  // namespace qcast
 

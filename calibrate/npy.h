@@ -25,6 +25,7 @@ class NpyReader {
 
   // Its key in an .npz; empty for a .npy.
   const std::string& name() const { return bytes_.name; }
+  ElementType type() const { return type_; }
   const std::vector<int64_t>& shape() const { return shape_; }
 
   // Fails unless it holds real numbers. An array that does not still opens, so

@@ -1,13 +1,12 @@
 #include "calibrate/picture.h"
 
-#include <stb_image_resize.h>
-
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "base/file.h"
 #include "calibrate/pixels.h"
+#include "calibrate/plane.h"
 
 namespace qcast {
 namespace {
@@ -32,24 +31,23 @@ Box Inscribed(const Box& like, const Box& frame) {
           (frame.height - height) / 2};
 }
 
-// A triangle filter as wide as the reduction: Pillow's BILINEAR.
-absl::StatusOr<Pixels> Resized(Pixels from, const Box& size, Resize how) {
-  if (from.width == size.width && from.height == size.height) return from;
-  Pixels to;
-  QCAST_REQUIRE(to.Allocate(size.width, size.height),
-                "the input takes over 2^28 pixels. Check the model's shapes.");
-  const Box whole = {from.width, from.height};
-  const Box source = how == Resize::kCrop ? Inscribed(size, whole) : whole;
-  const Box target = how == Resize::kLetterbox ? Inscribed(whole, size) : size;
-  if (stbir_resize_uint8_generic(
-          from.at(source.left, source.top), source.width, source.height,
-          from.width * kRgba, to.at(target.left, target.top), target.width,
-          target.height, to.width * kRgba, kRgba, STBIR_ALPHA_CHANNEL_NONE, 0,
-          STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR,
-          nullptr) == 0) {
-    throw std::bad_alloc();
+// One channel of that part of a picture. Grey is ITU-R 601 luma.
+Plane Extract(const Pixels& pixels, const Box& part, int channel,
+              const PictureLayout& layout) {
+  const int stored = layout.bgr && channel < 3 ? 2 - channel : channel;
+  Plane plane(part.width, part.height);
+  for (int y = 0; y < part.height; ++y) {
+    float* row = plane.row(y);
+    for (int x = 0; x < part.width; ++x) {
+      const auto value = [&](int c) {
+        return static_cast<float>(pixels.value(part.left + x, part.top + y, c));
+      };
+      row[x] = layout.channels > 1
+                   ? value(stored)
+                   : 0.299F * value(0) + 0.587F * value(1) + 0.114F * value(2);
+    }
   }
-  return to;
+  return plane;
 }
 
 // Twice the input's, so that the filter still decides how sharp the result is.
@@ -58,23 +56,41 @@ LeastSize LeastSizeFor(const PictureLayout& layout) {
   return {int64_t{2} * layout.width, int64_t{2} * layout.height};
 }
 
-Tensor Arrange(const Pixels& pixels, const PictureLayout& layout) {
-  const size_t count = pixels.rgba.size() / kRgba;
-  std::vector<uint8_t> values(count * layout.channels);
-  for (size_t i = 0; i < count; ++i) {
-    const uint8_t* pixel = &pixels.rgba[i * kRgba];
-    // ITU-R 601 luma.
-    const int grey =
-        (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
-    for (int c = 0; c < layout.channels; ++c) {
-      values[layout.channels_first ? c * count + i : i * layout.channels + c] =
-          layout.channels == 1 ? grey : pixel[layout.bgr && c < 3 ? 2 - c : c];
+// The values are whole numbers of type T, divided by `divisor`.
+template <typename T>
+absl::StatusOr<Tensor> Arrange(const Pixels& pixels,
+                               const PictureLayout& layout, ElementType type,
+                               float divisor) {
+  const Box whole = {pixels.width, pixels.height};
+  const Box size = {layout.width < 0 ? whole.width : layout.width,
+                    layout.height < 0 ? whole.height : layout.height};
+  const size_t count = static_cast<size_t>(size.width) * size.height;
+  QCAST_REQUIRE(count <= Pixels::kMaxCount,
+                "the input takes over 2^28 pixels. Check the model's shapes.");
+  const Box source =
+      layout.resize == Resize::kCrop ? Inscribed(size, whole) : whole;
+  const Box target =
+      layout.resize == Resize::kLetterbox ? Inscribed(whole, size) : size;
+  const size_t step = layout.channels_first ? 1 : layout.channels;
+  std::vector<T> values(count * layout.channels);
+  for (int c = 0; c < layout.channels; ++c) {
+    QCAST_ASSIGN_OR_RETURN(Plane plane,
+                           Extract(pixels, source, c, layout)
+                               .Resized(target.width, target.height));
+    for (int y = 0; y < target.height; ++y) {
+      const float* from = plane.row(y);
+      const size_t first =
+          static_cast<size_t>(target.top + y) * size.width + target.left;
+      T* to = &values[first * step + (layout.channels_first ? c * count : c)];
+      for (int x = 0; x < target.width; ++x) {
+        to[x * step] = static_cast<T>(std::lrint(from[x] / divisor));
+      }
     }
   }
-  Shape shape = {pixels.height, pixels.width};
+  Shape shape = {size.height, size.width};
   shape.insert(layout.channels_first ? shape.begin() : shape.end(),
                layout.channels);
-  return MakeConstant("", ElementType::UINT8, shape, std::move(values));
+  return MakeConstant("", type, shape, std::move(values));
 }
 
 }  // namespace
@@ -103,13 +119,17 @@ absl::StatusOr<PictureLayout> PictureLayout::Of(const Shape& shape) {
 absl::StatusOr<Tensor> LoadPicture(const std::string& path,
                                    const PictureLayout& layout) {
   QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
-  QCAST_ASSIGN_OR_RETURN(Pixels pixels,
+  QCAST_ASSIGN_OR_RETURN(const Pixels pixels,
                          DecodePicture(file, LeastSizeFor(layout)));
-  const Box size = {layout.width < 0 ? pixels.width : layout.width,
-                    layout.height < 0 ? pixels.height : layout.height};
-  QCAST_ASSIGN_OR_RETURN(pixels,
-                         Resized(std::move(pixels), size, layout.resize));
-  return Arrange(pixels, layout);
+  if (pixels.is_deep && !layout.takes_bytes) {
+    return Arrange<uint16_t>(pixels, layout, ElementType::UINT16, 1);
+  }
+  return Arrange<uint8_t>(pixels, layout, ElementType::UINT8,
+                          pixels.is_deep ? 65535 / 255 : 1);
+}
+
+bool IsDeepPicture(const std::string& path) {
+  return IsDeepPicture(MapFile(path).value_or(Buffer()));
 }
 
 }  // namespace qcast

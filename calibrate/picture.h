@@ -18,12 +18,16 @@ struct PictureLayout {
   bool channels_first = false;
   bool bgr = false;
   Resize resize = Resize::kStretch;
+  bool takes_bytes = false;  // So 16 bits are scaled to 8.
 };
 
-// Decodes a JPEG or a PNG, turns it upright, and resizes it with antialiasing.
-// The result is uint8, [H, W, C] or [C, H, W].
+// Decodes a picture, turns it upright, and resizes it with antialiasing. The
+// result is uint8 or uint16, and [H, W, C] or [C, H, W].
 absl::StatusOr<Tensor> LoadPicture(const std::string& path,
                                    const PictureLayout& layout);
+
+// Whether the file is a picture of 16 bits.
+bool IsDeepPicture(const std::string& path);
 
 }  // namespace qcast
 

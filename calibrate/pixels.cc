@@ -2,6 +2,8 @@
 
 #include <libexif/exif-data.h>
 #include <png.h>
+#include <stb_image.h>
+#include <webp/demux.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +14,7 @@
 #include <string_view>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/strip.h"
 // It needs <cstdio> first.
 #include <jerror.h>
 #include <jpeglib.h>
@@ -21,6 +24,7 @@ namespace {
 
 constexpr int kRgba = Pixels::kRgba;
 constexpr const char* kTooLarge = "it has over 2^28 pixels";
+constexpr std::string_view kPngMark = "\x89PNG";
 constexpr std::string_view kExifMark("Exif\0\0", 6);
 
 struct Decoded {
@@ -165,14 +169,14 @@ bool DecodePngInto(png_structp decoder, png_infop info, Decoded& decoded) {
   if (setjmp(png_jmpbuf(decoder)) != 0) return false;
   png_read_info(decoder, info);
   Pixels& pixels = decoded.pixels;
+  pixels.is_deep = png_get_bit_depth(decoder, info) == 16;
   if (!pixels.Allocate(png_get_image_width(decoder, info),
                        png_get_image_height(decoder, info))) {
     png_error(decoder, kTooLarge);
   }
   png_set_expand(decoder);
-  png_set_scale_16(decoder);
   png_set_gray_to_rgb(decoder);
-  png_set_add_alpha(decoder, 255, PNG_FILLER_AFTER);
+  png_set_add_alpha(decoder, 0xFFFF, PNG_FILLER_AFTER);
   const int passes = png_set_interlace_handling(decoder);
   png_read_update_info(decoder, info);
   for (int pass = 0; pass < passes; ++pass) {
@@ -204,12 +208,91 @@ absl::StatusOr<Decoded> DecodePng(const Buffer& file) {
   return decoded;
 }
 
+// Of an animation, the first frame.
+absl::StatusOr<Decoded> DecodeWebp(const Buffer& file) {
+  const WebPData data = {file.As<uint8_t>().data(), file.size()};
+  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
+      WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  const absl::Status damaged = Undecodable("it is truncated or corrupt");
+  WebPAnimInfo info{};
+  if (WebPAnimDecoderGetInfo(decoder.get(), &info) == 0) return damaged;
+  Decoded decoded;
+  Pixels& pixels = decoded.pixels;
+  if (!pixels.Allocate(info.canvas_width, info.canvas_height)) {
+    return Undecodable(kTooLarge);
+  }
+  uint8_t* rgba = nullptr;
+  if (int time = 0; WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) {
+    return damaged;
+  }
+  std::copy_n(rgba, pixels.rgba.size(), pixels.rgba.begin());
+  if (WebPChunkIterator exif{}; WebPDemuxGetChunk(
+          WebPAnimDecoderGetDemuxer(decoder.get()), "EXIF", 1, &exif)) {
+    decoded.exif = absl::StrCat(
+        std::string(kExifMark),
+        absl::StripPrefix(
+            {reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size},
+            {kExifMark.data(), kExifMark.size()}));
+    WebPDemuxReleaseChunkIterator(&exif);
+  }
+  return decoded;
+}
+
+// stb would paint the rest of a truncated file black, and say nothing.
+struct BmpInput {
+  static int Read(void* self, char* to, int count) {
+    auto& [rest, is_cut] = *static_cast<BmpInput*>(self);
+    is_cut = is_cut || rest.empty();
+    const size_t size = rest.copy(to, count);
+    rest.remove_prefix(size);
+    return static_cast<int>(size);
+  }
+  static void Skip(void* self, int count) {
+    std::string_view& rest = static_cast<BmpInput*>(self)->rest;
+    rest.remove_prefix(std::min<size_t>(count, rest.size()));
+  }
+  static int HasEnded(void* self) {
+    return static_cast<BmpInput*>(self)->rest.empty() ? 1 : 0;
+  }
+
+  std::string_view rest;
+  bool is_cut = false;
+};
+
+absl::StatusOr<Decoded> DecodeBmp(const Buffer& file) {
+  const stbi_io_callbacks calls = {BmpInput::Read, BmpInput::Skip,
+                                   BmpInput::HasEnded};
+  BmpInput input = {file.view()};
+  int width = 0;
+  int height = 0;
+  const std::unique_ptr<uint8_t, void (*)(void*)> rgba(
+      stbi_load_from_callbacks(&calls, &input, &width, &height, nullptr, kRgba),
+      stbi_image_free);
+  if (rgba == nullptr) return Undecodable(stbi_failure_reason());
+  if (input.is_cut) return Undecodable("it ends early");
+  Decoded decoded;
+  Pixels& pixels = decoded.pixels;
+  if (!pixels.Allocate(width, height)) return Undecodable(kTooLarge);
+  std::copy_n(rgba.get(), pixels.rgba.size(), pixels.rgba.begin());
+  return decoded;
+}
+
+// Pictures from the web often have another format's extension.
+absl::StatusOr<Decoded> Decode(const Buffer& file, const LeastSize& least) {
+  const std::string_view bytes = file.view();
+  if (bytes.starts_with("\xFF\xD8")) return DecodeJpeg(file, least);
+  if (bytes.starts_with(kPngMark)) return DecodePng(file);
+  if (bytes.starts_with("RIFF")) return DecodeWebp(file);
+  if (bytes.starts_with("BM")) return DecodeBmp(file);
+  return Undecodable("it is no JPEG, PNG, WebP or BMP");
+}
+
 Pixels Upright(Pixels from, int orientation) {
   if (orientation == 1) return from;
   const bool transposes = Transposes(orientation);
   const bool mirrors = orientation % 4 >= 2;
   const bool flips = (orientation - 1) % 4 >= 2;
-  Pixels to;
+  Pixels to = {.is_deep = from.is_deep};
   to.Allocate(transposes ? from.height : from.width,
               transposes ? from.width : from.height);
   for (int y = 0; y < to.height; ++y) {
@@ -217,7 +300,7 @@ Pixels Upright(Pixels from, int orientation) {
       const int across = mirrors ? to.width - 1 - x : x;
       const int down = flips ? to.height - 1 - y : y;
       std::copy_n(transposes ? from.at(down, across) : from.at(across, down),
-                  kRgba, to.at(x, y));
+                  to.pixel_size(), to.at(x, y));
     }
   }
   return to;
@@ -229,18 +312,19 @@ bool Pixels::Allocate(uint64_t new_width, uint64_t new_height) {
   if (new_width * new_height > kMaxCount) return false;
   width = static_cast<int>(new_width);
   height = static_cast<int>(new_height);
-  rgba.assign(new_width * new_height * kRgba, 0);
+  rgba.assign(new_width * new_height * pixel_size(), 0);
   return true;
+}
+
+bool IsDeepPicture(const Buffer& file) {
+  constexpr size_t kDepthAt = 24;
+  return file.view().starts_with(kPngMark) && file.size() > kDepthAt &&
+         file.view()[kDepthAt] == 16;
 }
 
 absl::StatusOr<Pixels> DecodePicture(const Buffer& file,
                                      const LeastSize& least) {
-  const bool is_png = file.view().starts_with("\x89PNG");
-  if (!is_png && !file.view().starts_with("\xFF\xD8")) {
-    return Undecodable("it is neither a JPEG nor a PNG");
-  }
-  QCAST_ASSIGN_OR_RETURN(Decoded decoded,
-                         is_png ? DecodePng(file) : DecodeJpeg(file, least));
+  QCAST_ASSIGN_OR_RETURN(Decoded decoded, Decode(file, least));
   return Upright(std::move(decoded.pixels), Orientation(decoded.exif));
 }
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/text.h"
 #include "calibrate/json_check.h"
 #include "calibrate/npy.h"
 
@@ -43,10 +44,24 @@ Json ToJson(const Histogram& histogram) {
   return runs;
 }
 
+Json ToJson(const std::string& input, const Scaling& scaling) {
+  return {{"input", input},
+          {"mean", scaling.normalization.mean},
+          {"std", scaling.normalization.std},
+          {"bgr", scaling.bgr},
+          {"sample_rate", scaling.sample_rate},
+          {"columns", scaling.columns}};
+}
+
+// Names and headings need not be valid UTF-8.
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string Lines(const std::vector<Json>& items) {
   std::string text = "[";
   for (const Json& item : items) {
-    absl::StrAppend(&text, text.size() > 1 ? "," : "", "\n    ", item.dump());
+    absl::StrAppend(&text, text.size() > 1 ? "," : "", "\n    ", Dump(item));
   }
   return text + "\n  ]";
 }
@@ -136,7 +151,7 @@ absl::Status ReadReservoir(const Json& listing, const std::string& path,
   for (const Json& entry : List(listing.at("samples"))) {
     Sample sample = {.index = Whole(entry.at("index"), kMaxCount),
                      .subgraph = Index(entry.at("subgraph"))};
-    sample.name = absl::StrCat("sample ", sample.index, " of ", path);
+    sample.name = absl::StrCat("sample ", sample.index, " of ", BaseName(path));
     for (int input = 0; input < Index(entry.at("inputs")); ++input) {
       const auto array =
           std::ranges::find(arrays, ArrayName(sample, input), &NpyReader::name);
@@ -149,6 +164,28 @@ absl::Status ReadReservoir(const Json& listing, const std::string& path,
     reservoir.Add(std::move(sample));
   }
   return absl::OkStatus();
+}
+
+// Which data the ranges are of, and how it was read.
+void ReadOrigin(const Json& root, Calibration& calibration) {
+  const Json::array_t& shards = OptionalList(root, "shards");
+  const Json::array_t& totals = OptionalList(root, "shard_totals");
+  for (size_t i = 0; i < shards.size(); ++i) {
+    const int count = Index(shards[i].at(1));
+    calibration.shards[i < totals.size() ? Whole(totals[i], kMaxCount) : 0]
+        .insert({static_cast<int>(Whole(shards[i].at(0), count - 1)), count});
+  }
+  for (const Json& entry : OptionalList(root, "scaling")) {
+    calibration.scalings[entry.at("input")] = {
+        {entry.at("mean").get<std::vector<float>>(),
+         entry.at("std").get<std::vector<float>>()},
+        entry.at("bgr"),
+        Index(entry.at("sample_rate")),
+        entry.at("columns").get<std::vector<std::string>>()};
+  }
+  for (const Json& entry : OptionalList(root, "feed")) {
+    calibration.feedback.insert({entry.at("output"), entry.at("input")});
+  }
 }
 
 absl::StatusOr<Calibration> ReadRanges(const Json& root,
@@ -165,11 +202,7 @@ absl::StatusOr<Calibration> ReadRanges(const Json& root,
   QCAST_REQUIRE(calibration.model_hash == model_hash,
                 "these ranges are of another model. Run `quantize calibrate` "
                 "on this one.");
-  for (const Json& shard : OptionalList(root, "shards")) {
-    const int count = Index(shard.at(1));
-    calibration.shards.insert(
-        {static_cast<int>(Whole(shard.at(0), count - 1)), count});
-  }
+  ReadOrigin(root, calibration);
   std::map<TensorKey, TensorStatistics> observed;
   for (const Json& entry : OptionalList(root, "statistics")) {
     QCAST_RETURN_IF_ERROR(ReadStatistics(entry, observed[KeyOf(entry)]));
@@ -235,8 +268,20 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
     statistics.back()["channel_highs"] = seen.channels.highs;
   }
   Json shards = Json::array();
-  for (const Shard& shard : calibration.shards) {
-    shards.push_back({shard.index, shard.count});
+  Json totals = Json::array();
+  for (const auto& [total, parts] : calibration.shards) {
+    for (const Shard& shard : parts) {
+      shards.push_back({shard.index, shard.count});
+      totals.push_back(total);
+    }
+  }
+  std::vector<Json> scalings;
+  for (const auto& [input, scaling] : calibration.scalings) {
+    scalings.push_back(ToJson(input, scaling));
+  }
+  Json feed = Json::array();
+  for (const auto& [output, input] : calibration.feedback) {
+    feed.push_back({{"output", output}, {"input", input}});
   }
   Json reservoir = {{"capacity", calibration.reservoir.capacity()},
                     {"samples", Json::array()}};
@@ -256,25 +301,29 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
   "model": "%s",
   "samples": %d,
   "shards": %s,
+  "shard_totals": %s,
+  "scaling": %s,
+  "feed": %s,
   "tensors": %s,
   "statistics": %s,
   "reservoir": %s
 }
 )",
       kFormat, kVersion, calibration.model_hash, calibration.samples,
-      shards.dump(), Lines(tensors), Lines(statistics), reservoir.dump());
+      shards.dump(), totals.dump(), Lines(scalings), Dump(feed), Lines(tensors),
+      Lines(statistics), reservoir.dump());
   std::vector<OutputFile> files = {{path, {Buffer::Own(text)}}};
   if (!arrays.empty()) {
     QCAST_ASSIGN_OR_RETURN(const std::vector<Buffer> archive,
                            EncodeNpz(arrays));
-    files.push_back({ReservoirPath(path), archive});
+    files.push_back({ReservoirPath(path), archive, /*is_private=*/true});
   }
   return files;
 }
 
 absl::StatusOr<Calibration> LoadRanges(const std::string& path,
                                        const std::string& model_hash) try {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(path));
   if (const absl::Status syntax = CheckJson(file.view()); !syntax.ok()) {
     return NotValid(path, std::string(syntax.message()));
   }

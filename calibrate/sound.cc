@@ -1,6 +1,7 @@
 #include "calibrate/sound.h"
 
 #include <sndfile.h>
+#include <soxr.h>
 
 #include <algorithm>
 #include <cmath>
@@ -17,6 +18,8 @@ namespace {
 // More would be a spectrogram's bands.
 constexpr int kMaxChannels = 8;
 constexpr int64_t kMaxFrames = int64_t{1} << 28;
+constexpr const char* kTooLong =
+    "it would have over 2^28 frames. Cut it into shorter clips.";
 constexpr float kPcm16Scale = 32768;
 
 struct SoundFile {
@@ -47,6 +50,36 @@ absl::StatusOr<SoundFile> OpenSound(const std::string& path) {
   QCAST_REQUIRE(sound.info.frames > 0,
                 "the sound is empty. Replace or remove it.");
   return sound;
+}
+
+// The first `count` frames at `rate`, or as many as there are.
+absl::StatusOr<std::vector<float>> ReadFrames(const SoundFile& sound,
+                                              int64_t count, int rate) {
+  const SF_INFO& info = sound.info;
+  const double ratio = static_cast<double>(info.samplerate) / rate;
+  // The filter looks ahead by far less than a second.
+  const double wanted = static_cast<double>(count) * ratio +
+                        (rate == info.samplerate ? 0 : info.samplerate);
+  const auto expected =
+      static_cast<int64_t>(std::min(wanted, static_cast<double>(info.frames)));
+  QCAST_REQUIRE(expected <= kMaxFrames, kTooLong);
+  std::vector<float> stored(expected * info.channels);
+  const int64_t read =
+      sf_readf_float(sound.file.get(), stored.data(), expected);
+  // The length of an MP3 may be only an estimate.
+  const bool is_mp3 = (info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG;
+  if (read == 0 || (read != expected && !is_mp3)) return Damaged();
+  stored.resize(read * info.channels);
+  if (rate == info.samplerate) return stored;
+  std::vector<float> resampled(count * info.channels);
+  const soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
+  size_t done = 0;
+  const soxr_error_t error = soxr_oneshot(
+      info.samplerate, rate, info.channels, stored.data(), read, nullptr,
+      resampled.data(), count, &done, nullptr, &quality, nullptr);
+  QCAST_REQUIRE(error == nullptr, "cannot resample the sound (", error, ").");
+  resampled.resize(done * info.channels);
+  return resampled;
 }
 
 }  // namespace
@@ -88,21 +121,22 @@ absl::StatusOr<Tensor> LoadSound(const std::string& path,
                                  const SoundLayout& layout) {
   QCAST_ASSIGN_OR_RETURN(const SoundFile sound, OpenSound(path));
   const SF_INFO& info = sound.info;
-  QCAST_REQUIRE(info.samplerate == layout.rate, "its rate is ", info.samplerate,
-                " Hz, and the first file's ", layout.rate,
-                ". Resample all to the model's rate.");
+  QCAST_REQUIRE(layout.resamples || info.samplerate == layout.rate,
+                "its rate is ", info.samplerate, " Hz, and the first file's ",
+                layout.rate, ". Give the model's rate with --sample-rate.");
   QCAST_REQUIRE(layout.channels == info.channels || layout.channels == 1 ||
                     info.channels == 1,
                 "it has ", info.channels, " channels, and the input takes ",
                 layout.channels, ". Save it with that many.");
-  const int64_t frames = layout.frames < 0 ? info.frames : layout.frames;
-  QCAST_REQUIRE(frames <= kMaxFrames,
-                "it would have over 2^28 frames. Cut it into shorter clips.");
-  const int64_t count = std::min<int64_t>(frames, info.frames);
-  std::vector<float> stored(count * info.channels);
-  if (sf_readf_float(sound.file.get(), stored.data(), count) != count) {
-    return Damaged();
-  }
+  const double length = layout.frames >= 0
+                            ? layout.frames
+                            : std::ceil(static_cast<double>(info.frames) *
+                                        layout.rate / info.samplerate);
+  QCAST_REQUIRE(length <= kMaxFrames, kTooLong);
+  const auto frames = static_cast<int64_t>(length);
+  QCAST_ASSIGN_OR_RETURN(const std::vector<float> stored,
+                         ReadFrames(sound, frames, layout.rate));
+  const int64_t count = std::ssize(stored) / info.channels;
   std::vector<float> values(frames * layout.channels);
   for (int64_t i = 0; i < count; ++i) {
     const float* frame = &stored[i * info.channels];

@@ -20,7 +20,8 @@ struct SoundLayout {
   int channels = 1;
   bool channels_first = false;
   bool is_pcm16 = false;  // Whole numbers, in place of -1 to 1.
-  int rate = 0;           // A sound at any other is refused.
+  int rate = 0;
+  bool resamples = false;  // Else a sound at another rate is refused.
 };
 
 struct SoundInfo {
@@ -30,7 +31,7 @@ struct SoundInfo {
 
 absl::StatusOr<SoundInfo> DescribeSound(const std::string& path);
 
-// Decodes a WAV file to float32, cut or padded with silence at its end. One
+// Decodes a sound to float32, cut or padded with silence at its end. One
 // channel is the mean of all.
 absl::StatusOr<Tensor> LoadSound(const std::string& path,
                                  const SoundLayout& layout);

@@ -91,7 +91,29 @@ absl::StatusOr<Tensor> CastExactly(Tensor array, ElementType type) {
 
 }  // namespace
 
-// The shape in which the input takes an array that may lack axes of size one.
+absl::Status Source::ScalePixels() {
+  const Tensor& input = to.input;
+  Normalization& normalization = to.scaling.normalization;
+  // A uint8 input takes pixels as they are, whatever the metadata says.
+  if (!normalization.empty() || !to.is_scaled() ||
+      input.type == ElementType::UINT8) {
+    return absl::OkStatus();
+  }
+  QCAST_REQUIRE(to.metadata.ok(), to.metadata.status().message(),
+                ", so the pixels' scale is unknown. Give it with --mean and "
+                "--std.");
+  normalization = to.metadata->normalization;
+  if (!normalization.empty()) {
+    notes.push_back(absl::StrCat(
+        "the pixels for input '", input.name, "' get ", normalization.AsFlags(),
+        " from the model's TFLITE_METADATA. Give either flag to override."));
+  }
+  // A quantized input that reaches so far is made for pixels as they are.
+  lacks_scale = normalization.empty() &&
+                !(input.quantization && input.quantization->range().max > 128);
+  return absl::OkStatus();
+}
+
 std::optional<Shape> FitShape(const Shape& given, const Tensor& input) {
   for (const auto& [before, after] :
        {std::pair(1, 0), {0, 0}, {1, 1}, {0, 1}}) {

@@ -9,18 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "base/status.h"
+#include "calibrate/scaling.h"
 #include "model/tensor.h"
 
 namespace qcast {
-
-// input = (value - mean) / std, with one number or one for each channel.
-struct Normalization {
-  bool empty() const { return mean.empty() && std.empty(); }
-
-  std::vector<float> mean;
-  std::vector<float> std;
-};
 
 // How a picture comes to the input's size.
 enum class Resize {
@@ -37,37 +31,67 @@ struct FormatOptions {
   // Of a table: headings, numbers from 1, or ranges such as 2-5.
   std::vector<std::string> columns;
   std::optional<char> decimal;  // '.' or ','; else the table must show it.
+  int sample_rate = 0;          // The model's; else its metadata's.
+};
+
+// What a model's metadata says of an input. Each part may be empty.
+struct InputMetadata {
+  Normalization normalization;
+  int sample_rate = 0;
 };
 
 // An input, and how values are to reach it.
 struct Destination {
+  // Ids and masks arrive as they are.
+  bool is_scaled() const { return input.is_float() || input.quantization; }
+
   Tensor input;
-  Normalization normalization;
+  Scaling scaling;  // As the flags say, until the source has added its part.
   FormatOptions format;
-  // The model's own, for pictures when `normalization` is empty.
-  absl::StatusOr<Normalization> stored_normalization = Normalization();
+  absl::StatusOr<InputMetadata> metadata = InputMetadata();
 };
 
 class Source {
  public:
+  enum class Kind { kArrays, kRaw, kTable, kPictures, kSounds };
+
   // The part of loading that threads can do side by side: decoding, converting.
   // It gives a constant of the input's type.
   using Finish = std::function<absl::StatusOr<Tensor>()>;
 
+  Source(Kind kind, std::string path, Destination to)
+      : kind(kind), path(std::move(path)), to(std::move(to)) {}
   virtual ~Source() = default;
 
   virtual int64_t size() const = 0;
 
-  // How a message names a sample.
-  virtual std::string Name(int64_t index) const = 0;
+  // How an error names a sample.
+  virtual std::string Place(int64_t index) const {
+    return absl::StrCat("sample ", index, " of ", path);
+  }
+  // How results do, which people share: without the folders above the data.
+  virtual std::string Name(int64_t index) const {
+    return absl::StrCat("sample ", index, " of ", BaseName(path));
+  }
 
   // Does the part that must happen in order. Indices only rise.
   virtual absl::StatusOr<Finish> Take(int64_t index) = 0;
 
-  // Whether each sample is a file, whose path is its name. Any thread may then
+  // Whether each sample is a file, whose path is its place. Any thread may then
   // take any sample.
   virtual bool has_files() const { return false; }
 
+  // For a source of pixels. Where no flag gives their scale, this takes the
+  // metadata's, or else sets `lacks_scale`.
+  absl::Status ScalePixels();
+
+  Kind kind;
+  std::string path;
+  Destination to;
+  bool lacks_scale = false;
+  bool is_deep = false;  // Its pixels have 16 bits.
+  // The samples in which a value is marked as missing.
+  std::vector<int64_t> incomplete;
   // What the user should know of how it is read.
   std::vector<std::string> notes;
 };

@@ -9,6 +9,24 @@
 #include "quant/dense.h"
 
 namespace qcast {
+namespace {
+
+absl::Status CheckApart(const Shard& a, const Shard& b) {
+  // Whole runs may be of different data.
+  if (a.count == 1 && b.count == 1) return absl::OkStatus();
+  QCAST_REQUIRE(a != b, "shard ", b.index, "/", b.count,
+                " is given twice. Give each shard once.");
+  const auto ends_before = [](const Shard& first, const Shard& second) {
+    return (int64_t{first.index} + 1) * second.count <=
+           int64_t{second.index} * first.count;
+  };
+  QCAST_REQUIRE(ends_before(a, b) || ends_before(b, a), "shard ", b.index, "/",
+                b.count, " overlaps shard ", a.index, "/", a.count,
+                ". Give the shards of one split.");
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 void Peaks::Add(Peak peak) {
   const auto before = [](const Peak& a, const Peak& b) {
@@ -115,17 +133,47 @@ std::vector<TensorKey> TensorKeys(const Model& model, int subgraph) {
 }
 
 absl::Status Calibration::Merge(const Calibration& other) {
-  for (const Shard& shard : other.shards) {
-    // Whole runs may be of different data, so they can be repeated.
-    QCAST_REQUIRE(shards.insert(shard).second || shard.count == 1, "shard ",
-                  shard.index, "/", shard.count,
-                  " is given twice. Give each shard once.");
+  for (const auto& [input, scaling] : other.scalings) {
+    const std::vector<std::string> unlike =
+        scaling.DifferenceFrom(scalings.emplace(input, scaling).first->second);
+    QCAST_REQUIRE(unlike.empty(), "input '", input, "' was read with ",
+                  unlike[0], " here, and with ", unlike[1],
+                  " before. Calibrate all parts alike.");
   }
+  for (const auto& [total, parts] : other.shards) {
+    for (const Shard& shard : parts) {
+      for (const Shard& own : shards[total]) {
+        QCAST_RETURN_IF_ERROR(CheckApart(own, shard));
+      }
+    }
+    shards[total].insert(parts.begin(), parts.end());
+  }
+  feedback.insert(other.feedback.begin(), other.feedback.end());
   samples += other.samples;
   for (const auto& [key, statistics] : other.tensors) {
     tensors[key].Merge(statistics);
   }
   reservoir.Merge(other.reservoir);
+  return absl::OkStatus();
+}
+
+absl::Status Calibration::CheckWhole() const {
+  for (const auto& [total, parts] : shards) {
+    // Each must end where another starts, and the first start at zero.
+    const auto has_start = [&](int64_t index, int64_t count) {
+      return index == count || std::ranges::any_of(parts, [&](const Shard& s) {
+               return s.index * count == index * s.count;
+             });
+    };
+    for (const auto [index, count] : parts) {
+      for (const int next : {0, index + 1}) {
+        QCAST_REQUIRE(has_start(next, count), "shard ", next, "/", count,
+                      total > 0 ? absl::StrCat(" of ", total, " samples") : "",
+                      " is missing. Give every shard of the same data with "
+                      "--ranges; --samples calibrates on a part of it.");
+      }
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -117,12 +117,21 @@ struct TensorKey {
 std::vector<TensorKey> TensorKeys(const Model& model, int subgraph);
 
 struct Calibration {
-  // Fails if the two hold the same shard.
+  // Fails if the two are scaled differently, or their shards overlap.
   absl::Status Merge(const Calibration& other);
+  // Fails if a data set lacks some of its shards.
+  absl::Status CheckWhole() const;
+  bool is_whole_run() const {
+    return shards.size() == 1 && shards.begin()->second == std::set{Shard()};
+  }
 
   std::string model_hash;
   int64_t samples = 0;
-  std::set<Shard> shards;
+  // By the number of samples that they share out, which tells data sets apart.
+  // That is zero where a file does not say.
+  std::map<int64_t, std::set<Shard>> shards;
+  std::map<std::string, Scaling> scalings;  // By input.
+  std::set<Feedback> feedback;
   std::map<TensorKey, TensorStatistics> tensors;
   Reservoir reservoir;
 };

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/list_some.h"
 #include "calibrate/csv.h"
+#include "calibrate/odd_rows.h"
 #include "calibrate/spelled_number.h"
 
 namespace qcast {
@@ -76,29 +80,27 @@ class DecimalMark {
 
 class Rows final : public Source {
  public:
-  Rows(std::string path, CsvReader reader, Destination to)
-      : path_(std::move(path)),
-        reader_(std::move(reader)),
-        to_(std::move(to)) {}
+  Rows(const std::string& path, CsvReader reader, const Destination& to)
+      : Source(Kind::kTable, path, to), reader_(std::move(reader)) {}
 
   // Reads all rows once, to count them and to find the decimal mark.
   absl::Status Scan() {
     QCAST_ASSIGN_OR_RETURN(std::optional<CsvRow> row, FindHeader());
-    QCAST_REQUIRE(row, path_,
+    QCAST_REQUIRE(row, path,
                   " holds no samples. Give a row of numbers for each.");
     first_row_ = row->number;
     width_ = std::max(header_.cells.size(), row->cells.size());
-    QCAST_RETURN_IF_ERROR(At(ChooseColumns(), path_));
+    QCAST_RETURN_IF_ERROR(At(ChooseColumns(), path));
     const bool is_numbered =
         !header_.cells.empty() && NamesRows(header_[0]) && IsNumber((*row)[0]);
-    DecimalMark mark(to_.format.decimal);
+    DecimalMark mark(to.format.decimal);
     std::vector<bool> has_number(width_);
     int64_t rows = 0;
     for (; row; ++rows) {
-      QCAST_REQUIRE(row->cells.size() <= width_, path_, ": row ", row->number,
+      QCAST_REQUIRE(row->cells.size() <= width_, path, ": row ", row->number,
                     " has ", row->cells.size(), " cells, and the first ",
                     width_, ". Give each row the same columns.");
-      QCAST_REQUIRE(!is_numbered || IsNumber((*row)[0]), path_, ": row ",
+      QCAST_REQUIRE(!is_numbered || IsNumber((*row)[0]), path, ": row ",
                     row->number, " starts with '", (*row)[0],
                     "', which is no number. Remove rows that are no samples.");
       for (const size_t column : columns_) {
@@ -108,25 +110,34 @@ class Rows final : public Source {
       QCAST_ASSIGN_OR_RETURN(row, NextRow());
     }
     QCAST_ASSIGN_OR_RETURN(decimal_,
-                           At(mark.Decide(reader_.separator()), path_));
-    if (to_.format.columns.empty()) {
-      // Names, dates and remarks, if there are too many columns with them.
-      if (!ChooseShape(rows).ok()) {
-        std::erase_if(columns_, [&](size_t i) { return !has_number[i]; });
-      }
-      if (!header_.cells.empty() || columns_.size() < width_) NoteColumns();
+                           At(mark.Decide(reader_.separator()), path));
+    // Names, dates and remarks, if there are too many columns with them.
+    if (to.format.columns.empty() && !FitsInput()) {
+      std::erase_if(columns_, [&](size_t i) { return !has_number[i]; });
     }
-    QCAST_RETURN_IF_ERROR(At(ChooseShape(rows), path_));
+    QCAST_RETURN_IF_ERROR(At(OrderColumns(), path));
+    QCAST_ASSIGN_OR_RETURN(const OddRows odd, FindOddRows());
+    const bool has_numeric_header =
+        header_.cells.empty() && to.is_scaled() && odd.StartsWithHeader();
+    if (has_numeric_header) {
+      notes.push_back(absl::StrCat(
+          BaseName(path), ": row ", first_row_++,
+          " is unlike all below it, and is taken for a header. If it is a "
+          "sample, put headings above it."));
+      --rows;
+    }
+    if (to.format.columns.empty() &&
+        (!header_.cells.empty() || columns_.size() < width_)) {
+      NoteColumns();
+    }
+    QCAST_RETURN_IF_ERROR(At(ChooseShape(rows), path));
     size_ = rows / rows_per_sample_;
-    QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path_));
+    if (to.is_scaled()) NoteMarked(odd, has_numeric_header ? 1 : 0);
+    QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path));
     return absl::OkStatus();
   }
 
   int64_t size() const override { return size_; }
-
-  std::string Name(int64_t index) const override {
-    return absl::StrCat("sample ", index, " of ", path_);
-  }
 
   absl::StatusOr<Finish> Take(int64_t index) override {
     std::vector<CsvRow> rows;
@@ -146,7 +157,7 @@ class Rows final : public Source {
       QCAST_ASSIGN_OR_RETURN(std::optional<CsvRow> row, reader_.Next());
       if (!row) return row;
       // numpy.savetxt parts its numbers with spaces.
-      if (row->cells.size() == 1 && to_.input.num_elements() > 1) {
+      if (row->cells.size() == 1 && to.input.num_elements() > 1) {
         const std::string line = std::move(row->cells[0]);
         row->cells = absl::StrSplit(line, ' ', absl::SkipEmpty());
       }
@@ -166,7 +177,7 @@ class Rows final : public Source {
       if (row->cells.size() > header_.cells.size()) {
         header_ = *row;
       } else {
-        notes.push_back(absl::StrCat(path_, ": row ", row->number,
+        notes.push_back(absl::StrCat(BaseName(path), ": row ", row->number,
                                      " has no number, and is taken for part "
                                      "of the header."));
       }
@@ -178,12 +189,12 @@ class Rows final : public Source {
     const bool is_named = (!(*row)[0].empty() && NamesRows((*row)[0])) ||
                           (label && next && IsNumber((*next)[*label]));
     if (!next || (!is_named && !Counts(*row, *next))) {
-      QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path_));
+      QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path));
       return NextRow();
     }
     if (!is_named) {
       notes.push_back(absl::StrCat(
-          path_, ": row ", row->number,
+          BaseName(path), ": row ", row->number,
           " counts from 0, and is taken for a header. If it is a sample, put "
           "headings above it."));
     }
@@ -216,7 +227,7 @@ class Rows final : public Source {
 
   // By default all but those headed as the rows' names or classes.
   absl::Status ChooseColumns() {
-    for (const std::string& name : to_.format.columns) {
+    for (const std::string& name : to.format.columns) {
       QCAST_RETURN_IF_ERROR(AddColumns(name));
     }
     if (!columns_.empty()) return absl::OkStatus();
@@ -240,37 +251,105 @@ class Rows final : public Source {
       names.push_back(header_[i].empty() ? absl::StrCat(i + 1) : header_[i]);
     }
     notes.push_back(absl::StrCat(
-        path_, ": input '", to_.input.name, "' gets the columns ",
+        BaseName(path), ": input '", to.input.name, "' gets the columns ",
         absl::StrJoin(names, ", "),
         ", in that order. Confirm or change that with --columns."));
   }
 
-  absl::Status ChooseShape(int64_t rows) {
-    rows_per_sample_ = 1;
-    const Tensor& input = to_.input;
-    const int count = static_cast<int>(columns_.size());
-    shape_ = {count};
-    if (count > 0 && FitShape(shape_, input)) return absl::OkStatus();
-    shape_ = input.shape;
-    // A row holds a whole sample, or some of its last axes.
-    for (int axis = 0; axis < input.rank() && input.num_elements() > 0;
-         ++axis) {
-      if (NumElements(shape_, axis) != count) continue;
-      rows_per_sample_ = NumElements(shape_, 0, axis);
-      QCAST_REQUIRE(rows % rows_per_sample_ == 0, "it has ", rows,
-                    " rows, and input '", input.name, "' takes ",
-                    rows_per_sample_, " at a time. Remove the last ",
-                    rows % rows_per_sample_, ".");
+  // Tables for one input are joined by their headings, in the first one's
+  // order.
+  absl::Status OrderColumns() {
+    std::map<std::string, size_t> places;
+    std::vector<std::string> own;
+    for (const size_t i : columns_) {
+      own.push_back(absl::AsciiStrToLower(header_[i]));
+      places[own.back()] = i;
+    }
+    std::vector<std::string>& wanted = to.scaling.columns;
+    if (places.size() != own.size() || places.contains("")) {
       return absl::OkStatus();
     }
-    return Invalid("its ", count, " columns of values do not fit input '",
-                   input.name, "' of shape ", ToString(input.open_shape()),
-                   ". Give each sample a row, and choose among the columns "
-                   "with --columns.");
+    if (wanted.empty()) wanted = own;
+    if (std::ranges::is_permutation(own, wanted)) {
+      for (size_t i = 0; i < own.size(); ++i) columns_[i] = places[wanted[i]];
+      return absl::OkStatus();
+    }
+    QCAST_REQUIRE(!to.format.columns.empty(), "it has the columns ",
+                  ListSome(own), ", and the table before it ", ListSome(wanted),
+                  ". Give both the same headings, or choose --columns.");
+    return absl::OkStatus();
+  }
+
+  // Reads all rows again, now that their numbers are known.
+  absl::StatusOr<OddRows> FindOddRows() {
+    QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path));
+    OddRows odd;
+    OddRows::Row values(columns_.size());
+    while (true) {
+      QCAST_ASSIGN_OR_RETURN(const std::optional<CsvRow> row, NextRow());
+      if (!row) return odd;
+      for (size_t i = 0; i < values.size(); ++i) {
+        values[i] = ParseNumber((*row)[columns_[i]], decimal_);
+      }
+      odd.Add(values);
+    }
+  }
+
+  // The first `skipped` of the rows that `odd` has seen are no samples.
+  void NoteMarked(const OddRows& odd, int skipped) {
+    std::set<int64_t> samples;
+    const std::vector<OddRows::Marked> marked = odd.FindMarked();
+    for (const OddRows::Marked& cells : marked) {
+      for (const int64_t row : cells.rows) {
+        if (row >= skipped) samples.insert((row - skipped) / rows_per_sample_);
+      }
+    }
+    if (samples.empty()) return;
+    incomplete.assign(samples.begin(), samples.end());
+    notes.push_back(absl::StrCat(
+        BaseName(path), ": ", samples.size(), " of ", size_,
+        " samples have a mark for a missing value, such as ", marked[0].marker,
+        " in column ", columns_[marked[0].column] + 1,
+        ". They count in no range and in no figure."));
+  }
+
+  // The first axis from which on a row fills the input; -1 if there is none.
+  int AxisOfRow() const {
+    const Tensor& input = to.input;
+    for (int axis = 0; axis < input.rank() && input.num_elements() > 0;
+         ++axis) {
+      if (NumElements(input.shape, axis) == std::ssize(columns_)) return axis;
+    }
+    return -1;
+  }
+
+  bool RowIsSample() const {
+    return !columns_.empty() &&
+           FitShape({static_cast<int>(columns_.size())}, to.input);
+  }
+  bool FitsInput() const { return RowIsSample() || AxisOfRow() >= 0; }
+
+  // A row holds a whole sample, or some of its last axes.
+  absl::Status ChooseShape(int64_t rows) {
+    const Tensor& input = to.input;
+    QCAST_REQUIRE(FitsInput(), "its ", columns_.size(),
+                  " columns of values do not fit input '", input.name,
+                  "' of shape ", ToString(input.open_shape()),
+                  ". Give each sample a row, and choose among the columns "
+                  "with --columns.");
+    shape_ = {static_cast<int>(columns_.size())};
+    if (RowIsSample()) return absl::OkStatus();
+    shape_ = input.shape;
+    rows_per_sample_ = NumElements(shape_, 0, AxisOfRow());
+    QCAST_REQUIRE(rows % rows_per_sample_ == 0, "it has ", rows,
+                  " rows, and input '", input.name, "' takes ",
+                  rows_per_sample_, " at a time. Remove the last ",
+                  rows % rows_per_sample_, ".");
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Tensor> Convert(const std::vector<CsvRow>& rows) const {
-    const bool takes_ids = to_.input.type == ElementType::INT64;
+    const bool takes_ids = to.input.type == ElementType::INT64;
     std::vector<double> values;
     for (const CsvRow& row : rows) {
       for (const size_t column : columns_) {
@@ -289,12 +368,10 @@ class Rows final : public Source {
     }
     return AdaptToInput(
         MakeConstant("", ElementType::FLOAT64, shape_, std::move(values)),
-        to_.input, to_.normalization);
+        to.input, to.scaling.normalization);
   }
 
-  std::string path_;
   CsvReader reader_;
-  Destination to_;
   CsvRow header_;  // May be empty.
   int64_t first_row_ = 0;
   size_t width_ = 0;

@@ -30,13 +30,13 @@ constexpr const char* kOverview = R"(Other commands, each with its own --help:
 
 Examples:
   quantize model.tflite --data samples.npz -o model_int8.tflite
-  quantize model.tflite --data photos/ --mean 127.5 --std 127.5 --io int8 -o out.tflite
+  quantize model.tflite --data photos/ --mean 127.5 --std 127.5 --io uint8 -o out.tflite
   quantize model.tflite --data samples.npz --target micro --emit c -o model.cc
   quantize model.tflite -o out.tflite                without data: dynamic range
   quantize llm.tflite --weights int4 --block 32 --data tokens.npz -o out.tflite
 
-Exit status: 0 done; 1 bad model, bad data, an unmet budget or a failed write;
-2 bad usage.)";
+Exit status: 0 done; 1 bad model, bad data, a ruined result, an unmet budget or
+a failed write; 2 bad usage.)";
 
 // Declares the flags of one command.
 class Flags {
@@ -112,7 +112,8 @@ class Flags {
                   "Integer operators only; refuse if that cannot be")
         ->group(group_);
     group_ = "Accuracy budget: raises the layers most to blame until it is met";
-    Each("--min-sqnr", "DB", "The least SQNR of every output",
+    Each("--min-sqnr", "DB",
+         "The least SQNR of every output; 0 turns off the floor of 15",
          [this](const std::string& text) {
            options_.min_sqnr = Amount("--min-sqnr", text);
          });
@@ -271,6 +272,9 @@ class Flags {
   void Output(const std::string& help) {
     app_.add_option("-o,--output", arguments_.output, help)
         ->required()
+        ->transform([](const std::string& path) -> std::string {
+          return path == kStandardOutput ? "/dev/stdout" : path;
+        })
         ->type_name("FILE");
   }
 
@@ -323,6 +327,8 @@ class Flags {
            "How a picture comes to the input's size");
     app_.add_flag("--bgr", format.bgr, "Give pictures as BGR, not RGB")
         ->group(group_);
+    Count("--sample-rate", format.sample_rate,
+          "Resample sounds to N Hz. Default: the metadata's");
     ValueNames<std::optional<ElementType>> types;
     using enum ElementType;
     for (const ElementType type : {FLOAT32, FLOAT16, FLOAT64, INT8, UINT8,
@@ -347,25 +353,33 @@ class Flags {
         ->group(group_);
   }
 
+  void Scale(const std::string& flag, std::vector<float> Normalization::* list,
+             const std::string& help) {
+    Each(flag, "[INPUT=]X[,X...]", help,
+         [flag, list, &data = options_.run.data](const std::string& text) {
+           const auto [input, value] = Named(text);
+           Normalization& own = input.empty()
+                                    ? data.normalization
+                                    : data.input_normalizations[input];
+           own.*list = Numbers<float>(flag, value);
+           if (std::ranges::count(own.std, 0.0F) > 0) {
+             throw CLI::ValidationError(flag, "it cannot be zero");
+           }
+         });
+  }
+
   CLI::Option* Data() {
     group_ = "Data";
     DataOptions& data = options_.run.data;
     CLI::Option* paths =
         Each("--data", "[SIGNATURE:][INPUT=]PATH",
-             ".npy, .npz, .csv, .bin, or a folder of JPEG, PNG, WAV, .npy or "
+             ".npy, .npz, .csv, .bin, or a folder of pictures, sounds, .npy or "
              ".bin; repeatable",
              [&data](const std::string& path) { data.paths.push_back(path); });
-    Each("--mean", "X[,X...]",
-         "input = (value - mean) / std; one, or one per channel",
-         [&data](const std::string& text) {
-           data.normalization.mean = Numbers<float>("--mean", text);
-         });
-    Each("--std", "X[,X...]", "See --mean", [&data](const std::string& text) {
-      data.normalization.std = Numbers<float>("--std", text);
-      if (std::ranges::count(data.normalization.std, 0.0F) > 0) {
-        throw CLI::ValidationError("--std", "it cannot be zero");
-      }
-    });
+    Scale("--mean", &Normalization::mean,
+          "input = (value - mean) / std; one, or one per channel");
+    Scale("--std", &Normalization::std,
+          "See --mean. Pixels need one of them; 1 leaves them raw");
     Formats(data);
     Count("--samples", data.max_samples,
           "Use only N, spread over the whole set");

@@ -1,7 +1,9 @@
 #include "cli/command.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -11,6 +13,7 @@
 #include "base/interrupt.h"
 #include "calibrate/npy.h"
 #include "calibrate/ranges_file.h"
+#include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/progress_bar.h"
 #include "kernels/gpu/session.h"
@@ -23,63 +26,14 @@
 namespace qcast::cli {
 namespace {
 
-bool IsSameFile(const std::string& a, const std::string& b) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  if (fs::exists(a, ignored)) {
-    return fs::is_regular_file(a, ignored) && fs::equivalent(a, b, ignored);
-  }
-  return !b.empty() && fs::absolute(a, ignored).lexically_normal() ==
-                           fs::absolute(b, ignored).lexically_normal();
-}
-
-// Stops before any work if a result could not be written, or would replace an
-// input.
-absl::Status CheckOutputs(const Arguments& arguments) {
-  std::vector<std::string> taken = {
-      arguments.model, arguments.quantized_model, arguments.options.labels,
-      arguments.options.recipe, arguments.target.value_or("")};
-  for (const auto* paths :
-       {&arguments.options.run.data.paths, &arguments.options.ranges}) {
-    for (const std::string& path : *paths) {
-      taken.insert(taken.end(), {path, path.substr(path.find('=') + 1),
-                                 path.substr(path.find(':') + 1)});
-    }
-  }
-  std::string header;
-  if (arguments.options.emit == Emit::kC) {
-    QCAST_ASSIGN_OR_RETURN(header, HeaderPath(arguments.output));
-  }
-  for (const std::string* output :
-       {&arguments.output, &std::as_const(header), &arguments.json,
-        &arguments.html, &arguments.saved_recipe}) {
-    if (output->empty() ||
-        (output == &arguments.json && *output == kStandardOutput)) {
-      continue;
-    }
-    for (const std::string& path : taken) {
-      QCAST_REQUIRE(!IsSameFile(*output, path), "cannot write ", *output,
-                    ": this command also uses that file. Choose another name.");
-    }
-    QCAST_RETURN_IF_ERROR(CheckWritable(*output));
-    taken.push_back(*output);
-  }
-  return absl::OkStatus();
-}
-
-// Loads the target, and picks the device if the user has not.
 absl::Status ApplyTarget(Arguments& arguments) {
   QuantizeOptions& options = arguments.options;
   if (arguments.target) {
     QCAST_ASSIGN_OR_RETURN(options.graph.target, LoadTarget(*arguments.target));
   }
   options.run.runtime = options.graph.target.runtime;
-  // Only the reference kernels follow TFLite Micro to the last bit.
-  const bool simulates = options.run.runtime == Runtime::kMicro &&
-                         (arguments.command == Command::kRun ||
-                          arguments.command == Command::kCompare);
-  if (arguments.device == DeviceChoice::kReference ||
-      (arguments.device == DeviceChoice::kAuto && simulates)) {
+  options.run.keeps_device = arguments.device != DeviceChoice::kAuto;
+  if (arguments.device == DeviceChoice::kReference) {
     options.run.device = Device::kReference;
   }
   return absl::OkStatus();
@@ -151,7 +105,8 @@ absl::StatusOr<Result> DoOptimize(const Arguments& arguments) {
       const Quantized made,
       OptimizeModel(arguments.model, arguments.options.graph));
   return Result{.files = {{arguments.output, made.pieces}},
-                .text = SizeLine(made.summary, arguments.output)};
+                .text = SizeLine(made.summary, arguments.output),
+                .warnings = made.summary.warnings};
 }
 
 absl::StatusOr<Result> DoCalibrate(const Arguments& arguments) {
@@ -250,7 +205,11 @@ absl::StatusOr<Result> Execute(const Arguments& arguments) {
 }
 
 absl::Status Print(const Result& result) {
-  std::cout << result.text << std::flush;
+  // A file that goes to standard output has that to itself.
+  const bool is_taken = std::ranges::any_of(result.files, [](const auto& file) {
+    return IsOpenAs(file.path, STDOUT_FILENO);
+  });
+  (is_taken ? std::cerr : std::cout) << result.text << std::flush;
   for (const std::string& warning : result.warnings) {
     std::cerr << "warning: " << Printable(warning) << "\n";
   }

@@ -75,6 +75,10 @@ void AddSteps(const AccuracyLog& log, Rows& rows) {
                     absl::StrFormat("%+5.1f dB %s%s", step.gain_db, step.name,
                                     step.is_kept ? "" : " (left out)")});
   }
+  if (log.repair) {
+    rows.push_back({"repair", "at first " + log.repair->cause});
+    rows.push_back({"", log.repair->Deeds()});
+  }
   for (const AccuracyLog::Trial& trial : log.trials) {
     if (!trial.is_chosen) continue;
     rows.push_back(
@@ -153,6 +157,7 @@ std::string ToText(const Summary& summary, const std::string& output) {
            absl::StrFormat("%s: %.1f dB on %d samples", result.name,
                            result.error.sqnr_db(), summary.check->samples)});
     }
+    AddUnmeasured(*summary.check, rows);
     AddAccuracy(*summary.check, rows);
   }
   return SizeLine(summary, output) + Columns(rows);

@@ -18,6 +18,7 @@ std::string ToText(const Comparison& comparison);
 std::string ToText(const PlacementInfo& info);
 
 // Top-1 and top-5, if there were labels.
+void AddUnmeasured(const Comparison& comparison, Rows& rows);
 void AddAccuracy(const Comparison& comparison, Rows& rows);
 
 }  // namespace qcast::cli

@@ -34,15 +34,16 @@ Rows LayerRows(const Comparison& comparison) {
 
 Rows OutputRows(const Comparison& comparison) {
   Rows rows = {{"SQNR dB", "Cosine", "Max error", "Worst slice", "Output"}};
-  for (const auto& [name, error, margin, slice, variation] :
-       comparison.outputs) {
+  for (const Comparison::Output& output : comparison.outputs) {
+    const ErrorSums& error = output.error;
+    const auto& slice = output.worst_slice;
     rows.push_back(
         {Decibels(error), absl::StrFormat("%.5f", error.cosine()),
          absl::StrFormat("%.4g", error.max_abs_error),
          slice ? absl::StrFormat("%.1f dB at %d of axis %d", slice->sqnr_db,
                                  slice->index, slice->axis)
                : "",
-         Shortened(name)});
+         Shortened(output.name)});
   }
   return rows;
 }
@@ -57,6 +58,13 @@ std::string ToText(const Comparison::Score& score) {
 }
 
 }  // namespace
+
+void AddUnmeasured(const Comparison& comparison, Rows& rows) {
+  for (const std::string& name : comparison.unmeasured) {
+    rows.push_back({"SQNR", name + ": not measured, as it lies behind an "
+                                   "operator that qcast cannot run"});
+  }
+}
 
 void AddAccuracy(const Comparison& comparison, Rows& rows) {
   if (const auto& language = comparison.language) {
@@ -88,9 +96,13 @@ void AddAccuracy(const Comparison& comparison, Rows& rows) {
 }
 
 std::string ToText(const Comparison& comparison) {
-  Rows totals = {{"samples", absl::StrCat(comparison.samples)},
-                 {"top-1 agreement",
-                  absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)}};
+  Rows totals = {{"samples", absl::StrCat(comparison.samples)}};
+  AddUnmeasured(comparison, totals);
+  if (comparison.has_first_output) {
+    totals.push_back(
+        {"top-1 agreement",
+         absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)});
+  }
   AddAccuracy(comparison, totals);
   for (const auto& change : comparison.changes | std::views::take(kListed)) {
     totals.push_back(
@@ -112,8 +124,10 @@ std::string ToText(const Comparison& comparison) {
                       absl::StrCat(Percent(*layer->blame, 1), " ", layer->op,
                                    " ", Shortened(layer->name))});
   }
-  return absl::StrCat(Columns(LayerRows(comparison)), "\n",
-                      Columns(OutputRows(comparison)), "\n", Columns(totals));
+  return absl::StrCat(
+      Columns(LayerRows(comparison)), "\n",
+      comparison.outputs.empty() ? "" : Columns(OutputRows(comparison)) + "\n",
+      Columns(totals));
 }
 
 }  // namespace qcast::cli

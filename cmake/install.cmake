@@ -27,7 +27,7 @@ endif()
 install(DIRECTORY ${folders} ${generated}/ DESTINATION include/qcast
         FILES_MATCHING PATTERN "*.h" PATTERN schema EXCLUDE PATTERN profiles EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/qcast)
-install(FILES README.md DESTINATION share/doc/qcast)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/qcast)
 install(FILES LICENSE DESTINATION share/doc/qcast RENAME copyright)
 
 include(CMakePackageConfigHelpers)

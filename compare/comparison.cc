@@ -11,6 +11,7 @@
 #include "compare/tallies.h"
 #include "model/channel_scales.h"
 #include "model/convert.h"
+#include "model/op_description.h"
 #include "quant/dense.h"
 
 namespace qcast {
@@ -180,20 +181,43 @@ absl::Status TakeBlame(const absl::StatusOr<Blame>& blame,
   return absl::OkStatus();
 }
 
-bool IsNearChance(const Comparison::Accuracy& accuracy) {
-  constexpr double kTimesGuessing = 3;
-  // With few classes, that multiple alone would take in every model.
-  constexpr double kHighest = 0.6;
-  const double best = accuracy.top1.of_float.high;
-  return best * static_cast<double>(accuracy.classes) < kTimesGuessing &&
-         best < kHighest;
+// Scores come from a softmax or an index of the largest. So do those of a
+// sigmoid and the logits of a lone output, unless they are a mask or a copy of
+// an input.
+bool EndsInScores(const Subgraph& graph) {
+  if (graph.outputs.empty()) return false;
+  const Uses uses(graph);
+  const int64_t size = graph.tensors[graph.outputs[0]].num_elements();
+  const bool is_like_input = std::ranges::any_of(
+      graph.inputs,
+      [&](TensorId id) { return graph.tensors[id].num_elements() == size; });
+  for (TensorId id = graph.outputs[0]; uses.producer(id) != Uses::kNone;) {
+    const Operator& op = graph.operators[uses.producer(id)];
+    const OpDescription* description = FindDescription(op.code);
+    if (description == nullptr) return false;
+    if (description->ranks_input) return true;
+    if (op.code == OpCode::LOGISTIC) return !is_like_input;
+    if (description->has_weights())
+      return !is_like_input && graph.outputs.size() == 1;
+    std::vector<TensorId> data = InputsWithRole(op, Role::kData);
+    std::erase_if(data,
+                  [&](TensorId i) { return graph.tensors[i].is_constant(); });
+    if (data.size() != 1) return false;
+    id = data[0];
+  }
+  return false;
+}
+
+bool HoldsIds(const Tensor& output) {
+  return !output.is_float() && !output.quantization &&
+         output.type != ElementType::FLOAT16;
 }
 
 ClassTally::LoneValue KindOfFirstOutput(const Subgraph& graph) {
   using enum ClassTally::LoneValue;
   if (graph.outputs.empty()) return kLogit;
   const Tensor& output = graph.tensors[graph.outputs[0]];
-  if (!output.is_float() && !output.quantization) return kClass;
+  if (HoldsIds(output)) return kClass;
   const Operator* op = Maker(graph, Uses(graph), graph.outputs[0]);
   return op != nullptr && op->code == OpCode::LOGISTIC ? kProbability : kLogit;
 }
@@ -204,6 +228,17 @@ double Comparison::Layer::unused_share() const {
   if (range.empty() || observed.empty()) return 0;
   const Range used = observed.ClampedTo(range);
   return 1 - (double{used.max} - used.min) / (double{range.max} - range.min);
+}
+
+bool Comparison::Accuracy::is_near_chance() const {
+  constexpr double kTimesGuessing = 3;
+  constexpr double kClearlyBetter = 0.05;
+  // With few classes or few samples, those alone would take in every model.
+  constexpr double kHighest = 0.6;
+  const double guess = 1 / static_cast<double>(classes);
+  const Share& hits = top1.of_float;
+  return (hits.high < std::min(kTimesGuessing * guess, kHighest)) ||
+         (hits.low < guess + kClearlyBetter && hits.value < kHighest);
 }
 
 double Comparison::worst_sqnr_db() const {
@@ -239,14 +274,15 @@ absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
     studied = Reservoir(ReservoirCapacity(reference.model(), kStudiedSamples));
   }
   std::vector<OutputTally> outputs(entry.outputs.size());
-  ClassTally classes(
-      KindOfFirstOutput(reference.model().subgraphs[entry.subgraph]),
-      options.labels);
+  const Subgraph& graph = reference.model().subgraphs[entry.subgraph];
+  ClassTally classes(KindOfFirstOutput(graph), options.labels);
+  int64_t count = 0;
   std::vector<ErrorSums> errors(pairing.twins.size());
   const std::optional<TokenPorts> ports =
       FindTokenPorts(reference.model(), entry);
   TokenSums tokens;
   const auto add = [&](const Difference& found) {
+    ++count;
     tokens.Merge(found.tokens);
     for (size_t i = 0; i < outputs.size(); ++i) {
       outputs[i].Add(found.expected[i], found.actual[i]);
@@ -263,8 +299,11 @@ absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
         Comparer& comparer = comparers.emplace_back(reference, quantized,
                                                     pairing, options.state);
         return [&](Sample sample) -> absl::StatusOr<Commit> {
+          const bool counts = !options.uncounted.contains(sample.index);
+          if (!counts && !options.state.any()) return Commit();
           QCAST_ASSIGN_OR_RETURN(Difference found,
                                  comparer.Run(std::move(sample)));
+          if (!counts) return Commit();
           if (!outputs.empty()) {
             QCAST_RETURN_IF_ERROR(
                 classes.Check(found.sample, found.expected[0]));
@@ -279,26 +318,31 @@ absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
       }));
 
   Comparison comparison = {
-      .samples = samples.size(),
-      .layers = DescribeLayers(reference.model().subgraphs[entry.subgraph],
-                               pairing, errors, comparers)};
+      .samples = count,
+      .layers = DescribeLayers(graph, pairing, errors, comparers)};
   comparers.clear();
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].Report(
         comparison.outputs.emplace_back(Comparison::Output{entry.outputs[i]}));
+    comparison.outputs[i].is_cache = IsCache(entry.outputs[i]);
+    if (HoldsIds(graph.tensors[graph.outputs[i]])) {
+      comparison.outputs[i].equal_share = outputs[i].equal_share();
+    }
   }
-  classes.Report(comparison);
+  QCAST_RETURN_IF_ERROR(classes.Report(comparison));
   comparison.language = tokens.Report();
-  if (comparison.accuracy && IsNearChance(*comparison.accuracy)) {
+  comparison.is_classifier =
+      comparison.has_classes && !comparison.language && EndsInScores(graph);
+  if (comparison.accuracy && comparison.accuracy->is_near_chance()) {
     comparison.warnings.emplace_back(
         "the float model is right hardly more often than by chance. Check the "
         "labels' order and numbers, and --mean and --std.");
   }
-  if (pairing.twins.empty() || samples.size() == 0) return comparison;
-  QCAST_RETURN_IF_ERROR(TakeBlame(
-      FindBlame(reference, quantized, pairing, studied.samples(),
-                {kBlameRunsPerSample * samples.size(), options.parallel}),
-      comparison));
+  if (pairing.twins.empty() || count == 0) return comparison;
+  QCAST_RETURN_IF_ERROR(
+      TakeBlame(FindBlame(reference, quantized, pairing, studied.samples(),
+                          {kBlameRunsPerSample * count, options.parallel}),
+                comparison));
   return comparison;
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct ComparisonOptions {
   // Compare inner tensors too, and find the layers to blame.
   bool with_layers = false;
   Labels labels;  // May be empty.
+  // The indices of samples that count in no figure. They still pass state on.
+  std::set<int64_t> uncounted;
   StateOptions state;
   ParallelOptions parallel;
 };
@@ -42,6 +45,9 @@ struct Comparison {
     std::optional<Slice> worst_slice;
     // The share of the float output's energy that differs between samples.
     double variation = 1;
+    // For an output of ids or truths: the share of its values that are equal.
+    std::optional<double> equal_share;
+    bool is_cache = false;
   };
 
   // An input, or an operator's result.
@@ -76,6 +82,9 @@ struct Comparison {
     std::optional<Score> top5;  // With more than five classes.
     Share top1_drop;
     int64_t classes = 0;
+
+    // Whether the float model is right hardly more often than a guess.
+    bool is_near_chance() const;
   };
   struct Change {
     int64_t index = 0;
@@ -102,10 +111,17 @@ struct Comparison {
   int64_t samples = 0;
   int64_t blame_samples = 0;
   std::vector<Output> outputs;
+  // The outputs behind an operator that cannot run, and that operator's inputs.
+  // Those show nothing of the outputs, unless they are poor themselves.
+  std::vector<std::string> unmeasured;
+  std::vector<Output> stand_ins;
   std::vector<Layer> layers;
-  // Whether the first output is one row of several values.
+  // Whether the first output could name a class: it is one row of several
+  // values, a probability or an index. And whether the graph suggests so.
   bool has_classes = false;
+  bool is_classifier = false;
   double top1_agreement = 0;
+  bool has_first_output = true;  // Else the three above say nothing.
   std::optional<Accuracy> accuracy;
   std::optional<Language> language;
   std::vector<Change> changes;  // With classes or labels.

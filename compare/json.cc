@@ -79,9 +79,12 @@ Json DescribeAll(const std::vector<T>& items) {
 }  // namespace
 
 Json ToJsonValue(const Comparison& comparison) {
-  Json json = {{"samples", comparison.samples},
-               {"outputs", DescribeAll(comparison.outputs)},
-               {"top1_agreement", comparison.top1_agreement}};
+  Json json = {
+      {"samples", comparison.samples},
+      {"outputs", DescribeAll(comparison.outputs)},
+      {"unmeasured_outputs", comparison.unmeasured},
+      {"top1_agreement",
+       comparison.has_first_output ? Json(comparison.top1_agreement) : Json()}};
   if (const auto& accuracy = comparison.accuracy) {
     json["accuracy"] = Describe(accuracy->top1);
     json["accuracy"]["drop_interval"] = Interval(accuracy->top1_drop);

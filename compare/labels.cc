@@ -9,6 +9,7 @@
 #include <memory>
 #include <numeric>
 #include <set>
+#include <span>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -108,37 +109,37 @@ class FileColumn {
       if (row[column].empty()) continue;
       std::string name = Composed(row[column]);
       std::ranges::replace(name, '\\', '/');
-      const fs::path file = fs::path(name).lexically_normal();
-      rows_.emplace(file.filename(), std::pair(file, &row));
+      for (std::string& end : Ends(name)) rows_[std::move(end)].push_back(&row);
     }
   }
 
   // Those whose path ends most like the sample's. They may lack the extension.
-  std::vector<const CsvRow*> Find(const std::string& path) const {
+  std::span<const CsvRow* const> Find(const std::string& path) const {
     const fs::path sample = Composed(path);
-    std::vector<const CsvRow*> found;
-    int longest = 0;
-    auto [entry, end] = rows_.equal_range(sample.filename());
-    if (entry == end) std::tie(entry, end) = rows_.equal_range(sample.stem());
-    for (; entry != end; ++entry) {
-      const int length = CommonFolders(entry->second.first, sample);
-      if (length > longest) found.clear();
-      if (length >= longest) found.push_back(entry->second.second);
-      longest = std::max(longest, length);
+    for (const fs::path& form :
+         {sample, sample.parent_path() / sample.stem()}) {
+      for (const std::string& end : Ends(form)) {
+        if (const auto rows = rows_.find(end); rows != rows_.end()) {
+          return rows->second;
+        }
+      }
     }
-    return found;
+    return {};
   }
 
  private:
-  static int CommonFolders(fs::path a, fs::path b) {
-    for (int count = 0;; ++count) {
-      a = a.parent_path();
-      b = b.parent_path();
-      if (!a.has_filename() || a.filename() != b.filename()) return count;
+  // Of a/b/c: a/b/c, b/c and c.
+  static std::vector<std::string> Ends(const fs::path& path) {
+    constexpr size_t kLongestPath = 4096;
+    std::vector<std::string> ends = {path.lexically_normal()};
+    while (ends[0].size() <= kLongestPath &&
+           ends.back().find('/') != std::string::npos) {
+      ends.push_back(ends.back().substr(ends.back().find('/') + 1));
     }
+    return ends;
   }
 
-  std::multimap<std::string, std::pair<fs::path, const CsvRow*>> rows_;
+  std::map<std::string, std::vector<const CsvRow*>> rows_;  // By each end.
 };
 
 // Lists such as ImageNet's have a space between the file and its class.

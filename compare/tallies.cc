@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
+#include "absl/strings/str_format.h"
 #include "quant/dense.h"
 
 namespace qcast {
@@ -17,6 +19,10 @@ void OutputTally::Add(const Tensor& expected, const Tensor& actual) {
   ErrorSums own;
   own.Add(expected.values<float>(), actual.values<float>());
   error_.Merge(own);
+  values_ += expected.num_elements();
+  equal_values_ += std::transform_reduce(
+      expected.values<float>().begin(), expected.values<float>().end(),
+      actual.values<float>().begin(), int64_t{0}, std::plus(), std::equal_to());
   squares_.signal += own.signal * own.signal;
   squares_.noise += own.noise * own.noise;
   products_ += own.signal * own.noise;
@@ -74,6 +80,10 @@ void OutputTally::Report(Comparison::Output& output) const {
   }
 }
 
+double OutputTally::equal_share() const {
+  return values_ == 0 ? 1 : Share::Of(equal_values_, values_).value;
+}
+
 absl::Status ClassTally::Check(const Sample& sample,
                                const Tensor& output) const {
   const bool is_lone = output.num_elements() == 1;
@@ -89,7 +99,10 @@ absl::Status ClassTally::Check(const Sample& sample,
   QCAST_REQUIRE(labels_.names == 0 || labels_.names == classes,
                 "the labels name ", labels_.names,
                 " classes, and the first output has ", classes,
-                ". Check their spelling, or give the classes' numbers.");
+                labels_.names + 1 == classes
+                    ? ". If its class 0 is the background, give the classes' "
+                      "numbers, from 1."
+                    : ". Check their spelling, or give the classes' numbers.");
   QCAST_REQUIRE(label >= 0 && label < classes, "its label is ", label,
                 ", and the first output has ", classes,
                 " classes. Number the classes from 0.");
@@ -98,7 +111,10 @@ absl::Status ClassTally::Check(const Sample& sample,
 
 ClassTally::Answer ClassTally::Read(const Tensor& output, int64_t label) const {
   const std::span<const float> scores = output.values<float>();
-  if (!has_labels()) return {TopClass(scores)};
+  if (!has_labels() &&
+      (scores.size() != 1 || lone_value_ == LoneValue::kLogit)) {
+    return {TopClass(scores)};
+  }
   if (scores.size() > 1) return {TopClass(scores), RankOfClass(scores, label)};
   const float threshold = lone_value_ == LoneValue::kLogit ? 0 : 0.5F;
   const int64_t top = lone_value_ == LoneValue::kClass
@@ -116,11 +132,13 @@ void ClassTally::Add(const Sample& sample, const Tensor& expected,
   const Answer got = Read(actual, label.value_or(0));
   ++samples_;
   classes_ = expected.num_elements();
-  is_row_ = is_row_ && expected.rank() > 0 && classes_ > 1 &&
-            expected.shape.back() == classes_;
+  names_class_ =
+      names_class_ &&
+      (classes_ == 1 ? lone_value_ != LoneValue::kLogit
+                     : classes_ > 1 && expected.shape.back() == classes_);
   if (wanted.top == got.top) {
     ++agreed_;
-  } else if (is_row_ || label) {
+  } else if (names_class_ || label) {
     changes_.push_back({sample.index, sample.name, wanted.top, got.top, label});
   }
   for (const auto& [rank, hits] : {std::pair(wanted.label_rank, &of_float_),
@@ -129,14 +147,16 @@ void ClassTally::Add(const Sample& sample, const Tensor& expected,
     hits->top5 += rank < kTopFew ? 1 : 0;
   }
   if (wanted.label_rank == 0 && got.label_rank > 0) ++lost_;
+  if (label && wanted.top == *label + 1) ++one_higher_;
+  if (label && wanted.top == *label - 1) ++one_lower_;
 }
 
-void ClassTally::Report(Comparison& comparison) const {
-  if (samples_ == 0) return;
-  comparison.has_classes = is_row_ || has_labels();
+absl::Status ClassTally::Report(Comparison& comparison) const {
+  if (samples_ == 0) return absl::OkStatus();
+  comparison.has_classes = names_class_ || has_labels();
   comparison.top1_agreement = Share::Of(agreed_, samples_).value;
   if (comparison.has_classes) comparison.changes = changes_;
-  if (!has_labels()) return;
+  if (!has_labels()) return absl::OkStatus();
   const auto score = [&](int64_t Hits::* kind) {
     return Comparison::Score{Share::Of(of_float_.*kind, samples_),
                              Share::Of(of_quantized_.*kind, samples_)};
@@ -146,6 +166,21 @@ void ClassTally::Report(Comparison& comparison) const {
                          .top1_drop = Share::OfChange(lost_, gained, samples_),
                          .classes = std::max<int64_t>(classes_, 2)};
   if (classes_ > kTopFew) comparison.accuracy->top5 = score(&Hits::top5);
+  const Share& given = comparison.accuracy->top1.of_float;
+  const Share shifted = Share::Of(std::max(one_higher_, one_lower_), samples_);
+  // Mere guesses at a few classes are one off, too, more often than right.
+  QCAST_REQUIRE(
+      shifted.low <=
+          std::max(given.high,
+                   2.0 / static_cast<double>(std::max<int64_t>(classes_, 3))),
+      absl::StrFormat("the labels are off by one: the float model is right on "
+                      "%.1f%% of the samples, and would be on %.1f%%. ",
+                      100 * given.value, 100 * shifted.value),
+      one_higher_ > one_lower_
+          ? "Its class 0 is probably the background. Add 1 to each label."
+          : "The labels probably count a background class, which it lacks. "
+            "Take 1 from each.");
+  return absl::OkStatus();
 }
 
 }  // namespace qcast

@@ -16,6 +16,7 @@ class OutputTally {
   // Both are float32, and of one size.
   void Add(const Tensor& expected, const Tensor& actual);
   void Report(Comparison::Output& output) const;
+  double equal_share() const;
 
  private:
   struct Energy {
@@ -26,6 +27,8 @@ class OutputTally {
   void AddSlices(const Tensor& expected, const Tensor& actual);
 
   ErrorSums error_;
+  int64_t values_ = 0;
+  int64_t equal_values_ = 0;
   // Over the samples: the squares of their energies, and the two's products.
   Energy squares_;
   double products_ = 0;
@@ -37,7 +40,8 @@ class OutputTally {
 
 class ClassTally {
  public:
-  // What a first output of one value is, for samples with labels.
+  // What a first output of one value is. Without labels, a logit may be any
+  // number.
   enum class LoneValue { kLogit, kProbability, kClass };
 
   ClassTally(LoneValue lone_value, const Labels& labels)
@@ -47,7 +51,8 @@ class ClassTally {
   absl::Status Check(const Sample& sample, const Tensor& output) const;
 
   void Add(const Sample& sample, const Tensor& expected, const Tensor& actual);
-  void Report(Comparison& comparison) const;
+  // Fails if the labels are plainly off by one.
+  absl::Status Report(Comparison& comparison) const;
 
  private:
   struct Hits {
@@ -67,11 +72,14 @@ class ClassTally {
   const Labels& labels_;
   int64_t samples_ = 0;
   int64_t classes_ = 0;
-  bool is_row_ = true;
+  bool names_class_ = true;
   int64_t agreed_ = 0;
   Hits of_float_;
   Hits of_quantized_;
   int64_t lost_ = 0;
+  // How often the float model names the class after the label, or before it.
+  int64_t one_higher_ = 0;
+  int64_t one_lower_ = 0;
   std::vector<Comparison::Change> changes_;
 };
 

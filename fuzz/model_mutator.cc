@@ -114,11 +114,11 @@ class Mutator {
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,
                                           size_t max_size, unsigned seed) {
   Mutator mutate(seed);
-  absl::StatusOr<Table> model =
+  absl::StatusOr<Flatbuffer> model =
       DecodeFlatbuffer(Buffer::Own(std::vector(data, data + size)));
   if (model.ok() && mutate.Below(4) != 0) {
-    mutate(*model);
-    const absl::StatusOr<Buffer> file = EncodeFlatbuffer(*model);
+    mutate(model->root);
+    const absl::StatusOr<Buffer> file = EncodeFlatbuffer(model->root);
     if (file.ok() && file->size() <= max_size) {
       std::memcpy(data, file->data(), file->size());
       return file->size();

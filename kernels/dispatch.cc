@@ -115,6 +115,25 @@ bool MovesCodes(const Node& node, const OpDescription& description) {
   return description.ranks_input || std::ranges::all_of(node.outputs, fits);
 }
 
+// An operator on its tensors as they are declared, with its outputs' shapes.
+struct DeclaredNode {
+  absl::Status Make(const Subgraph& graph, const Operator& op) {
+    QCAST_RETURN_IF_ERROR(CheckRunnable(graph, op));
+    node.op = &op;
+    const auto add = [&](TensorId id) {
+      return &operands.emplace_back(Operand::Of(graph.tensors[id]));
+    };
+    for (const TensorId id : op.inputs) {
+      node.inputs.push_back(id == kNoTensor ? nullptr : add(id));
+    }
+    for (const TensorId id : op.outputs) node.outputs.push_back(add(id));
+    return InferShapes(*FindDescription(op.code), node);
+  }
+
+  std::deque<Operand> operands;
+  Node node;
+};
+
 }  // namespace
 
 absl::Status CheckRunnable(const Subgraph& graph, const Operator& op) {
@@ -178,21 +197,30 @@ absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
                    : PrepareThroughFloat(node, workspace);
 }
 
+absl::StatusOr<std::vector<Shape>> OutputShapes(const Subgraph& graph,
+                                                const Operator& op) {
+  if (const OpDescription* description = FindDescription(op.code)) {
+    QCAST_RETURN_IF_ERROR(CheckOperands(*description, op));
+  }
+  for (const TensorId id : InputsWithRole(op, Role::kParameter)) {
+    if (!graph.tensors[id].is_dense_constant()) {
+      return Unsupported("its shape is known only at run time");
+    }
+  }
+  DeclaredNode declared;
+  QCAST_RETURN_IF_ERROR(declared.Make(graph, op));
+  std::vector<Shape> shapes;
+  for (const Operand* output : declared.node.outputs) {
+    shapes.push_back(output->shape);
+  }
+  return shapes;
+}
+
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
                                              const Operator& op) {
-  QCAST_RETURN_IF_ERROR(CheckRunnable(graph, op));
-  std::deque<Operand> operands;
-  Node node = {.op = &op};
-  for (const TensorId id : op.inputs) {
-    node.inputs.push_back(id == kNoTensor ? nullptr
-                                          : &operands.emplace_back(Operand::Of(
-                                                graph.tensors[id])));
-  }
-  for (const TensorId id : op.outputs) {
-    node.outputs.push_back(
-        &operands.emplace_back(Operand::Of(graph.tensors[id])));
-  }
-  QCAST_RETURN_IF_ERROR(InferShapes(*FindDescription(op.code), node));
+  DeclaredNode declared;
+  QCAST_RETURN_IF_ERROR(declared.Make(graph, op));
+  const Node& node = declared.node;
   std::deque<Block> blocks;
   for (Operand* output : node.outputs) {
     output->data = blocks.emplace_back().Reserve(output->num_bytes());

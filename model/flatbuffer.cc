@@ -58,6 +58,9 @@ class Decoder {
                                const fb::Table& source) {
     Table table(ShortName(object));
     const auto end = fb::ReadScalar<fb::voffset_t>(source.GetVTable());
+    Reach(source.GetVTable(), end);
+    Reach(&source, fb::ReadScalar<fb::voffset_t>(source.GetVTable() +
+                                                 sizeof(fb::voffset_t)));
     for (int slot = fb::FieldIndexToOffset(object.fields()->size()); slot < end;
          slot += sizeof(fb::voffset_t)) {
       if (source.CheckField(slot)) {
@@ -70,7 +73,14 @@ class Decoder {
     return table;
   }
 
+  size_t end() const { return end_; }
+
  private:
+  void Reach(const void* start, size_t size) {
+    end_ =
+        std::max(end_, static_cast<const char*>(start) - file_.data() + size);
+  }
+
   absl::Status DecodeField(const reflection::Field& field,
                            const fb::Table& source, Table& table) {
     const reflection::BaseType kind = field.type()->base_type();
@@ -83,7 +93,9 @@ class Decoder {
     } else if (!source.CheckField(field.offset())) {
       return absl::OkStatus();
     } else if (kind == reflection::String) {
-      table.Set(name, fb::GetFieldS(source, field)->str());
+      const fb::String& text = *fb::GetFieldS(source, field);
+      Reach(text.Data(), text.size());
+      table.Set(name, text.str());
     } else if (kind == reflection::Vector) {
       QCAST_ASSIGN_OR_RETURN(
           Table::Value list,
@@ -109,6 +121,7 @@ class Decoder {
 
   absl::StatusOr<Table::Value> DecodeList(const reflection::Type& type,
                                           const fb::VectorOfAny& list) {
+    Reach(list.Data(), list.size() * fb::GetTypeSize(type.element()));
     if (type.element() == reflection::UByte) {
       const auto* start = reinterpret_cast<const char*>(list.Data());
       return file_.Slice(start - file_.data(), list.size());
@@ -138,6 +151,7 @@ class Decoder {
 
   const Buffer& file_;
   size_t numbers_ = 0;
+  size_t end_ = 0;
 };
 
 // Calls visit with a value of an integer type as wide as `kind`.
@@ -256,7 +270,7 @@ class Encoder {
 
 }  // namespace
 
-absl::StatusOr<Table> DecodeFlatbuffer(const Buffer& file) {
+absl::StatusOr<Flatbuffer> DecodeFlatbuffer(const Buffer& file) {
   QCAST_REQUIRE(
       file.size() >= 8 && schema::ModelBufferHasIdentifier(file.data()),
       "not a .tflite model: it lacks the TFL3 mark. Give the file that the "
@@ -267,7 +281,10 @@ absl::StatusOr<Table> DecodeFlatbuffer(const Buffer& file) {
   QCAST_REQUIRE(schema::VerifyModelBuffer(verifier),
                 "the model is truncated or corrupt (", file.size(),
                 " bytes). Copy, download or convert it again.");
-  return Decoder(file).Decode(*Schema().root_table(), *fb::GetAnyRoot(bytes));
+  Decoder decoder(file);
+  QCAST_ASSIGN_OR_RETURN(Table root, decoder.Decode(*Schema().root_table(),
+                                                    *fb::GetAnyRoot(bytes)));
+  return Flatbuffer{std::move(root), std::min(decoder.end(), file.size())};
 }
 
 absl::StatusOr<Buffer> EncodeFlatbuffer(const Table& model) {

@@ -15,7 +15,11 @@ namespace qcast {
 // Verifies a .tflite file and returns its Model table. Lists of bytes are
 // slices of `file`. A field that the schema lacks is an error, since writing
 // the model again would lose it.
-absl::StatusOr<Table> DecodeFlatbuffer(const Buffer& file);
+struct Flatbuffer {
+  Table root;
+  size_t size = 0;  // Up to the end of the last thing that it refers to.
+};
+absl::StatusOr<Flatbuffer> DecodeFlatbuffer(const Buffer& file);
 
 // The inverse. Lists of bytes are aligned to 16 bytes from the start.
 absl::StatusOr<Buffer> EncodeFlatbuffer(const Table& model);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+
 namespace qcast {
 namespace {
 
@@ -63,6 +66,14 @@ bool IsEntryPoint(const Model& model, int subgraph) {
 EntryPoint EntryOf(const Model& model, int subgraph) {
   const std::vector<EntryPoint> entries = EntryPoints(model);
   return *std::ranges::find(entries, subgraph, &EntryPoint::subgraph);
+}
+
+bool IsCache(const std::string& name) {
+  return absl::StrContains(absl::AsciiStrToLower(name), "cache");
+}
+
+bool IsPosition(const std::string& name) {
+  return absl::StrContains(absl::AsciiStrToLower(name), "pos");
 }
 
 std::string Describe(const Subgraph& graph, const Operator& op) {

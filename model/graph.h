@@ -60,8 +60,9 @@ struct Operator {
 
   // The rest is not stored.
   Precision precision = Precision::kAsGiven;
-  std::string float_reason;  // Why the planner left it short of its mode.
-  bool was_hybrid = false;   // Until normalizing made its weights float.
+  std::string float_reason;      // Why the planner left it short of its mode.
+  bool was_hybrid = false;       // Until normalizing made its weights float.
+  bool reads_leftovers = false;  // Its options point at the model's.
   // A cast that qcast added, and that vanishes if nothing absorbs it.
   bool is_volatile = false;
   // The types and output names of the operators that this one has replaced, by
@@ -111,6 +112,8 @@ struct Model {
   std::vector<Signature> signatures;
   std::vector<Metadata> metadata;
   std::vector<Buffer> unnamed_metadata;  // The format's older kind.
+  // Bytes after the flatbuffer that it does not account for.
+  std::vector<Buffer> leftovers;
   Buffer archive;  // The appended zip, as a file of its own.
   // Whether weights follow the flatbuffer, as they must above 2 GB.
   bool uses_offset_buffers = false;
@@ -130,6 +133,10 @@ std::vector<EntryPoint> EntryPoints(const Model& model);
 bool IsEntryPoint(const Model& model, int subgraph);
 // The first for that subgraph, which has one.
 EntryPoint EntryOf(const Model& model, int subgraph);
+
+// Only their names show what a language model's inputs and outputs are for.
+bool IsCache(const std::string& name);
+bool IsPosition(const std::string& name);
 
 // For messages: CONV_2D 'name of its output'.
 std::string Describe(const Subgraph& graph, const Operator& op);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "litertlm_generated.h"
+#include "model/leftovers.h"
 
 namespace qcast {
 namespace {
@@ -90,6 +91,11 @@ absl::StatusOr<Container> ParseContainer(const Buffer& file) {
   QCAST_REQUIRE(
       std::ranges::any_of(container.sections, &Container::Section::is_model),
       "the .litertlm file holds no .tflite model");
+  std::vector<Buffer> known = {container.header};
+  for (const auto& section : container.sections) {
+    known.push_back(section.pieces[0]);
+  }
+  container.leftovers = FindLeftovers(file, known);
   return container;
 }
 
@@ -111,6 +117,8 @@ std::vector<Buffer> SerializeContainer(const Container& container) {
     size += TotalSize(own);
     store_size(litertlm::Section::VT_END);
   }
+  pieces.insert(pieces.end(), container.leftovers.begin(),
+                container.leftovers.end());
   pieces[0] = Buffer::Own(std::move(header));
   return pieces;
 }

@@ -24,6 +24,7 @@ struct Container {
 
   Buffer header;
   std::vector<Section> sections;
+  std::vector<Buffer> leftovers;  // Bytes that lie in no section.
 };
 
 bool IsContainer(const Buffer& file);

@@ -8,6 +8,7 @@
 #include "model/convert.h"
 #include "model/edit.h"
 #include "model/flatbuffer.h"
+#include "model/leftovers.h"
 
 namespace qcast {
 namespace {
@@ -120,7 +121,8 @@ absl::StatusOr<std::vector<Signature::Port>> ReadPorts(
 // keeps the rest as `extras`.
 class Reader {
  public:
-  explicit Reader(const Buffer& file) : file_(file) {}
+  Reader(const Buffer& file, size_t flatbuffer_size)
+      : file_(file), known_{file.Slice(0, flatbuffer_size)} {}
 
   absl::StatusOr<Model> Read(Table root) && {
     const auto version = root.Take<int64_t>("version");
@@ -153,11 +155,27 @@ class Reader {
                              BufferAt(index));
     }
     QCAST_ASSIGN_OR_RETURN(model_.archive, DetachArchive(file_));
+    const size_t archive_size = model_.archive.size();
+    known_.push_back(file_.Slice(file_.size() - archive_size, archive_size));
+    model_.leftovers = FindLeftovers(file_, known_);
+    NoteWhoReadsLeftovers();
     model_.extras = std::move(root);
     return std::move(model_);
   }
 
  private:
+  // A few leftovers are usual: old converters wrote tables that nothing uses.
+  void NoteWhoReadsLeftovers() {
+    for (Subgraph& graph : model_.subgraphs) {
+      for (Operator& op : graph.operators) {
+        op.reads_leftovers =
+            std::ranges::any_of(model_.leftovers, [&](const Buffer& run) {
+              return PointsAt(op.custom_options, file_, run);
+            });
+      }
+    }
+  }
+
   // Bytes are inline, or lie after the flatbuffer at an offset above 1.
   absl::StatusOr<Buffer> TakeBytes(Table& table, std::string_view data_field,
                                    std::string_view offset_field,
@@ -171,7 +189,7 @@ class Reader {
                   "the model is truncated: it has ", file_.size(),
                   " bytes, and weights at byte ", offset);
     model_.uses_offset_buffers = true;
-    return file_.Slice(offset, size);
+    return known_.emplace_back(file_.Slice(offset, size));
   }
 
   absl::StatusOr<Buffer> BufferAt(int64_t index) const {
@@ -284,6 +302,7 @@ class Reader {
   }
 
   const Buffer& file_;
+  std::vector<Buffer> known_;  // The parts of it that are accounted for.
   Tables codes_;
   std::vector<Buffer> buffers_;
   Model model_;
@@ -292,8 +311,9 @@ class Reader {
 }  // namespace
 
 absl::StatusOr<Model> ParseModel(const Buffer& file) {
-  QCAST_ASSIGN_OR_RETURN(Table root, DecodeFlatbuffer(file));
-  absl::StatusOr<Model> model = Reader(file).Read(std::move(root));
+  QCAST_ASSIGN_OR_RETURN(Flatbuffer decoded, DecodeFlatbuffer(file));
+  absl::StatusOr<Model> model =
+      Reader(file, decoded.size).Read(std::move(decoded.root));
   QCAST_REQUIRE(model.ok(), model.status().message(),
                 ". Copy, download or convert the model again.");
   return model;

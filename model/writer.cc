@@ -84,6 +84,7 @@ class Writer {
     QCAST_ASSIGN_OR_RETURN(
         std::vector<Buffer> pieces,
         outside ? WithOffsets(std::move(root)) : WithLists(std::move(root)));
+    pieces.insert(pieces.end(), model.leftovers.begin(), model.leftovers.end());
     const uint64_t size = TotalSize(pieces);
     if (model.archive.has_value()) {
       QCAST_ASSIGN_OR_RETURN(pieces.emplace_back(),

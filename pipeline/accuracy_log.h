@@ -3,8 +3,11 @@
 #ifndef QCAST_PIPELINE_ACCURACY_LOG_H_
 #define QCAST_PIPELINE_ACCURACY_LOG_H_
 
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "rewrite/treatment.h"
 
 namespace qcast {
 
@@ -26,9 +29,22 @@ struct AccuracyLog {
     bool is_chosen = false;
   };
 
+  // What was done because the model was below the floor.
+  struct Repair {
+    // As in: raised 3 operators, with 12% of the work and weights.
+    std::string Deeds() const;
+
+    std::string cause;
+    bool took_steps = false;       // In spite of --effort fast.
+    std::optional<Mode> fallback;  // If the mode had to change.
+    int raised_operators = 0;
+    double cost = 0;  // As a trial's.
+  };
+
   int held_out_samples = 0;
   std::vector<Step> steps;
   std::vector<Trial> trials;
+  std::optional<Repair> repair;
 };
 
 }  // namespace qcast

@@ -204,11 +204,25 @@ absl::StatusOr<std::string> HeaderPath(const std::string& source_path) {
   return path.replace_extension(".h").string();
 }
 
+absl::Status CheckHeaderIsOurs(const std::string& source_path) {
+  QCAST_ASSIGN_OR_RETURN(const std::string path, HeaderPath(source_path));
+  const std::string_view header = kHeader;
+  std::error_code ignored;
+  QCAST_REQUIRE(!std::filesystem::exists(path, ignored) ||
+                    MapFile(path).value_or(Buffer()).view().starts_with(
+                        header.substr(0, header.find('\n'))),
+                "the header would replace ", path,
+                ", which qcast did not write. Move that, or choose another "
+                "name for the output.");
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<OutputFile>> EncodeCArray(
     const std::vector<Buffer>& pieces, const ModelInfo& info,
     const std::string& source_path) {
   QCAST_ASSIGN_OR_RETURN(const std::string header_path,
                          HeaderPath(source_path));
+  QCAST_RETURN_IF_ERROR(CheckHeaderIsOurs(source_path));
   const std::string name = Identifier(source_path);
   QCAST_ASSIGN_OR_RETURN(std::string header, Header(info, name));
   return std::vector<OutputFile>{

@@ -15,6 +15,9 @@ namespace qcast {
 // gives kFailedPrecondition.
 absl::StatusOr<std::string> HeaderPath(const std::string& source_path);
 
+// Fails if a file is there that qcast did not write, as EncodeCArray does.
+absl::Status CheckHeaderIsOurs(const std::string& source_path);
+
 // The source file and its header. Each compiles as C11 and as C++11, and their
 // identifiers start with the file's name.
 absl::StatusOr<std::vector<OutputFile>> EncodeCArray(

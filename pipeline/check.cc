@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_format.h"
 #include "compare/labels.h"
 #include "model/edit.h"
 #include "pipeline/steps.h"
@@ -30,19 +29,35 @@ bool CutAt(const std::vector<std::string>& names, int subgraph, Model& model) {
   return !names.empty() && std::ranges::count(graph.outputs, kNoTensor) == 0;
 }
 
+// Of a comparison of the LastResults, only the model's own outputs are figures.
+void SortOutStandIns(const Model& model, int subgraph,
+                     const std::vector<TensorId>& last, Comparison& check) {
+  const std::vector<TensorId>& own = model.subgraphs[subgraph].outputs;
+  const std::vector<std::string> names = EntryOf(model, subgraph).outputs;
+  const std::vector<Comparison::Output> results =
+      std::exchange(check.outputs, {});
+  for (size_t i = 0; i < own.size(); ++i) {
+    const auto place = std::ranges::find(last, own[i]);
+    if (place == last.end()) {
+      check.unmeasured.push_back(names[i]);
+    } else {
+      check.outputs.emplace_back(results[place - last.begin()]).name = names[i];
+    }
+  }
+  for (size_t i = 0; i < last.size(); ++i) {
+    if (std::ranges::count(own, last[i]) == 0)
+      check.stand_ins.push_back(results[i]);
+  }
+  check.has_first_output = !own.empty() && last[0] == own[0];
+  if (check.has_first_output) return;
+  check.has_classes = check.is_classifier = false;
+  check.changes.clear();
+  check.language.reset();
+}
+
 void WarnOf(const Comparison& check, Summary& summary) {
   std::ranges::copy(check.warnings, std::back_inserter(summary.warnings));
-  for (const Comparison::Output& output : check.outputs) {
-    if (output.error.sqnr_db() >= kPoorSqnrDb) continue;
-    summary.warnings.push_back(absl::StrFormat(
-        "output '%s' has an SQNR of only %.1f dB. --report shows which layers "
-        "are to blame, and --min-sqnr raises their precision%s.",
-        output.name, output.error.sqnr_db(),
-        summary.mode == Mode::kStatic
-            ? "; --activations int16 or --mode dynamic spare all activations"
-            : ""));
-  }
-  if (check.samples >= kLeastSamplesForVariation &&
+  if (check.samples >= kLeastSamplesForVariation && !check.outputs.empty() &&
       std::ranges::all_of(check.outputs, [](const auto& output) {
         return output.variation < kLeastVariation;
       })) {
@@ -93,8 +108,8 @@ absl::StatusOr<Comparison> CompareOnSamples(const ModelPair& models,
   Model quantized = models.quantized;
   QCAST_RETURN_IF_ERROR(MakeRunnable(quantized));
   const Subgraph& graph = models.reference.subgraphs[subgraph];
-  if (const std::vector<TensorId> last = LastResults(reference, subgraph);
-      last != graph.outputs) {
+  const std::vector<TensorId> last = LastResults(reference, subgraph);
+  if (last != graph.outputs) {
     std::vector<std::string> names;
     names.reserve(last.size());
     for (const TensorId id : last) names.push_back(graph.tensors[id].name);
@@ -107,20 +122,23 @@ absl::StatusOr<Comparison> CompareOnSamples(const ModelPair& models,
   }
   const EntryPoint entry = EntryOf(reference, subgraph);
   options.parallel.threads = run.parallel.threads;
-  return ComparePrograms(MakeProgram(std::move(reference), run),
-                         MakeProgram(std::move(quantized), run), entry, samples,
-                         options);
+  QCAST_ASSIGN_OR_RETURN(Comparison check,
+                         ComparePrograms(MakeProgram(std::move(reference), run),
+                                         MakeProgram(std::move(quantized), run),
+                                         entry, samples, options));
+  if (last != graph.outputs)
+    SortOutStandIns(models.reference, subgraph, last, check);
+  return check;
 }
 
 absl::StatusOr<Comparison> CompareOnData(const ModelPair& models,
                                          const CompareOptions& options,
-                                         bool with_layers) {
+                                         ComparisonOptions settings) {
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(models.reference, options.run.data));
   const int subgraph = data.KeepFirstEntry().subgraph;
-  ComparisonOptions settings = {.with_layers = with_layers,
-                                .state = options.run.data.state,
-                                .parallel = options.run.parallel};
+  settings.state = options.run.data.state;
+  settings.parallel = options.run.parallel;
   if (!options.labels.empty()) {
     QCAST_ASSIGN_OR_RETURN(settings.labels,
                            LoadLabels(options.labels, data.SampleNames()));
@@ -136,7 +154,7 @@ absl::Status AddCheck(absl::StatusOr<Comparison> check, Summary& summary) {
     return absl::OkStatus();
   }
   QCAST_RETURN_IF_ERROR(check.status());
-  if (check->outputs.empty()) return absl::OkStatus();
+  if (check->outputs.empty() && check->layers.empty()) return absl::OkStatus();
   summary.check = *std::move(check);
   WarnOf(*summary.check, summary);
   return absl::OkStatus();

@@ -22,7 +22,8 @@ struct ModelPair {
   const Model& quantized;
 };
 
-// Compares the LastResults, on samples that are all for `subgraph`.
+// Compares the outputs or their stand-ins, on samples that are all for
+// `subgraph`.
 absl::StatusOr<Comparison> CompareOnSamples(const ModelPair& models,
                                             int subgraph, SampleStream& samples,
                                             const RunOptions& run,
@@ -31,7 +32,7 @@ absl::StatusOr<Comparison> CompareOnSamples(const ModelPair& models,
 // The same on all the data of the first signature that has any.
 absl::StatusOr<Comparison> CompareOnData(const ModelPair& models,
                                          const CompareOptions& options,
-                                         bool with_layers);
+                                         ComparisonOptions settings = {});
 
 // Puts a comparison, and what it warns of, into the summary. One that qcast has
 // no kernels for is only a warning.

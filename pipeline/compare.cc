@@ -34,13 +34,12 @@ absl::StatusOr<Summary> CompareModels(const std::string& float_path,
   Summary summary = {.source_size_bytes =
                          static_cast<int64_t>(reference.file.size())};
   QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(quantized_path));
-  CompareOptions surveyed = options;
+  CompareOptions surveyed = {ForResults(options.run), options.labels};
   QCAST_ASSIGN_OR_RETURN(summary.warnings,
-                         Dataset::Survey(reference.model, surveyed.run.data,
-                                         options.run.parallel.threads));
+                         Survey(reference.model, surveyed.run, options.labels));
   QCAST_ASSIGN_OR_RETURN(
       summary.check, CompareOnData({reference.model, quantized.model}, surveyed,
-                                   /*with_layers=*/true));
+                                   {.with_layers = true}));
   summary.mode = InferMode(summary.model, *summary.check);
   std::ranges::copy(summary.check->warnings,
                     std::back_inserter(summary.warnings));

@@ -10,7 +10,7 @@
 namespace qcast {
 
 // Leaves in `orders` what it takes to do the same again.
-absl::StatusOr<Quantized> RunJob(LoadedModel source, Orders& orders);
+absl::StatusOr<Quantized> RunJob(const LoadedModel& source, Orders& orders);
 
 }  // namespace qcast
 

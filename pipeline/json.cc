@@ -69,9 +69,20 @@ Json Describe(const AccuracyLog& log) {
                       {"raised_operators", trial.raised_operators},
                       {"chosen", trial.is_chosen}});
   }
+  Json repair;
+  if (log.repair) {
+    const auto& [cause, took_steps, fallback, raised_operators, cost] =
+        *log.repair;
+    repair = {{"cause", cause},
+              {"took_steps", took_steps},
+              {"fallback", fallback ? Json(ToString(*fallback)) : Json()},
+              {"raised_operators", raised_operators},
+              {"cost", cost}};
+  }
   return {{"held_out_samples", log.held_out_samples},
           {"steps", steps},
-          {"budget_trials", trials}};
+          {"budget_trials", trials},
+          {"repair", repair}};
 }
 
 Json Describe(const ModelInfo& info) {

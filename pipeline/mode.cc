@@ -125,4 +125,14 @@ absl::StatusOr<PlanOptions> ChoosePlanOptions(const Model& model,
   return plan;
 }
 
+std::vector<Mode> FallbackModes(const QuantizeOptions& options,
+                                const PlanOptions& plan) {
+  std::vector<Mode> modes;
+  if (options.mode || StaticOption(options) != nullptr || plan.io) return modes;
+  for (const Mode mode : {Mode::kDynamic, Mode::kWeightOnly}) {
+    if (mode > plan.mode && CanRun(plan.target, mode)) modes.push_back(mode);
+  }
+  return modes;
+}
+
 }  // namespace qcast

@@ -12,6 +12,11 @@ namespace qcast {
 absl::StatusOr<PlanOptions> ChoosePlanOptions(const Model& model,
                                               const QuantizeOptions& options);
 
+// The modes that the options and the target leave open in place of the plan's,
+// the fastest first.
+std::vector<Mode> FallbackModes(const QuantizeOptions& options,
+                                const PlanOptions& plan);
+
 }  // namespace qcast
 
 #endif  // QCAST_PIPELINE_MODE_H_

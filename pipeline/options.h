@@ -13,6 +13,7 @@
 #include "calibrate/dataset.h"
 #include "calibrate/estimators.h"
 #include "calibrate/samples.h"
+#include "compare/metrics.h"
 #include "kernels/kernel.h"
 #include "rewrite/plan.h"
 
@@ -46,9 +47,12 @@ struct RunOptions {
   DataOptions data;
   Device device = Device::kCpu;
   ParallelOptions parallel;
-  Runtime runtime = Runtime::kLiteRt;  // The target's.
+  // Whose arithmetic to follow. Where options have a target, that decides.
+  Runtime runtime = Runtime::kLiteRt;
   // If set, calibration, the Hessians and RunModel are offered to it first.
   std::shared_ptr<gpu::Session> gpu;
+  // Otherwise RunModel and CompareModels take Device::kReference for Micro.
+  bool keeps_device = false;
 };
 
 // What shapes the float graph. A ranges file fits best with the same options.
@@ -67,7 +71,11 @@ struct CalibrateOptions {
 };
 
 struct QuantizeOptions {
-  bool has_budget() const { return min_sqnr || max_drop; }
+  bool has_budget() const { return min_sqnr.value_or(0) != 0 || max_drop; }
+  // Whether a result must not be poor. A lower `min_sqnr` allows it to be.
+  bool has_floor() const {
+    return min_sqnr.value_or(kPoorSqnrDb) >= kPoorSqnrDb;
+  }
   std::optional<int64_t> MaxBytes(int64_t source_bytes) const {
     if (!max_size) return std::nullopt;
     return std::min(*max_size <= 1

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "model/litertlm.h"
 #include "pipeline/job.h"
+#include "rewrite/finalize.h"
 #include "rewrite/planner.h"
 
 namespace qcast {
@@ -121,6 +122,7 @@ class ContainerJob {
   }
 
   absl::Status Load() {
+    absl::Status refusal;
     for (Container::Section& section : container_.sections) {
       if (!section.is_model) continue;
       auto orders = orders_.find(section.model_type);
@@ -135,8 +137,16 @@ class ContainerJob {
       QCAST_ASSIGN_OR_RETURN(
           LoadedModel source,
           ParseRunnableModel(section.pieces[0], Name(section)));
+      if (const absl::Status status = CheckRewritable(source.model);
+          !status.ok()) {
+        refusal.Update(At(status, Name(section)));
+        warnings_.push_back(
+            absl::StrCat(Name(section), " stays as it is: ", status.message()));
+        continue;
+      }
       parts_.push_back({&section, std::move(source), orders->second});
     }
+    if (parts_.empty()) QCAST_RETURN_IF_ERROR(refusal);
     QCAST_REQUIRE(!parts_.empty(),
                   "the recipe is for none of its sections. Add the key '",
                   kDefaultSection, "'.");
@@ -193,7 +203,8 @@ class ContainerJob {
 absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
                                         const QuantizeOptions& options) {
   QCAST_ASSIGN_OR_RETURN(auto orders, LoadOrders(options));
-  for (const auto& [section, own] : orders) {
+  for (auto& [section, own] : orders) {
+    own.options.run.runtime = own.options.graph.target.runtime;
     QCAST_RETURN_IF_ERROR(CheckOptions(own.options));
   }
   QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
@@ -209,8 +220,10 @@ absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
                 "takes a list of rules, or the key '",
                 kDefaultSection, "'.");
   Orders& own = orders[kDefaultSection];
-  QCAST_ASSIGN_OR_RETURN(LoadedModel source, ParseRunnableModel(file, path));
-  QCAST_ASSIGN_OR_RETURN(Quantized made, RunJob(std::move(source), own));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source,
+                         ParseRunnableModel(file, path));
+  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), path));
+  QCAST_ASSIGN_OR_RETURN(Quantized made, RunJob(source, own));
   made.recipe = EncodeOrders({{kDefaultSection, own}});
   return made;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/file.h"
+#include "base/text.h"
 #include "pipeline/option_names.h"
 #include "pipeline/steps.h"
 #include "rewrite/json_fields.h"
@@ -100,7 +100,6 @@ absl::Status ReadTarget(const Field& field, QuantizeOptions& options) {
     return field.Error("is '", name, "'. Give its profile with --target");
   }
   QCAST_ASSIGN_OR_RETURN(options.graph.target, LoadTarget(name));
-  options.run.runtime = options.graph.target.runtime;
   return absl::OkStatus();
 }
 
@@ -243,7 +242,7 @@ absl::StatusOr<Json> Open(const std::string& name, const fs::path& folder) {
   std::error_code ignored;
   for (const fs::path& path : {fs::path(name), folder / name}) {
     if (!fs::exists(path, ignored)) continue;
-    QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+    QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(path));
     return At(json::Parse(file.view()), path.string());
   }
   const std::optional<std::string> text = NamedRecipe(name);
@@ -307,6 +306,18 @@ absl::StatusOr<std::map<std::string, Orders>> LoadOrders(
                                : Field(root, "").ForEachMember(read),
                            path));
   return orders;
+}
+
+std::vector<std::string> RecipeFiles(const std::string& recipe) {
+  std::vector<std::string> paths = {recipe};
+  const absl::StatusOr<Json> root = Open(recipe, "");
+  if (!root.ok() || IsForOneModel(*root)) return paths;
+  for (const Json& section : *root) {
+    if (!section.is_string()) continue;
+    const std::string name = section;
+    paths.insert(paths.end(), {name, fs::path(recipe).parent_path() / name});
+  }
+  return paths;
 }
 
 std::string EncodeOrders(const std::map<std::string, Orders>& orders) {

@@ -31,6 +31,9 @@ constexpr const char* kDefaultSection = "default";
 absl::StatusOr<std::map<std::string, Orders>> LoadOrders(
     const QuantizeOptions& options);
 
+// The paths that LoadOrders may read for that recipe.
+std::vector<std::string> RecipeFiles(const std::string& recipe);
+
 // JSON that LoadOrders reads.
 std::string EncodeOrders(const std::map<std::string, Orders>& orders);
 

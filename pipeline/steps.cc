@@ -6,12 +6,15 @@
 #include "absl/strings/str_join.h"
 #include "calibrate/calibrator.h"
 #include "calibrate/gpu/observe.h"
+#include "calibrate/survey.h"
 #include "model/control_flow.h"
 #include "model/litertlm.h"
 #include "model/mlir_text.h"
 #include "model/reader.h"
 #include "model/writer.h"
+#include "pipeline/check.h"
 #include "rewrite/finalize.h"
+#include "rewrite/match.h"
 #include "rewrite/passes.h"
 #include "rewrite/verify.h"
 
@@ -25,6 +28,30 @@ absl::StatusOr<Buffer> MapModel(const std::string& path) {
   QCAST_ASSIGN_OR_RETURN(const Container container,
                          At(ParseContainer(file), path));
   return container.main_model().pieces[0];
+}
+
+using InputShapes =
+    std::map<int, std::vector<Shape>>;  // By subgraph and input.
+
+// Adds a shape for each input that has none.
+absl::Status FixOpenBatches(const Model& model, const Target& target,
+                            InputShapes& shapes) {
+  for (const EntryPoint& entry : EntryPoints(model)) {
+    const Subgraph& graph = model.subgraphs[entry.subgraph];
+    shapes[entry.subgraph].resize(graph.inputs.size());
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      const Tensor& input = graph.tensors[graph.inputs[i]];
+      Shape& shape = shapes[entry.subgraph][i];
+      if (!shape.empty() || IsStatic(input)) continue;
+      QCAST_REQUIRE(IsStatic(input, 1), "input '", entry.inputs[i],
+                    "' has the shape ", ToString(input.open_shape()),
+                    ", and the target '", target.name,
+                    "' needs it fixed. Give it with --input-shape.");
+      shape = input.open_shape();
+      shape[0] = 1;
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -75,8 +102,33 @@ Program MakeProgram(Model model, const RunOptions& options) {
   return {std::move(model), options.device, options.runtime};
 }
 
+RunOptions ForResults(RunOptions options) {
+  if (!options.keeps_device && options.runtime == Runtime::kMicro) {
+    options.device = Device::kReference;
+  }
+  return options;
+}
+
+absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
+                                                RunOptions& run,
+                                                const std::string& labels) {
+  SurveyOptions survey = {.threads = run.parallel.threads};
+  if (!labels.empty()) {
+    survey.accuracy = [&](const DataOptions& data) -> absl::StatusOr<double> {
+      QCAST_ASSIGN_OR_RETURN(
+          const Comparison alike,
+          CompareOnData(
+              {model, model},
+              {{.data = data, .parallel = {survey.threads}}, labels}));
+      QCAST_REQUIRE(alike.accuracy, "the model has no classes");
+      return alike.accuracy->top1.of_float.value;
+    };
+  }
+  return SurveyData(model, run.data, survey);
+}
+
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
-  std::map<int, std::vector<Shape>> shapes;  // By subgraph, then by input.
+  InputShapes shapes;
   for (const auto& [input, shape] : options.input_shapes) {
     QCAST_ASSIGN_OR_RETURN(const auto places,
                            FindInputs(model, input, "--input-shape"));
@@ -85,9 +137,17 @@ absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
       shapes[subgraph][position] = shape;
     }
   }
+  const Target& target = options.target;
+  if (target.NeedsFixedShapes()) {
+    QCAST_RETURN_IF_ERROR(FixOpenBatches(model, target, shapes));
+    if (target.Runs(OpCode::DYNAMIC_UPDATE_SLICE, Form::kInt8)) {
+      for (Subgraph& graph : model.subgraphs) UpdateListsInPlace(graph);
+    }
+  }
   for (const auto& [subgraph, fixed] : shapes) {
-    QCAST_RETURN_IF_ERROR(
-        At(FixShapes(model, subgraph, fixed), "--input-shape"));
+    QCAST_RETURN_IF_ERROR(At(
+        FixShapes(model, subgraph, fixed),
+        options.input_shapes.empty() ? "fixing the shapes" : "--input-shape"));
   }
   Optimize(model, {.for_int16 = options.activations.bits() == 16,
                    .integer_only = options.integer_only ||
@@ -109,8 +169,6 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
                                            const RunOptions& options,
                                            Effort effort,
                                            bool with_histograms) {
-  // The fast effort needs samples only for the check in the summary.
-  constexpr size_t kFastReservoirSamples = 8;
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(program.model(), options.data));
   CalibratorOptions settings = {.with_histograms = with_histograms,
@@ -118,7 +176,7 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
                                 .state = options.data.state,
                                 .parallel = options.parallel};
   if (effort == Effort::kFast) {
-    settings.max_reservoir_samples = kFastReservoirSamples;
+    settings.max_reservoir_samples = kSamplesToCheck;
   }
   std::optional<Calibration> calibration;
   if (options.gpu != nullptr) {
@@ -131,7 +189,10 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
   if (!calibration) {
     QCAST_ASSIGN_OR_RETURN(calibration, Observe(program, data, settings));
   }
-  calibration->shards = {options.data.shard};
+  calibration->shards[data.chosen_size()] = {options.data.shard};
+  calibration->scalings = data.Scalings();
+  const std::vector<Feedback>& feedback = options.data.state.feedback;
+  calibration->feedback = {feedback.begin(), feedback.end()};
   return *std::move(calibration);
 }
 
@@ -164,7 +225,8 @@ std::vector<std::string> CalibrationWarnings(const Program& program,
     warnings.push_back(absl::StrCat(
         "sample ", wild.index, " is wild: input '", wild.input, "' reaches ",
         wild.magnitude, ", and the others ", wild.usual_magnitude,
-        ". Every estimator but minmax leaves it out; check that it is real."));
+        ". It sets no range unless you give --estimator minmax; check that it "
+        "is real."));
   }
   return warnings;
 }

@@ -12,10 +12,8 @@
 
 namespace qcast {
 
-template <typename... Parts>
-absl::Status UsageError(const Parts&... parts) {
-  return absl::FailedPreconditionError(absl::StrCat(parts...));
-}
+// What a job keeps that only checks its result on them.
+constexpr size_t kSamplesToCheck = 32;
 
 struct LoadedModel {
   Buffer file;
@@ -32,7 +30,16 @@ absl::StatusOr<LoadedModel> ParseRunnableModel(const Buffer& file,
 
 Program MakeProgram(Model model, const RunOptions& options);
 
-// Fixes the shapes that the options give, then optimizes.
+// For `run` and `compare`: only the reference kernels follow TFLite Micro to
+// the last bit.
+RunOptions ForResults(RunOptions options);
+
+// SurveyData, which the labels help if there are any.
+absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
+                                                RunOptions& run,
+                                                const std::string& labels = "");
+
+// Fixes the shapes that the options give or the target needs, then optimizes.
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options);
 
 // Normalizes a runnable model, then, unless `stage` ends before that,

@@ -4,12 +4,15 @@
 #include <list>
 
 #include "base/file.h"
+#include "calibrate/calibrator.h"
 #include "calibrate/gpu/outputs.h"
 #include "calibrate/ranges_file.h"
 #include "calibrate/sample_runner.h"
+#include "calibrate/survey.h"
 #include "model/litertlm.h"
 #include "model/mlir_text.h"
 #include "pipeline/steps.h"
+#include "rewrite/finalize.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -68,15 +71,18 @@ absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
   QCAST_ASSIGN_OR_RETURN(Model model,
                          PrepareGraph(source.model, options.graph));
-  const Program program = MakeProgram(std::move(model), options.run);
-  Calibrated result;
   RunOptions run = options.run;
-  QCAST_ASSIGN_OR_RETURN(
-      result.warnings,
-      Dataset::Survey(program.model(), run.data, run.parallel.threads));
+  run.runtime = options.graph.target.runtime;
+  const Program program = MakeProgram(std::move(model), run);
+  Calibrated result;
+  QCAST_ASSIGN_OR_RETURN(result.warnings, Survey(program.model(), run));
   QCAST_ASSIGN_OR_RETURN(result.calibration,
                          CalibrateGraph(program, run, options.effort,
                                         options.effort != Effort::kFast));
+  // What one shard lacks, the others may have.
+  if (run.data.shard.count == 1) {
+    QCAST_RETURN_IF_ERROR(CheckSamplesDiffer(result.calibration));
+  }
   result.calibration.model_hash = ModelHash(source.file);
   std::ranges::copy(CalibrationWarnings(program, result.calibration),
                     std::back_inserter(result.warnings));
@@ -92,6 +98,7 @@ absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
                       " is a .litertlm file");
   }
   QCAST_ASSIGN_OR_RETURN(LoadedModel source, ParseRunnableModel(file, path));
+  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), path));
   // Hybrid operators stay, because in float they would compute something else.
   Model model = source.model;
   for (Subgraph& graph : model.subgraphs) PinFakeQuant(graph);
@@ -105,14 +112,15 @@ absl::StatusOr<std::vector<Tensor>> RunModel(
     const std::string& path, RunOptions options,
     std::vector<std::string>* warnings) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
-  QCAST_ASSIGN_OR_RETURN(
-      std::vector<std::string> of_data,
-      Dataset::Survey(source.model, options.data, options.parallel.threads));
+  QCAST_ASSIGN_OR_RETURN(std::vector<std::string> of_data,
+                         SurveyData(source.model, options.data,
+                                    {.threads = options.parallel.threads,
+                                     .keeps_incomplete = true}));
   if (warnings != nullptr) *warnings = std::move(of_data);
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(source.model, options.data));
   const EntryPoint& entry = data.KeepFirstEntry();
-  const Program program = MakeProgram(source.model, options);
+  const Program program = MakeProgram(source.model, ForResults(options));
   const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
   if (!obstacle.ok()) {
     return Unsupported(path, ": ", obstacle.message(),

@@ -112,11 +112,13 @@ void MergeRanges(const std::string& model, const Words& paths,
   })));
 }
 
-void Write(const std::vector<std::pair<std::string, py::bytes>>& contents) {
+// For each file: its path, its content, and whether it is private.
+void Write(
+    const std::vector<std::tuple<std::string, py::bytes, bool>>& contents) {
   std::vector<OutputFile> files;
   files.reserve(contents.size());
-  for (const auto& [path, content] : contents) {
-    files.push_back({path, {Buffer::Own(std::string(content))}});
+  for (const auto& [path, content, is_private] : contents) {
+    files.push_back({path, {Buffer::Own(std::string(content))}, is_private});
   }
   Check(WriteFiles(files));
 }

@@ -102,6 +102,11 @@ Range UniformType::range(int64_t channel) const {
           Dequantize(storage_.max(), channel)};
 }
 
+UniformType UniformType::In(const StorageType& storage) const {
+  return *PerTensor(storage, scale(),
+                    zero_point() - storage_.Whole().min() + storage.min());
+}
+
 bool UniformType::StoresSameAs(const UniformType& other) const {
   return storage_.Whole() == other.storage_.Whole() && axis_ == other.axis_ &&
          zero_points_ == other.zero_points_ &&

@@ -97,6 +97,9 @@ class UniformType {
   // The real values of the lowest and the highest code.
   Range range(int64_t channel = 0) const;
 
+  // A per-tensor type's real values in another storage of the same width.
+  UniformType In(const StorageType& storage) const;
+
   // Whether a file could not tell the two apart.
   bool StoresSameAs(const UniformType& other) const;
 

@@ -42,6 +42,10 @@ absl::Status FoldConstantCasts(Subgraph& graph, ConstantQuantizer& quantize);
 // activation that its own FULLY_CONNECTED skips.
 void LowerBlocks(Subgraph& graph);
 
+// Gives the inputs and outputs that are quantized that storage; or float, if
+// there is none.
+void ConvertPorts(Subgraph& graph, const std::optional<StorageType>& storage);
+
 // dcast, qcast becomes a requantize or nothing, and volatile pairs that nothing
 // has absorbed vanish.
 void SimplifyCasts(Subgraph& graph);

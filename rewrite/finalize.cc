@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/file.h"
 #include "model/edit.h"
 #include "model/versions.h"
 
@@ -29,7 +30,62 @@ void RestorePortNames(Subgraph& graph, const Subgraph& original) {
   }
 }
 
+// Where Micro is to put each tensor, by its number.
+constexpr const char* kMemoryPlan = "OfflineMemoryAllocation";
+
+bool HasMetadata(const Model& model, const char* name) {
+  return std::ranges::count(model.metadata, name, &Metadata::name) > 0;
+}
+
+template <typename Predicate>
+const Operator* FindOperator(const Model& model, const Predicate& predicate) {
+  for (const Subgraph& graph : model.subgraphs) {
+    const auto op = std::ranges::find_if(graph.operators, predicate);
+    if (op != graph.operators.end()) return &*op;
+  }
+  return nullptr;
+}
+
+bool IsStale(const std::string& metadata, const Model& model) {
+  // It says that the weights follow the flatbuffer.
+  if (metadata == "buffer_location") return !model.uses_offset_buffers;
+  // It lets a runtime compute in float16, which held for the weights as given.
+  if (metadata == "reduced_precision_support") {
+    return FindOperator(model, [](const Operator& op) {
+             return op.precision != Precision::kAsGiven &&
+                    op.precision != Precision::kFloat16Weights;
+           }) != nullptr;
+  }
+  // These depend on the operators' versions, their order, and the tensors.
+  return metadata == "min_runtime_version" ||
+         metadata == "model_control_dependencies" || metadata == kMemoryPlan;
+}
+
 }  // namespace
+
+absl::Status CheckRewritable(const Model& model) {
+  // Their code finds itself, or its tensors, at places that a rewrite moves.
+  const Operator* compiled = FindOperator(model, [&](const Operator& op) {
+    return op.custom_code == "DISPATCH_OP" ||
+           (op.custom_code == "ethos-u" && HasMetadata(model, kMemoryPlan));
+  });
+  QCAST_REQUIRE(compiled == nullptr, "it is compiled for an NPU (",
+                compiled->name(),
+                "), and writing it anew would lose that bytecode. Quantize "
+                "the model first, and compile the result.");
+  const Operator* reader = FindOperator(
+      model, [](const Operator& op) { return op.reads_leftovers; });
+  QCAST_REQUIRE(reader == nullptr, "it has ", TotalSize(model.leftovers),
+                " bytes after its flatbuffer that qcast cannot account for, "
+                "and its operator ",
+                reader->name(),
+                " looks for them where they are. Give the model as the "
+                "converter wrote it.");
+  QCAST_REQUIRE(!HasMetadata(model, "COMPRESSION_METADATA"),
+                "its weights are compressed for TFLite Micro. Quantize the "
+                "model first, and compress the result.");
+  return absl::OkStatus();
+}
 
 void Finalize(Model& model, const Model& original) {
   for (const EntryPoint& entry : EntryPoints(model)) {
@@ -42,10 +98,8 @@ void Finalize(Model& model, const Model& original) {
     }
     DropUnusedTensors(graph);
   }
-  // The first depends on the operators' versions, the second on their order.
-  std::erase_if(model.metadata, [](const Metadata& entry) {
-    return entry.name == "min_runtime_version" ||
-           entry.name == "model_control_dependencies";
+  std::erase_if(model.metadata, [&](const Metadata& entry) {
+    return IsStale(entry.name, model);
   });
 }
 

@@ -1,9 +1,13 @@
 #ifndef QCAST_REWRITE_FINALIZE_H_
 #define QCAST_REWRITE_FINALIZE_H_
 
+#include "base/status.h"
 #include "model/graph.h"
 
 namespace qcast {
+
+// Fails for a model that would lose something if it were written anew.
+absl::Status CheckRewritable(const Model& model);
 
 // Makes a rewritten model ready to write: the interface gets back its names
 // from `original`, operators get their lowest valid versions, and unused

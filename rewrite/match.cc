@@ -32,6 +32,14 @@ bool IsStatic(const Tensor& tensor, int first, int last) {
   return true;
 }
 
+bool TouchesFloat(const Subgraph& graph, const Operator& op) {
+  const auto is_float = [&](TensorId id) {
+    return id != kNoTensor && graph.tensors[id].is_float();
+  };
+  return !IsCast(op) && (std::ranges::any_of(op.inputs, is_float) ||
+                         std::ranges::any_of(op.outputs, is_float));
+}
+
 bool IsPlainFloat(const Subgraph& graph, const Operator& op) {
   if (!CheckRunnable(graph, op).ok()) return false;
   const OpDescription& description = *FindDescription(op.code);
@@ -91,6 +99,31 @@ std::vector<bool> FindTail(const Subgraph& graph) {
     }
   }
   return is_tail;
+}
+
+std::vector<bool> FindHead(const Subgraph& graph) {
+  const auto is_layer = [&](const Operator& op) {
+    const std::vector<TensorId> weights = InputsWithRole(op, Role::kWeights);
+    if (weights.empty()) return false;
+    const Tensor& matrix = graph.tensors[weights[0]];
+    const bool is_product =
+        op.code == OpCode::FULLY_CONNECTED || op.code == OpCode::BATCH_MATMUL;
+    if (!is_product || matrix.rank() < 2) return true;
+    const int last = matrix.rank() - 1;
+    return matrix.shape[WeightAxis(op, matrix.rank()) == last ? last - 1
+                                                              : last] != 1;
+  };
+  std::vector<bool> is_head(graph.tensors.size(), true);
+  for (const Operator& op : graph.operators) {
+    // Ids and positions start afresh, wherever they come from.
+    const bool follows_layer =
+        is_layer(op) || std::ranges::any_of(op.inputs, [&](TensorId id) {
+          return id != kNoTensor && graph.tensors[id].is_float() &&
+                 !is_head[id];
+        });
+    for (const TensorId id : op.outputs) is_head[id] = !follows_layer;
+  }
+  return is_head;
 }
 
 }  // namespace qcast

@@ -22,6 +22,9 @@ std::optional<std::vector<int64_t>> ConstantInts(const Subgraph& graph,
 // fixed.
 bool IsStatic(const Tensor& tensor, int first = 0, int last = kMaxRank);
 
+// Whether it is no cast, and any operand is float32.
+bool TouchesFloat(const Subgraph& graph, const Operator& op);
+
 // Whether every operand that holds values is float32, and the operator can run.
 bool IsPlainFloat(const Subgraph& graph, const Operator& op);
 
@@ -44,6 +47,10 @@ constexpr float kUnlikeRanges = 16;
 
 // By tensor: whether it is the model's tail, with no weights after it.
 std::vector<bool> FindTail(const Subgraph& graph);
+
+// By tensor: whether it is the model's head, with no layer before it. An outer
+// product mixes no values, and is no layer.
+std::vector<bool> FindHead(const Subgraph& graph);
 
 }  // namespace qcast
 

@@ -41,6 +41,11 @@ void Optimize(Model& model, const OptimizeOptions& options = {});
 absl::Status FixShapes(Model& model, int subgraph,
                        const std::vector<Shape>& input_shapes);
 
+// TensorFlow's converter writes list[i] = item, as a Keras RNN does at each
+// step, by joining two slices whose sizes change. That becomes
+// DYNAMIC_UPDATE_SLICE.
+void UpdateListsInPlace(Subgraph& graph);
+
 // Normalizing.
 
 // Sparse constants, and constants behind DEQUANTIZE, CAST, DENSIFY or fake
@@ -85,8 +90,8 @@ void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options);
 // An operator that the target lacks becomes equal ones that it has, and DIV by
 // a constant becomes MUL on any target.
 void LowerForTarget(Subgraph& graph, const OptimizeOptions& options);
-// Adds a zero bias where kernels need one, and the tensors that carry an LSTM's
-// inner ranges.
+// Gives a bias one axis, and adds a zero one where kernels need it. Adds the
+// tensors that carry an LSTM's inner ranges.
 void CompleteOperands(Subgraph& graph);
 
 }  // namespace qcast

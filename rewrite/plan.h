@@ -71,6 +71,24 @@ struct Raise {
 // A subgraph, and a tensor in it.
 using Place = std::pair<int, TensorId>;
 
+// Inputs and outputs of entry points that hand each other state as it is
+// stored.
+struct State {
+  struct Port {
+    int subgraph;
+    int position;
+
+    bool operator==(const Port&) const = default;
+  };
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// The gap of a subgraph that has an operator without a kernel.
+constexpr const char* kUnmeasurable =
+    "it lies after an operator that qcast cannot run";
+
 struct PlanOptions {
   Raise RaiseAt(const Place& result) const {
     return raises.contains(result) ? raises.at(result) : Raise();
@@ -101,6 +119,7 @@ struct PlanOptions {
   // By subgraph: why some of its tensors may have no range.
   std::vector<std::string> gaps;
   Target target = DefaultTarget();
+  std::vector<State> states;
   // By the operator's first result.
   std::map<Place, Raise> raises;
 };

@@ -6,6 +6,7 @@
 
 #include "base/list_some.h"
 #include "model/control_flow.h"
+#include "rewrite/match.h"
 #include "rewrite/planning/keep_float.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
@@ -13,13 +14,8 @@
 namespace qcast {
 namespace {
 
-bool TouchesFloat(const Subgraph& graph, const Operator& op) {
-  const auto is_float = [&](TensorId id) {
-    return id != kNoTensor && graph.tensors[id].is_float();
-  };
-  return !IsCast(op) && (std::ranges::any_of(op.inputs, is_float) ||
-                         std::ranges::any_of(op.outputs, is_float));
-}
+constexpr const char* kExactReason =
+    "ids and positions must be neither rounded nor clipped";
 
 // An integer lookup needs a table of its own, in int8 and with one scale.
 bool IsBetterHybrid(const planning::Context& context, const Operator& op,
@@ -65,7 +61,10 @@ void ChooseIntegerOperators(const planning::Context& context,
     const bool has_recipe = context.options.recipe != nullptr;
     const bool may_be_float =
         has_float && !context.options.strict && !has_recipe;
-    if (may_be_float) step.reason = hazard.reason;
+    if (may_be_float) {
+      step.reason = hazard.reason;
+      step.is_kept_float = hazard.needs_float_weights;
+    }
     if (may_be_float && context.options.target.Allows(op.code, Form::kHybrid) &&
         IsBetterHybrid(context, op, step)) {
       step.reason = "its table is tied or narrow, and is read as it is stored";
@@ -86,15 +85,16 @@ void ChooseIntegerOperators(const planning::Context& context,
   }
 }
 
-void WarnOfFloatOutputs(const planning::Context& context,
-                        const SubgraphPlan& plan,
-                        std::vector<std::string>& warnings) {
-  for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    const Tensor& output = context.graph.tensors[context.graph.outputs[i]];
-    if (plan.outputs[i] || !output.is_float()) continue;
-    warnings.push_back(
-        absl::StrCat("output '", output.name,
-                     "' stays float in spite of --io: ", context.gap, "."));
+void WarnOfFloatPorts(const planning::Context& context, const char* side,
+                      const std::vector<TensorId>& ids,
+                      const OperandTypes& types,
+                      std::vector<std::string>& warnings) {
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Tensor& port = context.graph.tensors[ids[i]];
+    if (types[i] || !port.is_float()) continue;
+    warnings.push_back(absl::StrCat(
+        side, " '", port.name, "' stays float in spite of --io: ",
+        context.is_exact[ids[i]] ? kExactReason : context.gap, "."));
   }
 }
 
@@ -136,6 +136,9 @@ OperatorPlan StartStep(const planning::Context& context, const Operator& op,
   }
   if (const Raise raise = context.RaiseOf(op); raise.level == Level::kFloat) {
     keep(raise.reason);
+  }
+  if (planning::TouchesExact(context, op)) {
+    keep(options.mode == Mode::kStatic ? kExactReason : "");
   }
   if (options.recipe != nullptr && TouchesFloat(graph, op)) {
     const Rule* rule = options.recipe->Find(graph, op);
@@ -210,8 +213,11 @@ absl::Status CheckPattern(const std::string& keep_float) {
 }
 
 absl::StatusOr<Plan> MakePlan(const Model& model,
-                              const std::vector<GraphRanges>& ranges,
+                              std::vector<GraphRanges> ranges,
                               const PlanOptions& options) {
+  if (options.mode == Mode::kStatic) {
+    planning::ShareStateRanges(model, options.states, ranges);
+  }
   planning::KeepFloat keep_float(options.keep_float);
   Plan plan;
   planning::KnownTypes known_types;
@@ -223,8 +229,8 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     contexts.push_back(
         {model, static_cast<int>(subgraph), graph, Uses(graph),
          ranges[subgraph], options,
-         has_gap ? options.gaps[subgraph] : "no sample reached it",
-         known_types});
+         has_gap ? options.gaps[subgraph] : "no sample reached it", known_types,
+         planning::FindExact(graph)});
     SubgraphPlan& steps = plan.subgraphs.emplace_back();
     steps.inputs.resize(graph.inputs.size());
     steps.outputs.resize(graph.outputs.size());
@@ -252,8 +258,13 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
       const planning::PortStorage ports = ChoosePorts(context);
       QCAST_RETURN_IF_ERROR(
           planning::AssignIntegerTypes(context, ports, steps));
+      if (ports.inputs) {
+        WarnOfFloatPorts(context, "input", context.graph.inputs, steps.inputs,
+                         plan.warnings);
+      }
       if (ports.outputs) {
-        WarnOfFloatOutputs(context, steps, plan.warnings);
+        WarnOfFloatPorts(context, "output", context.graph.outputs,
+                         steps.outputs, plan.warnings);
       }
     }
     for (size_t index = 0; index < steps.operators.size(); ++index) {
@@ -267,6 +278,7 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
                                Describe(context.graph, op)));
     }
   }
+  QCAST_RETURN_IF_ERROR(planning::ShareStateTypes(options, plan));
   for (const std::string& pattern : keep_float.unused()) {
     plan.warnings.push_back(
         absl::StrCat("--keep-float '", pattern,

@@ -14,7 +14,7 @@ absl::Status CheckPattern(const std::string& keep_float);
 
 // `ranges` has an entry for each subgraph, and is read in static mode only.
 absl::StatusOr<Plan> MakePlan(const Model& model,
-                              const std::vector<GraphRanges>& ranges,
+                              std::vector<GraphRanges> ranges,
                               const PlanOptions& options);
 
 }  // namespace qcast

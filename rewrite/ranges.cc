@@ -42,6 +42,7 @@ class Chooser {
         options_(options),
         uses_(graph),
         is_decisive_(FindDecisive(graph)),
+        is_head_(FindHead(graph)),
         ranges_(graph.tensors.size()) {}
 
   void TakeStatistics(TensorId id, const TensorStatistics& seen) {
@@ -51,6 +52,9 @@ class Chooser {
     range.observed = seen.pinned.value_or(seen.range(options_.wild_samples));
     if (range.observed.empty()) range.observed = {0, 0};
     range.chosen = range.observed;
+    for (size_t c = 0; is_head_[id] && c < seen.channels.size(); ++c) {
+      range.column_widths.push_back(seen.channels[c].width());
+    }
     if (range.is_pinned) return;
     const bool is_auto = options_.estimator == Estimator::kAuto;
     if (is_auto && options_.steps <= 255) {
@@ -153,6 +157,7 @@ class Chooser {
   const RangeOptions& options_;
   Uses uses_;
   std::vector<bool> is_decisive_;
+  std::vector<bool> is_head_;
   GraphRanges ranges_;
 };
 

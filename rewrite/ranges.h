@@ -27,6 +27,8 @@ struct TensorRange {
   // Its huge values only mask logits, and `chosen` reaches just far
   // enough for that.
   bool is_mask = false;
+  // Along its last axis, for a tensor before the first layer. May be empty.
+  std::vector<float> column_widths;
 };
 
 using GraphRanges = std::vector<TensorRange>;  // By tensor.

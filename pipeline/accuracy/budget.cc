@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/interrupt.h"
+#include "compare/floor.h"
 #include "pipeline/accuracy/moves.h"
 #include "pipeline/check.h"
 
@@ -12,8 +13,13 @@ namespace qcast {
 namespace {
 
 // After so many rounds of blame, all that is left is raised at once.
-constexpr int kMostRounds = 16;
-constexpr int kMostLowerings = 48;
+struct Limits {
+  int rounds;
+  int lowerings;
+};
+constexpr Limits kForBudget = {16, 48};
+// Nobody has asked for that search, so it is kept short.
+constexpr Limits kForFloor = {8, 8};
 // The share of the error that one round sets out to remove.
 constexpr double kLeastStride = 0.2;
 constexpr double kLargestStride = 0.7;
@@ -47,15 +53,18 @@ class Search {
         moves_(draft, subgraph),
         results_(LastResults(draft.model, subgraph)),
         ranges_(draft.ranges[subgraph]),
+        is_asked_for_(budget.min_sqnr_db || budget.max_drop_points),
+        limits_(is_asked_for_ ? kForBudget : kForFloor),
         log_(log) {}
 
-  absl::StatusOr<Draft> Run() {
+  absl::StatusOr<std::pair<Draft, double>> Run() {
     QCAST_RETURN_IF_ERROR(FindHeads());
     QCAST_ASSIGN_OR_RETURN(const Outcome plain, Try({}));
     Outcome best = plain;
     // The samples that judge a model also set its ranges, so they never show
     // what rarer ones would lose to clipping.
-    const bool is_trusted = plain.is_safe() && !tails_.HasPortRuledByFew();
+    const bool is_trusted =
+        !is_asked_for_ || (plain.is_safe() && !tails_.HasPortRuledByFew());
     const std::optional<GraphRanges> roomy =
         is_trusted ? std::nullopt : tails_.WithHeadroom(ranges_);
     if (roomy) {
@@ -70,9 +79,14 @@ class Search {
       QCAST_RETURN_IF_ERROR(Climb(best));
     }
     if (!best.is_met) return Unmet();
-    QCAST_RETURN_IF_ERROR(Lower(best));
+    const double slack_db =
+        is_asked_for_ || best.is_safe() ? 0 : kSameShortfallDb;
+    if (slack_db > 0 && plain.shortfall_db <= best.shortfall_db + slack_db) {
+      best = plain;
+    }
+    QCAST_RETURN_IF_ERROR(Lower(slack_db, best));
     log_.trials[best.trial].is_chosen = true;
-    return With(best.moves);
+    return std::pair(With(best.moves), best.shortfall_db);
   }
 
  private:
@@ -98,8 +112,8 @@ class Search {
     Outcome outcome = best;
     for (int round = 0; !outcome.is_safe(); ++round) {
       std::vector<Move> moves = outcome.moves;
-      QCAST_RETURN_IF_ERROR(
-          Raise(round < kMostRounds, outcome.shortfall_db, moves));
+      QCAST_RETURN_IF_ERROR(Raise(budget_.uses_blame && round < limits_.rounds,
+                                  outcome.shortfall_db, moves));
       if (moves.size() == outcome.moves.size()) break;
       QCAST_ASSIGN_OR_RETURN(outcome, Try(std::move(moves)));
       if (std::pair(outcome.is_met, -outcome.shortfall_db) >
@@ -114,7 +128,10 @@ class Search {
   Draft With(const std::vector<Move>& moves) const {
     Draft draft = base_;
     draft.ranges[subgraph_] = ranges_;
-    moves_.Apply(Raised(moves), draft.options);
+    moves_.Apply(Raised(moves),
+                 is_asked_for_ ? "the accuracy budget needs it"
+                               : "with less the model would be poor",
+                 draft.options);
     return draft;
   }
 
@@ -122,10 +139,17 @@ class Search {
     return budget_.min_sqnr_db.value_or(-Range::kInfinity);
   }
 
+  static double BelowFloor(const Comparison& comparison,
+                           std::optional<double> margin_db) {
+    return margin_db ? std::max(FindFloorGap(comparison).db + *margin_db, 0.0)
+                     : 0;
+  }
+
   // How far the worst output is below the goal and its margin; zero if none is.
-  double Shortfall(const std::vector<Comparison::Output>& outputs,
+  double Shortfall(const Comparison& comparison,
                    const std::vector<TensorId>& ids) const {
-    double shortfall = 0;
+    const std::vector<Comparison::Output>& outputs = comparison.outputs;
+    double shortfall = BelowFloor(comparison, budget_.above_floor_db);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const double errors = kMarginErrors * outputs[i].sqnr_error_db;
       const double margin = i < ids.size() && tails_.IsRuledByFew(ids[i])
@@ -150,7 +174,7 @@ class Search {
         .raised_operators = static_cast<int>(all.size())};
     Outcome outcome = {
         .moves = std::move(moves),
-        .shortfall_db = Shortfall(verdict.probes, judge_.probes()),
+        .shortfall_db = Shortfall({.outputs = verdict.probes}, judge_.probes()),
         .trial = log_.trials.size()};
     log_.trials.push_back(trial);
     if (trial.sqnr_db >= goal_db() && outcome.shortfall_db <= useful_db) {
@@ -163,9 +187,9 @@ class Search {
   // The error of an output that a few samples rule is a few draws of rounding,
   // which another runtime makes anew. So do ranges that are a step wider.
   absl::Status Redraw(Outcome& outcome, double useful_db) const {
-    if (!outcome.is_met || std::ranges::none_of(results_, [&](TensorId id) {
-          return tails_.IsRuledByFew(id);
-        })) {
+    if (!outcome.is_met || !budget_.min_sqnr_db ||
+        std::ranges::none_of(
+            results_, [&](TensorId id) { return tails_.IsRuledByFew(id); })) {
       return absl::OkStatus();
     }
     Draft draft = With(outcome.moves);
@@ -177,28 +201,53 @@ class Search {
       }
       QCAST_ASSIGN_OR_RETURN(const Comparison whole, budget_.compare(draft));
       outcome.shortfall_db =
-          std::max(outcome.shortfall_db, Shortfall(whole.outputs, results_));
+          std::max(outcome.shortfall_db, Shortfall(whole, results_));
     }
     return absl::OkStatus();
   }
 
   absl::Status CheckOnAllData(Outcome& outcome) {
-    QCAST_ASSIGN_OR_RETURN(const Comparison whole,
-                           budget_.compare(With(outcome.moves)));
-    best_sqnr_db_ = std::max(best_sqnr_db_, whole.worst_sqnr_db());
-    outcome.is_met = whole.worst_sqnr_db() >= goal_db();
+    const Draft draft = With(outcome.moves);
+    QCAST_ASSIGN_OR_RETURN(const Comparison whole, budget_.compare(draft));
+    QCAST_REQUIRE(!budget_.max_drop_points || budget_.drop || !whole.accuracy ||
+                      !whole.accuracy->is_near_chance(),
+                  "--max-drop would hold for any model: the float one is right "
+                  "hardly more often than by chance. Check the labels' order "
+                  "and numbers, and --mean and --std.");
     outcome.shortfall_db =
-        std::max(outcome.shortfall_db, Shortfall(whole.outputs, results_));
-    if (outcome.is_met && budget_.max_drop_points &&
-        (budget_.drop || whole.accuracy)) {
-      QCAST_ASSIGN_OR_RETURN(const double drop,
-                             budget_.drop
-                                 ? budget_.drop(With(outcome.moves))
-                                 : 100 * whole.accuracy->top1_drop.value);
-      least_drop_ = std::min(least_drop_, drop);
-      outcome.is_met = drop <= *budget_.max_drop_points + 1e-9;
+        std::max(outcome.shortfall_db, Shortfall(whole, results_));
+    double sqnr_db = whole.worst_sqnr_db();
+    double drop = DropIn(whole);
+    const double most_drop =
+        budget_.max_drop_points.value_or(Range::kInfinity) + 1e-9;
+    const bool may_count =
+        sqnr_db > best_sqnr_db_ ||
+        (sqnr_db >= goal_db() && drop <= std::max(most_drop, least_drop_));
+    if (may_count && !draft.learned.empty()) {
+      absl::StatusOr<Comparison> found = budget_.compare_unseen(draft);
+      if (absl::IsUnimplemented(found.status())) found = whole;
+      QCAST_ASSIGN_OR_RETURN(const Comparison unseen, std::move(found));
+      sqnr_db = std::min(sqnr_db, unseen.worst_sqnr_db());
+      drop = std::max(drop, DropIn(unseen));
+      if (budget_.above_floor_db) {
+        outcome.shortfall_db =
+            std::max(outcome.shortfall_db, BelowFloor(unseen, 0));
+      }
     }
+    best_sqnr_db_ = std::max(best_sqnr_db_, sqnr_db);
+    if (sqnr_db >= goal_db() && budget_.drop) {
+      QCAST_ASSIGN_OR_RETURN(drop, budget_.drop(draft));
+    }
+    if (sqnr_db >= goal_db()) least_drop_ = std::min(least_drop_, drop);
+    outcome.is_met = sqnr_db >= goal_db() && drop <= most_drop;
     return absl::OkStatus();
+  }
+
+  // In points of top-1, unless another metric counts.
+  double DropIn(const Comparison& comparison) const {
+    return comparison.accuracy && !budget_.drop
+               ? 100 * comparison.accuracy->top1_drop.value
+               : -Range::kInfinity;
   }
 
   // Adds moves, unless nothing is left to raise.
@@ -207,6 +256,15 @@ class Search {
     const Draft draft = With(moves);
     QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(draft));
     const SubgraphPlan& plan = planned.plan.subgraphs[subgraph_];
+    // A margin that nobody asked for is not worth four times the size.
+    const bool spares_weights =
+        !is_asked_for_ && shortfall_db <= budget_.above_floor_db;
+    const auto trimmed = [&](Move move) {
+      std::erase_if(move, [&](const auto& entry) {
+        return spares_weights && entry.second == Level::kFloat;
+      });
+      return move;
+    };
     std::vector<std::pair<double, Move>> offers;
     if (by_blame) {
       const absl::StatusOr<std::map<TensorId, double>> blame =
@@ -214,7 +272,7 @@ class Search {
       if (EndsJob(blame.status())) return blame.status();
       for (const auto& [id, share] :
            blame.value_or(std::map<TensorId, double>())) {
-        if (Move move = moves_.For(id, draft, plan); !move.empty()) {
+        if (Move move = trimmed(moves_.For(id, draft, plan)); !move.empty()) {
           offers.emplace_back(share, std::move(move));
         }
       }
@@ -231,26 +289,31 @@ class Search {
       moves.push_back(std::move(offer->second));
     }
     if (moves.size() > before) return absl::OkStatus();
-    std::ranges::copy(moves_.All(draft, plan), std::back_inserter(moves));
+    for (const Move& move : moves_.All(draft, plan)) {
+      if (!trimmed(move).empty()) moves.push_back(move);
+    }
     return absl::OkStatus();
   }
 
   // Takes back, the dearest first, what the budget can do without. Of many
   // moves it tries several at a time.
-  absl::Status Lower(Outcome& outcome) {
+  absl::Status Lower(double slack_db, Outcome& outcome) {
+    const double most_db = outcome.shortfall_db + slack_db;
     std::ranges::stable_sort(
         outcome.moves, std::greater(),
         [&](const Move& move) { return moves_.Cost(move); });
-    const int64_t batch = std::ssize(outcome.moves) / kMostLowerings + 1;
+    const int64_t batch = std::ssize(outcome.moves) / limits_.lowerings + 1;
     for (int64_t next = 0; next < std::ssize(outcome.moves);) {
       Outcome other = outcome;
       other.moves.erase(other.moves.begin() + next,
                         other.moves.begin() +
                             std::min(next + batch, std::ssize(other.moves)));
+      const double useful_db =
+          std::min(outcome.shortfall_db + slack_db, most_db);
       if (Raised(other.moves) != Raised(outcome.moves)) {
-        QCAST_ASSIGN_OR_RETURN(other, Try(other.moves, outcome.shortfall_db));
+        QCAST_ASSIGN_OR_RETURN(other, Try(other.moves, useful_db));
       }
-      if (other.is_met && other.shortfall_db <= outcome.shortfall_db) {
+      if (other.is_met && other.shortfall_db <= useful_db) {
         outcome = std::move(other);
       } else {
         next += batch;
@@ -284,6 +347,8 @@ class Search {
   std::vector<TensorId> results_;  // What the budget compares.
   GraphRanges ranges_;             // In place of the draft's own.
   Move heads_;                     // Raised whenever anything is.
+  bool is_asked_for_;
+  Limits limits_;
   AccuracyLog& log_;
   double best_sqnr_db_ = -Range::kInfinity;
   double least_drop_ = Range::kInfinity;
@@ -291,13 +356,13 @@ class Search {
 
 }  // namespace
 
-absl::Status MeetBudget(const Budget& budget, const Judge& judge,
-                        const Tails& tails, int subgraph, Draft& draft,
-                        AccuracyLog& log) {
+absl::StatusOr<double> MeetBudget(const Budget& budget, const Judge& judge,
+                                  const Tails& tails, int subgraph,
+                                  Draft& draft, AccuracyLog& log) {
   QCAST_ASSIGN_OR_RETURN(
-      Draft met, Search(budget, judge, tails, subgraph, draft, log).Run());
-  draft = std::move(met);
-  return absl::OkStatus();
+      auto met, Search(budget, judge, tails, subgraph, draft, log).Run());
+  draft = std::move(met.first);
+  return met.second;
 }
 
 }  // namespace qcast

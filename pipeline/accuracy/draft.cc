@@ -34,6 +34,10 @@ void Draft::ForgetRounding(int subgraph) {
   });
 }
 
+void Draft::NoteLearned(const std::vector<Sample>& samples) {
+  for (const Sample& sample : samples) learned.insert(sample.index);
+}
+
 absl::StatusOr<Planned> PlanDraft(const Draft& draft) {
   Planned planned = {.model = draft.model, .threads = draft.options.threads};
   std::vector<GraphRanges> ranges = draft.ranges;
@@ -53,8 +57,8 @@ absl::StatusOr<Planned> PlanDraft(const Draft& draft) {
     ranges[subgraph].resize(graph.tensors.size());
   }
   StoreChannelScales(draft.scales, planned.model);
-  QCAST_ASSIGN_OR_RETURN(planned.plan,
-                         MakePlan(planned.model, ranges, draft.options));
+  QCAST_ASSIGN_OR_RETURN(
+      planned.plan, MakePlan(planned.model, std::move(ranges), draft.options));
   return planned;
 }
 

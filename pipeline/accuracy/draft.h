@@ -2,6 +2,7 @@
 #define QCAST_PIPELINE_ACCURACY_DRAFT_H_
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "calibrate/statistics.h"
@@ -19,6 +20,7 @@ struct Draft {
   // From the calibration, in static mode.
   void ChooseRanges(int subgraph);
   void ForgetRounding(int subgraph);
+  void NoteLearned(const std::vector<Sample>& samples);
 
   Model model;
   Calibration calibration;
@@ -31,6 +33,8 @@ struct Draft {
   // they have left those anything worth doing.
   std::map<Place, RoundedLayer> matrices;
   bool is_settled = false;
+  // The indices of the samples that weights or factors were fitted to.
+  std::set<int64_t> learned;
 };
 
 // The draft's model with its rounded constants, and the plan for it.

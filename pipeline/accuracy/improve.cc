@@ -371,6 +371,7 @@ absl::Status Improve(const SampleSplit& samples, const ImproveOptions& options,
   Improver improver(samples, options, draft, std::move(judge));
   QCAST_ASSIGN_OR_RETURN(Draft improved, improver.Run());
   draft = std::move(improved);
+  draft.NoteLearned(samples.fit);
   std::ranges::copy(improver.steps(), std::back_inserter(log.steps));
   log.held_out_samples += static_cast<int>(samples.held_out.size());
   return absl::OkStatus();

@@ -27,7 +27,7 @@ double RandomToken(int vocabulary, std::mt19937& random) {
 // By its name, the value at one index of an input that is not the tokens.
 double OtherValue(const std::string& name, const Tensor& input, int64_t index) {
   const int64_t width = input.rank() > 0 ? input.shape.back() : 1;
-  if (absl::StrContains(name, "pos")) return static_cast<double>(index % width);
+  if (IsPosition(name)) return static_cast<double>(index % width);
   if (!absl::StrContains(name, "mask")) return 0;
   if (input.rank() < 3) return 1;
   const bool is_visible =

@@ -178,6 +178,11 @@ MatrixSteps::MatrixSteps(Effort effort, Draft& draft, AccuracyLog& log)
     std::vector<Sample> own =
         is_made_up_ ? MakeUpSamples(model, entry)
                     : SamplesFor(draft.calibration.reservoir, entry.subgraph);
+    // The summary's figure is for the first few.
+    if (!is_made_up_ && own.size() > kLeastSamples) {
+      own.erase(own.begin(),
+                own.begin() + std::clamp<int64_t>(std::ssize(own) / 8, 1, 8));
+    }
     if (!own.empty()) samples_.push_back(std::move(own));
   }
   std::ranges::stable_sort(samples_, std::greater(), [&](const auto& own) {
@@ -192,6 +197,9 @@ MatrixSteps::MatrixSteps(Effort effort, Draft& draft, AccuracyLog& log)
 
 absl::Status MatrixSteps::Balance() {
   if (!applies_ || samples_.empty()) return absl::OkStatus();
+  for (const std::vector<Sample>& samples : samples_) {
+    if (!is_made_up_) draft_.NoteLearned(samples);
+  }
   Model& model = draft_.model;
   const int threads = draft_.options.threads;
   QCAST_ASSIGN_OR_RETURN(Matrices open, FindMatrices(draft_));

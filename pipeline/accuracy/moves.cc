@@ -16,10 +16,9 @@ namespace {
 constexpr double kCostOfCasts = 0.002;
 constexpr double kLargestHeadShare = 0.01;
 
+// A raise is noted under the operator's result.
 bool HoldsFloats(const Subgraph& graph, const Operator& op) {
-  return !IsCast(op) && std::ranges::any_of(op.outputs, [&](TensorId id) {
-    return graph.tensors[id].is_float();
-  });
+  return !op.outputs.empty() && TouchesFloat(graph, op);
 }
 
 }  // namespace
@@ -164,24 +163,25 @@ void Moves::AddMovements(Move& move) const {
   }
 }
 
-void Moves::Apply(const Move& move, PlanOptions& options) const {
+void Moves::Apply(const Move& move, const char* reason,
+                  PlanOptions& options) const {
   for (const auto& [index, level] : move) {
-    RaiseOperator(subgraph_, graph_.operators[index], level, options);
+    RaiseOperator(subgraph_, graph_.operators[index], {level, reason}, options);
   }
 }
 
 // Raising a call raises all that it runs.
-void Moves::RaiseOperator(int subgraph, const Operator& op, Level level,
+void Moves::RaiseOperator(int subgraph, const Operator& op, const Raise& raise,
                           PlanOptions& options) const {
   if (!op.outputs.empty()) {
     options.raises[{subgraph, op.outputs[0]}] = {
-        op.code == OpCode::READ_VARIABLE ? Level::kFloat : level,
-        "the accuracy budget needs it"};
+        op.code == OpCode::READ_VARIABLE ? Level::kFloat : raise.level,
+        raise.reason};
   }
   for (const int callee : CalledSubgraphs(op)) {
     for (const Operator& inner : base_.model.subgraphs[callee].operators) {
       if (HoldsFloats(base_.model.subgraphs[callee], inner)) {
-        RaiseOperator(callee, inner, level, options);
+        RaiseOperator(callee, inner, raise, options);
       }
     }
   }

@@ -34,7 +34,7 @@ class Moves {
   // With the operators that only move values between the raised ones.
   Move Joined(const std::vector<Move>& moves) const;
 
-  void Apply(const Move& move, PlanOptions& options) const;
+  void Apply(const Move& move, const char* reason, PlanOptions& options) const;
 
   // See AccuracyLog::Trial::cost.
   double Share(const Move& move) const;
@@ -44,7 +44,7 @@ class Moves {
  private:
   void AddCosts(const std::function<int64_t(const Operator&)>& count);
   void AddMovements(Move& move) const;
-  void RaiseOperator(int subgraph, const Operator& op, Level level,
+  void RaiseOperator(int subgraph, const Operator& op, const Raise& raise,
                      PlanOptions& options) const;
   std::optional<Level> NextLevel(int index, const Draft& draft,
                                  const SubgraphPlan& plan) const;

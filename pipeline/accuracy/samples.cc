@@ -35,13 +35,17 @@ SampleSplit SampleSplit::Of(const Draft& draft, int subgraph) {
           held_out};
 }
 
+double WorkOf(const Subgraph& graph) {
+  double macs = 1;
+  for (const Operator& op : graph.operators) {
+    macs += static_cast<double>(CountMacs(graph, op));
+  }
+  return macs;
+}
+
 std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
                                const Allowance& allowance) {
-  const Subgraph& graph = model.subgraphs[samples[0].subgraph];
-  double each = 1;
-  for (const Operator& op : graph.operators) {
-    each += static_cast<double>(CountMacs(graph, op));
-  }
+  const double each = WorkOf(model.subgraphs[samples[0].subgraph]);
   samples.resize(std::min(samples.size(),
                           std::max(static_cast<size_t>(allowance.macs / each),
                                    allowance.least_samples)));

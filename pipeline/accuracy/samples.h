@@ -28,6 +28,9 @@ struct Allowance {
   size_t least_samples;
 };
 
+// The multiply-accumulates of one run, and never zero.
+double WorkOf(const Subgraph& graph);
+
 // The first samples, as many as the allowance pays for.
 std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
                                const Allowance& allowance);

@@ -1,10 +1,10 @@
 #include "pipeline/accuracy/seek.h"
 
 #include <algorithm>
-#include <set>
 
 #include "model/writer.h"
 #include "pipeline/accuracy/budget.h"
+#include "pipeline/accuracy/checker.h"
 #include "pipeline/accuracy/improve.h"
 #include "pipeline/check.h"
 #include "pipeline/steps.h"
@@ -21,69 +21,115 @@ constexpr size_t kLeastUnseenSamples = 16;
 constexpr double kHeadroomDb = 12;
 // What a budget in points of top-1 is taken to need.
 constexpr double kMaxDropDb = 40;
+// Fewer give no standard error worth the name.
+constexpr size_t kLeastBudgetSamples = 8;
+// A model is repaired on the few samples that showed it to be poor, and has to
+// hold on others. So it aims at half the floor's error.
+constexpr double kAboveFloorDb = 6;
 
 class Seeker {
  public:
   Seeker(const Model& source, const QuantizeOptions& options, int subgraph,
-         Draft& draft, Summary& summary)
+         Draft& draft, AccuracyLog& log)
       : source_(source),
         options_(options),
         subgraph_(subgraph),
         draft_(draft),
-        summary_(summary),
+        log_(log),
+        checker_(source, options, draft),
         split_(SampleSplit::Of(draft, subgraph)) {}
 
   absl::Status Run() {
     ImproveOptions steps = {options_.effort, options_.run};
     if (!options_.has_budget()) return Improve(steps);
-    reads_data_ = IsFirstWithData();
-    QCAST_ASSIGN_OR_RETURN(std::vector<Sample> guides, Guides());
+    QCAST_RETURN_IF_ERROR(CheckBudgetCanShow());
+    QCAST_ASSIGN_OR_RETURN(std::vector<Sample> guides,
+                           Guides(checker_.ReadsData(subgraph_)));
     QCAST_ASSIGN_OR_RETURN(const Judge judge,
                            Judge::Create(draft_.model, Judge::Probes::kOutputs,
                                          std::move(guides), options_.run));
     QCAST_REQUIRE(!judge.probes().empty(),
                   "an accuracy budget needs a float output that qcast can "
                   "compute. Leave out the budget.");
-    if (LastResults(draft_.model, subgraph_) !=
-        draft_.model.subgraphs[subgraph_].outputs) {
-      summary_.warnings.emplace_back(
-          "the accuracy budget holds for the inputs of the operator that qcast "
-          "cannot run, not for the outputs after it.");
-    }
-    const double goal_db = options_.min_sqnr.value_or(kMaxDropDb);
+    const double goal_db = min_sqnr().value_or(kMaxDropDb);
     QCAST_ASSIGN_OR_RETURN(const Judge::Verdict start, judge.Measure(draft_));
     steps.expects_raises = start.worst_sqnr_db() < goal_db;
     const Draft plain = draft_;
-    const AccuracyLog log = summary_.accuracy;
+    const AccuracyLog log = log_;
     QCAST_RETURN_IF_ERROR(Improve(steps));
     QCAST_ASSIGN_OR_RETURN(const Judge::Verdict ceiling,
                            judge.MeasureFloat(draft_));
     // No precision wins back what RELU6 clips.
     if (ceiling.worst_sqnr_db() < goal_db + kHeadroomDb) {
       draft_ = plain;
-      summary_.accuracy = log;
+      log_ = log;
       steps.may_clip = false;
       QCAST_RETURN_IF_ERROR(Improve(steps));
     }
-    Budget budget = {options_.min_sqnr, options_.max_drop,
-                     [this](const Draft& draft) { return Compare(draft); }};
+    Budget budget = {.min_sqnr_db = min_sqnr(),
+                     .max_drop_points = options_.max_drop,
+                     .compare = CompareOn(Checker::Samples::kAll),
+                     .compare_unseen = CompareOn(Checker::Samples::kAllUnseen)};
+    if (options_.has_floor() && MayRaise(draft_.options))
+      budget.above_floor_db = 0;
     if (options_.metric_drop) {
       budget.drop = [this](const Draft& draft) { return MetricDrop(draft); };
     }
     const Tails tails(draft_.model, subgraph_, plain.calibration,
                       draft_.range_options);
-    return MeetBudget(budget, judge, tails, subgraph_, draft_,
-                      summary_.accuracy);
+    return MeetBudget(budget, judge, tails, subgraph_, draft_, log_).status();
+  }
+
+  absl::StatusOr<double> RaiseAboveFloor() {
+    QCAST_ASSIGN_OR_RETURN(std::vector<Sample> guides, Guides(false));
+    QCAST_ASSIGN_OR_RETURN(const Judge judge,
+                           Judge::Create(draft_.model, Judge::Probes::kOutputs,
+                                         std::move(guides), options_.run));
+    if (judge.probes().empty()) return 0;
+    const Tails tails(draft_.model, subgraph_, draft_.calibration,
+                      draft_.range_options);
+    return MeetBudget(
+        {.above_floor_db = kAboveFloorDb,
+         .uses_blame = IsBlameAffordable(draft_.model),
+         .compare = CompareOn(Checker::Samples::kReservoir),
+         .compare_unseen = CompareOn(Checker::Samples::kFewUnseen)},
+        judge, tails, subgraph_, draft_, log_);
   }
 
  private:
+  // Zero only turns the floor off.
+  std::optional<double> min_sqnr() const {
+    return options_.min_sqnr == 0 ? std::nullopt : options_.min_sqnr;
+  }
+
+  absl::Status CheckBudgetCanShow() const {
+    // The caller's metric runs the model itself.
+    if (options_.metric_drop && !min_sqnr()) return absl::OkStatus();
+    const absl::Status obstacle =
+        Program(source_, Device::kCpu).schedule(subgraph_).obstacle;
+    QCAST_REQUIRE(
+        obstacle.ok() || LastResults(source_, subgraph_) ==
+                             source_.subgraphs[subgraph_].outputs,
+        "no accuracy budget can be met, since the outputs are not "
+        "measured: ",
+        obstacle.message(),
+        ". Leave out the budget, or give Python's quantize() a metric "
+        "that runs the model in LiteRT.");
+    QCAST_REQUIRE(
+        Reserved().size() >= kLeastBudgetSamples, "there are too few ",
+        "samples to show that a budget is met: ", Reserved().size(),
+        ". Give at least ", kLeastBudgetSamples, "; 100 to 500 are usual.");
+    return absl::OkStatus();
+  }
+
+  bool Improves() const {
+    return options_.effort != Effort::kFast && !draft_.is_settled &&
+           draft_.options.mode != Mode::kFloat16;
+  }
+
   absl::Status Improve(const ImproveOptions& steps) {
-    if (options_.effort == Effort::kFast || draft_.is_settled ||
-        draft_.options.mode == Mode::kFloat16) {
-      return absl::OkStatus();
-    }
-    const absl::Status status =
-        qcast::Improve(split_, steps, draft_, summary_.accuracy);
+    if (!Improves()) return absl::OkStatus();
+    const absl::Status status = qcast::Improve(split_, steps, draft_, log_);
     // What qcast cannot run, it cannot judge. The check warns of that.
     return absl::IsUnimplemented(status) ? absl::OkStatus() : status;
   }
@@ -92,17 +138,10 @@ class Seeker {
     return SamplesFor(draft_.calibration.reservoir, subgraph_);
   }
 
-  // Whether CompareOnData takes this entry point.
-  bool IsFirstWithData() const {
-    if (options_.run.data.paths.empty()) return false;
-    absl::StatusOr<Dataset> data = Dataset::Open(source_, options_.run.data);
-    return data.ok() && data->KeepFirstEntry().subgraph == subgraph_;
-  }
-
   // Samples that nothing has been fitted to, if there are enough.
-  absl::StatusOr<std::vector<Sample>> Guides() const {
+  absl::StatusOr<std::vector<Sample>> Guides(bool reads_data) const {
     std::vector<Sample> samples = Reserved();
-    if (reads_data_ && !options_.run.data.state.any()) {
+    if (reads_data && !options_.run.data.state.any()) {
       const Subgraph& graph = draft_.model.subgraphs[subgraph_];
       int64_t bytes = 1;
       for (const auto* ids : {&graph.inputs, &graph.outputs}) {
@@ -117,7 +156,9 @@ class Seeker {
     }
     std::vector<Sample> unseen = samples;
     std::erase_if(unseen, [&](const Sample& sample) {
-      return std::ranges::count(split_.fit, sample.index, &Sample::index) > 0;
+      return draft_.learned.contains(sample.index) ||
+             (Improves() &&
+              std::ranges::count(split_.fit, sample.index, &Sample::index) > 0);
     });
     if (unseen.size() >= kLeastUnseenSamples) return unseen;
     return samples.empty() ? Reserved() : samples;
@@ -130,47 +171,75 @@ class Seeker {
     return options_.metric_drop(pieces);
   }
 
-  absl::StatusOr<Comparison> Compare(const Draft& draft) const {
-    QCAST_ASSIGN_OR_RETURN(const Model model, FinishDraft(draft, source_));
-    RunOptions run = options_.run;
-    run.parallel.progress = nullptr;
-    if (reads_data_) {
-      return CompareOnData({source_, model}, {run, options_.labels},
-                           /*with_layers=*/false);
-    }
-    SampleList list(Reserved());
-    return CompareOnSamples({source_, model}, subgraph_, list, run);
+  Budget::Compare CompareOn(Checker::Samples samples) const {
+    return [this, samples](const Draft& draft) -> absl::StatusOr<Comparison> {
+      QCAST_ASSIGN_OR_RETURN(const Model model, FinishDraft(draft, source_));
+      return checker_.Compare(model, subgraph_, samples);
+    };
   }
 
   const Model& source_;
   const QuantizeOptions& options_;
   int subgraph_;
   Draft& draft_;
-  Summary& summary_;
+  AccuracyLog& log_;
+  Checker checker_;
   SampleSplit split_;
-  bool reads_data_ = false;  // Else a budget has only the reservoir.
 };
 
 }  // namespace
 
 absl::Status SeekAccuracy(const Model& source, const QuantizeOptions& options,
                           Draft& draft, Summary& summary) {
-  std::set<int> subgraphs;
-  for (const Sample& sample : draft.calibration.reservoir.samples()) {
-    QCAST_REQUIRE(
-        IsEntryPoint(source, sample.subgraph),
-        "the reservoir's samples are not for this model. Calibrate again.");
-    subgraphs.insert(sample.subgraph);
-  }
+  std::vector<int> subgraphs = Checker(source, options, draft).Subgraphs();
+  std::ranges::sort(subgraphs);
   if (subgraphs.empty() && options.has_budget()) {
     return UsageError(
         "an accuracy budget needs samples. Give them with --data.");
   }
   for (const int subgraph : subgraphs) {
     QCAST_RETURN_IF_ERROR(
-        Seeker(source, options, subgraph, draft, summary).Run());
+        Seeker(source, options, subgraph, draft, summary.accuracy).Run());
   }
   return absl::OkStatus();
+}
+
+bool IsBlameAffordable(const Model& model) {
+  // Each round runs the model some 800 times: a minute of one core, at this.
+  constexpr double kMostMacs = 4e9;
+  return std::ranges::all_of(model.subgraphs, [](const Subgraph& graph) {
+    return WorkOf(graph) <= kMostMacs;
+  });
+}
+
+bool MayRaise(const PlanOptions& options) {
+  return !options.is_narrow() && options.recipe == nullptr;
+}
+
+absl::StatusOr<double> RaiseAboveFloor(const Model& source,
+                                       const QuantizeOptions& options,
+                                       Draft& draft,
+                                       AccuracyLog::Repair& repair) {
+  double shortfall_db = 0;
+  double all_work = 1;
+  for (const int subgraph :
+       Checker(source, options, draft).SubgraphsForFloor()) {
+    const double work = WorkOf(draft.model.subgraphs[subgraph]);
+    all_work += work;
+    AccuracyLog log;
+    const absl::StatusOr<double> own =
+        Seeker(source, options, subgraph, draft, log).RaiseAboveFloor();
+    if (absl::IsUnimplemented(own.status())) continue;
+    QCAST_RETURN_IF_ERROR(own.status());
+    shortfall_db = std::max(shortfall_db, *own);
+    for (const AccuracyLog::Trial& trial : log.trials) {
+      if (!trial.is_chosen) continue;
+      repair.raised_operators += trial.raised_operators;
+      repair.cost += work * trial.cost;
+    }
+  }
+  repair.cost /= all_work;
+  return shortfall_db;
 }
 
 }  // namespace qcast

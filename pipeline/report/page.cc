@@ -72,6 +72,10 @@ std::string Judgement(const std::optional<Comparison>& check) {
     return say("poor", "Far from the float model.",
                "An output's error is over a sixth of its signal.");
   }
+  if (!check->unmeasured.empty()) {
+    return say("fair", "Not measured.",
+               "An output lies behind an operator that qcast cannot run.");
+  }
   if (worst >= kGoodSqnrDb) {
     return say("good", "Close to the float model.",
                "Every output's error is 3% of its signal or less.");
@@ -92,12 +96,13 @@ std::string Cards(const Summary& summary) {
                           0),
                   " of ", SizeText(summary.source_size_bytes)));
   const bool is_fitted = summary.samples > 0 || !summary.accuracy.steps.empty();
-  if (const std::optional<Comparison>& check = summary.check) {
+  if (const std::optional<Comparison>& check = summary.check;
+      check && !check->outputs.empty()) {
     cards +=
         Card(check->outputs.size() > 1 ? "SQNR of the worst output" : "SQNR",
              Decibels(check->worst_sqnr_db()),
              StrCat("on ", Count(check->samples,
-                                 is_fitted ? "calibration sample" : "sample")));
+                                 is_fitted ? "held-out sample" : "sample")));
     if (const auto& accuracy = check->accuracy) {
       const Share& drop = accuracy->top1_drop;
       cards +=
@@ -126,7 +131,7 @@ std::string Cards(const Summary& summary) {
 }
 
 std::string NextSteps(const Summary& summary) {
-  if (!summary.check) return "";
+  if (!summary.check || !summary.check->unmeasured.empty()) return "";
   std::string rows;
   for (const auto& [flags, reason] : Advise(summary)) {
     StrAppend(&rows, "<tr><td width=42%><code>", Escaped(flags), "</code>",
@@ -136,6 +141,13 @@ std::string NextSteps(const Summary& summary) {
                  rows.empty()
                      ? "<p>Nothing: these samples show no need.</p>"
                      : Table("<th>Add to <code>quantize</code><th>Why", rows));
+}
+
+std::string Repair(const AccuracyLog& log) {
+  if (!log.repair) return "";
+  return Section("Repair", "",
+                 StrCat("<p>At first ", Escaped(log.repair->cause),
+                        ". So qcast ", log.repair->Deeds(), ".</p>"));
 }
 
 std::string Warnings(const Summary& summary) {
@@ -184,15 +196,22 @@ std::string MostToBlame(const Comparison& check) {
 
 std::string Outputs(const Comparison& check) {
   std::string rows;
-  for (const auto& [name, error, margin, slice, variation] : check.outputs) {
+  for (const Comparison::Output& output : check.outputs) {
+    const ErrorSums& error = output.error;
+    const auto& slice = output.worst_slice;
+    StrAppend(
+        &rows, "<tr>", Cell(Name(output.name)),
+        Number(StrFormat("%s <small>&plusmn; %.1f</small>",
+                         Decibels(error.sqnr_db()), output.sqnr_error_db)),
+        Number(StrFormat("%.5f", error.cosine())),
+        Number(StrFormat("%.4g", error.max_abs_error)),
+        Number(slice ? StrCat(Decibels(slice->sqnr_db), " at index ",
+                              slice->index, " of axis ", slice->axis)
+                     : ""));
+  }
+  for (const std::string& name : check.unmeasured) {
     StrAppend(&rows, "<tr>", Cell(Name(name)),
-              Number(StrFormat("%s <small>&plusmn; %.1f</small>",
-                               Decibels(error.sqnr_db()), margin)),
-              Number(StrFormat("%.5f", error.cosine())),
-              Number(StrFormat("%.4g", error.max_abs_error)),
-              Number(slice ? StrCat(Decibels(slice->sqnr_db), " at index ",
-                                    slice->index, " of axis ", slice->axis)
-                           : ""));
+              "<td class=n colspan=4>not measured");
   }
   return Section(
       "Outputs", "SQNR is given with its standard error.",
@@ -345,8 +364,9 @@ std::string ToHtml(const Summary& summary, const std::string& title) {
       report::kStyle, "</style>\n<h1>", report::Escaped(title),
       "</h1><p class=note>Quantization report by qcast</p>",
       report::Judgement(summary.check), report::Cards(summary),
-      report::NextSteps(summary), report::Warnings(summary),
-      report::Depth(check), report::MostToBlame(check), report::Outputs(check),
+      report::Repair(summary.accuracy), report::NextSteps(summary),
+      report::Warnings(summary), report::Depth(check),
+      report::MostToBlame(check), report::Outputs(check),
       report::Accuracy(check), report::Changes(check),
       report::Techniques(summary.accuracy), report::Layers(check),
       report::Floats(summary), "<script>", report::kScript,

@@ -5,12 +5,14 @@ from typing import Any, Literal, TypedDict
 
 from qcast._results import Path, Ranges
 
+Numbers = float | Sequence[float]
 Target = Path | Mapping[str, Any]
 
 
 class DataOptions(TypedDict, total=False):
-    mean: float | Sequence[float]
-    std: float | Sequence[float]
+    mean: Numbers | Mapping[str, Numbers]
+    std: Numbers | Mapping[str, Numbers]
+    sample_rate: int
     resize: Literal["stretch", "crop", "letterbox"]
     bgr: bool
     raw_type: str

@@ -28,7 +28,7 @@ class Result:
 
     def save(self, path: Path) -> None:
         """Replaces the file in one step."""
-        _core.write([(os.fsencode(path), self.content)])
+        _core.write([(os.fsencode(path), self.content, False)])
 
     def __bytes__(self) -> bytes:
         return self.content
@@ -71,7 +71,7 @@ class Ranges:
             return cls(content, b"")
 
     def save(self, path: Path) -> None:
-        """Writes the reservoir beside the file."""
+        """Writes the reservoir beside the file, for its owner alone to read."""
         name = os.fsencode(path)
-        files = [(name, self.content), (_core.reservoir_path(name), self.reservoir)]
-        _core.write([(place, content) for place, content in files if content])
+        files = [(name, self.content, False), (_core.reservoir_path(name), self.reservoir, True)]
+        _core.write([file for file in files if file[1]])

@@ -18,6 +18,14 @@ void CompleteOperands(Subgraph& graph) {
       }
     }
     const int bias = description.IndexOf(Role::kBias);
+    // PyTorch's converter leaves a bias in the shape that it was added in.
+    if (IsFloatConstant(graph, op.input(bias)) &&
+        graph.tensors[op.inputs[bias]].rank() != 1) {
+      Tensor flat = graph.tensors[op.inputs[bias]];
+      flat.shape = {static_cast<int>(flat.num_elements())};
+      flat.shape_signature.clear();
+      op.inputs[bias] = AddTensor(graph, std::move(flat));
+    }
     if (!description.needs_bias || op.input(bias) != kNoTensor) continue;
     const Shape& filter = graph.tensors[op.inputs[1]].shape;
     if (filter.size() != 4) continue;

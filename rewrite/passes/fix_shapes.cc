@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <span>
+#include <utility>
 
-#include "kernels/executor.h"
+#include "kernels/dispatch.h"
+#include "model/control_flow.h"
 #include "model/edit.h"
-#include "model/op_description.h"
+#include "rewrite/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -20,73 +23,125 @@ absl::Status SetInputShape(Tensor& input, const Shape& shape) {
                 ". Change only the sizes shown as -1.");
   QCAST_ASSIGN_OR_RETURN(input.shape,
                          CheckedShape({shape.begin(), shape.end()}));
+  input.shape_signature.clear();
   return absl::OkStatus();
 }
 
-// By tensor: whether its shape may depend on the values of the inputs.
-std::vector<bool> FindOpenShapes(const Subgraph& graph) {
-  std::vector<bool> is_open(graph.tensors.size());
-  std::vector<bool> varies(graph.tensors.size());
-  for (const TensorId id : graph.inputs) varies[id] = true;
-  const auto any = [](const std::vector<TensorId>& ids,
-                      const std::vector<bool>& flags) {
-    return std::ranges::any_of(
-        ids, [&](TensorId id) { return id != kNoTensor && flags[id]; });
-  };
-  for (const Operator& op : graph.operators) {
-    const bool is_known = FindDescription(op.code) != nullptr;
-    const bool opens = !is_known || any(op.inputs, is_open) ||
-                       any(InputsWithRole(op, Role::kParameter), varies);
-    for (const TensorId id : op.outputs) {
-      is_open[id] = opens;
-      varies[id] =
-          opens || (op.code != OpCode::SHAPE && any(op.inputs, varies));
+void CopyShape(const Tensor& from, Tensor& to) {
+  if (!IsStatic(from)) return;
+  to.shape = from.shape;
+  to.shape_signature.clear();
+}
+
+absl::Status Propagate(Model& model, int subgraph);
+
+// A subgraph gets its caller's shapes, unless a loop changes them as it goes.
+absl::Status PropagateCall(Model& model, int subgraph, const Operator& op) {
+  const std::vector<int> called = CalledSubgraphs(op);
+  const std::vector<int> callers = CountCallers(model);
+  if (std::ranges::any_of(called, [&](int i) { return callers[i] != 1; })) {
+    return absl::OkStatus();
+  }
+  Model fixed = model;
+  Subgraph& graph = fixed.subgraphs[subgraph];
+  for (const int index : called) {
+    Subgraph& callee = fixed.subgraphs[index];
+    const auto given = std::span(op.inputs).last(callee.inputs.size());
+    for (size_t i = 0; i < given.size(); ++i) {
+      CopyShape(graph.tensors[given[i]], callee.tensors[callee.inputs[i]]);
+    }
+    if (!Propagate(fixed, index).ok()) return absl::OkStatus();
+  }
+  const Subgraph& first = fixed.subgraphs[called.front()];
+  const Subgraph& last = fixed.subgraphs[called.back()];
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    const Tensor& result = last.tensors[last.outputs[i]];
+    const bool is_while = op.code == OpCode::WHILE;
+    const Tensor& other = is_while ? last.tensors[last.inputs[i]]
+                                   : first.tensors[first.outputs[i]];
+    if (result.open_shape() == other.open_shape()) {
+      CopyShape(result, graph.tensors[op.outputs[i]]);
+    } else if (is_while) {
+      return absl::OkStatus();
     }
   }
-  return is_open;
+  // The caller's operators stay where they are.
+  for (size_t i = 0; i < model.subgraphs.size(); ++i) {
+    if (std::cmp_not_equal(i, subgraph))
+      model.subgraphs[i] = fixed.subgraphs[i];
+  }
+  model.subgraphs[subgraph].tensors = graph.tensors;
+  return absl::OkStatus();
+}
+
+// Whether it may be part of the arithmetic on shapes.
+bool IsWorthEvaluating(const Subgraph& known, const Operator& op) {
+  constexpr int64_t kMostElements = 4096;
+  return (op.code == OpCode::SHAPE ||
+          std::ranges::all_of(op.inputs,
+                              [&](TensorId id) {
+                                return id == kNoTensor ||
+                                       known.tensors[id].is_dense_constant();
+                              })) &&
+         known.tensors[op.outputs[0]].num_elements() <= kMostElements;
+}
+
+absl::Status Propagate(Model& model, int subgraph) {
+  Subgraph& graph = model.subgraphs[subgraph];
+  const Uses uses(graph);
+  // With every value that follows from shapes and constants.
+  Subgraph known = {.tensors = graph.tensors};
+  for (const TensorId id : graph.inputs) known.tensors[id].data = {};
+  for (const Operator& op : graph.operators) {
+    if (IsControlFlow(op)) {
+      QCAST_RETURN_IF_ERROR(PropagateCall(model, subgraph, op));
+      for (const TensorId id : op.outputs)
+        known.tensors[id] = graph.tensors[id];
+      continue;
+    }
+    const bool is_open = std::ranges::any_of(op.inputs, [&](TensorId id) {
+      return id != kNoTensor && !IsStatic(known.tensors[id]);
+    });
+    if (is_open) continue;
+    const absl::StatusOr<std::vector<Shape>> shapes = OutputShapes(known, op);
+    if (absl::IsUnimplemented(shapes.status())) continue;
+    QCAST_RETURN_IF_ERROR(At(shapes.status(), Describe(graph, op)));
+    for (size_t i = 0; i < op.outputs.size(); ++i) {
+      for (Subgraph* each : {&graph, &known}) {
+        CopyShape({.shape = (*shapes)[i]}, each->tensors[op.outputs[i]]);
+      }
+    }
+    if (!IsWorthEvaluating(known, op)) continue;
+    const absl::StatusOr<std::vector<Tensor>> values = Evaluate(known, op);
+    for (size_t i = 0; values.ok() && i < values->size(); ++i) {
+      const TensorId id = op.outputs[i];
+      known.tensors[id].data = (*values)[i].data;
+      // FoldConstants takes the rest, but stops at an empty list.
+      const bool is_size = known.tensors[id].type == ElementType::INT32 ||
+                           known.tensors[id].type == ElementType::INT64;
+      if (is_size && values->size() == 1 && !uses.is_output(id) &&
+          known.tensors[id].num_elements() > 0) {
+        graph.tensors[id] = known.tensors[id];
+      }
+    }
+  }
+  std::erase_if(graph.operators, [&](const Operator& op) {
+    return op.outputs.size() == 1 && graph.tensors[op.outputs[0]].is_constant();
+  });
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-// One run on zeros finds the shapes, however the graph computes them.
 absl::Status FixShapes(Model& model, int subgraph,
                        const std::vector<Shape>& input_shapes) {
   Subgraph& graph = model.subgraphs[subgraph];
-  std::vector<Tensor> zeros;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    Tensor& input = graph.tensors[graph.inputs[i]];
-    if (!input_shapes[i].empty()) {
-      QCAST_RETURN_IF_ERROR(SetInputShape(input, input_shapes[i]));
-    }
-    zeros.emplace_back(input).data =
-        Buffer::Own(std::vector<char>(input.num_bytes()));
+    if (input_shapes[i].empty()) continue;
+    QCAST_RETURN_IF_ERROR(
+        SetInputShape(graph.tensors[graph.inputs[i]], input_shapes[i]));
   }
-  const Program program(model, Device::kCpu);
-  const std::vector<bool> is_open = FindOpenShapes(graph);
-  const Uses uses(graph);
-  const Observer record = [&](int where, TensorId id, const Operand& operand) {
-    if (where != subgraph || is_open[id]) return;
-    Tensor& tensor = graph.tensors[id];
-    const int producer = uses.producer(id);
-    // The observer also sees the insides of recurrent operators, flattened.
-    if (producer == Uses::kNone && std::ranges::count(graph.inputs, id) == 0) {
-      return;
-    }
-    tensor.shape = operand.shape;
-    tensor.shape_signature.clear();
-    if (producer != Uses::kNone &&
-        graph.operators[producer].code == OpCode::SHAPE &&
-        !uses.is_output(id)) {
-      tensor = operand.Copy(tensor.name);
-    }
-  };
-  QCAST_RETURN_IF_ERROR(
-      Executor(program).Run(subgraph, zeros, record).status());
-  std::erase_if(graph.operators, [&](const Operator& op) {
-    return op.code == OpCode::SHAPE &&
-           graph.tensors[op.outputs[0]].is_constant();
-  });
-  return absl::OkStatus();
+  return Propagate(model, subgraph);
 }
 
 }  // namespace qcast

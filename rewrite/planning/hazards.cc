@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/disjoint_sets.h"
+#include "model/control_flow.h"
 #include "model/geometry.h"
 #include "rewrite/masks.h"
 #include "rewrite/match.h"
@@ -14,8 +15,11 @@ namespace {
 constexpr const char* kMixesRanges =
     "it puts values of unlike range into one tensor";
 
-// Convolutions and matrix products always become integer. They divide the other
-// operators into regions, such as a transformer's residuals and norms.
+constexpr const char* kUnlikeColumns =
+    "its input has columns of unlike size, which one scale would lose";
+
+// Convolutions and matrix products divide the other operators into regions,
+// such as a transformer's residuals and norms.
 bool IsArithmetic(const Context& context, const Operator& op) {
   const OpDescription* description = FindDescription(op.code);
   return description != nullptr && !description->has_weights() &&
@@ -57,6 +61,70 @@ bool MixesUnlikeRanges(const Context& context, const Operator& op) {
            const float part = context.ranges[id].observed.width();
            return part > 0 && part * kUnlikeRanges < whole;
          });
+}
+
+// Whether it takes columns of unlike size, or with a large offset, to one size.
+bool NormalizesColumns(const Context& context, const Operator& op) {
+  const auto match = MatchConstantOperand(context.graph, op);
+  if (!match) return false;
+  if (op.code == OpCode::MUL) {
+    // A window or a mask has unlike factors too, but along another axis or for
+    // columns that are alike.
+    const std::vector<float>& widths =
+        context.ranges[match->computed].column_widths;
+    return MixesUnlikeRanges(context, op) &&
+           (widths.empty() || std::ranges::max(widths) >
+                                  kUnlikeRanges * std::ranges::min(widths));
+  }
+  const float after = context.ranges[op.outputs[0]].observed.width();
+  return (op.code == OpCode::ADD || op.code == OpCode::SUB) && after > 0 &&
+         context.ranges[match->computed].observed.width() >
+             kUnlikeRanges * after;
+}
+
+// The same for a first layer, into whose weights the normalization is folded:
+// whether one scale for all columns adds far more noise than one for each
+// would.
+bool WeighsUnlikeColumns(const Context& context, const Operator& op) {
+  if ((op.code != OpCode::FULLY_CONNECTED && op.code != OpCode::CONV_2D) ||
+      !IsFloatConstant(context.graph, op.inputs[1])) {
+    return false;
+  }
+  const std::vector<float>& widths = context.ranges[op.inputs[0]].column_widths;
+  const Tensor& weights = context.graph.tensors[op.inputs[1]];
+  if (widths.empty() || weights.rank() == 0 ||
+      weights.shape.back() != std::ssize(widths)) {
+    return false;
+  }
+  const double widest = std::ranges::max(widths);
+  double shared = 0;
+  double own = 0;
+  for (size_t i = 0; const double weight : weights.values<float>()) {
+    const double width = widths[i++ % widths.size()];
+    // Zero is exact at any scale.
+    if (width > 0) shared += weight * weight * widest * widest;
+    own += weight * weight * width * width;
+  }
+  return shared > kUnlikeRanges * kUnlikeRanges * own;
+}
+
+bool ReadsPositions(const Operator& op,
+                    const std::vector<bool>& has_positions) {
+  return std::ranges::any_of(op.inputs, [&](TensorId id) {
+    return id != kNoTensor && has_positions[id];
+  });
+}
+
+// For an operator before the first layer.
+std::string HeadHazard(const Context& context, const Operator& op) {
+  if (NormalizesColumns(context, op)) return kUnlikeColumns;
+  const bool is_unmeasured = std::ranges::any_of(
+      context.uses.consumers(op.outputs[0]), [&](int index) {
+        const Operator& reader = context.graph.operators[index];
+        return FindDescription(reader.code) == nullptr &&
+               !IsControlFlow(reader) && !IsVariableAccess(reader);
+      });
+  return is_unmeasured ? "it only feeds an operator that qcast cannot run" : "";
 }
 
 // Whether it adds, or chooses between, ordinary values and huge ones.
@@ -138,6 +206,14 @@ std::string ArithmeticHazard(const Context& context, const Operator& op,
 std::vector<Hazard> FindHazards(const Context& context) {
   const std::vector<Operator>& operators = context.graph.operators;
   const std::vector<bool> is_tail = FindTail(context.graph);
+  const std::vector<bool> is_head = FindHead(context.graph);
+  const std::vector<bool> has_positions = FindPositions(context.graph);
+  // There, equalization gives each layer a MUL that evens out its columns.
+  const bool has_norms =
+      std::ranges::any_of(operators, [&](const Operator& op) {
+        return IsArithmetic(context, op) &&
+               FindDescription(op.code)->is_fragile && !is_tail[op.outputs[0]];
+      });
   DisjointSets regions = FindRegions(context);
   std::vector<Hazard> hazards(operators.size());
   std::vector<std::string> sources(operators.size());  // By region.
@@ -146,9 +222,21 @@ std::vector<Hazard> FindHazards(const Context& context) {
     if (op.code == OpCode::EMBEDDING_LOOKUP) {
       hazards[index].reason = "in float, each row of its table has a scale";
     }
+    if (ReadsPositions(op, has_positions)) {
+      hazards[index] = {"positions may run past those of the samples", true};
+    } else if (!has_norms && WeighsUnlikeColumns(context, op)) {
+      hazards[index] = {kUnlikeColumns, true, /*needs_float_weights=*/true};
+      // Nor may what comes before it round them.
+      const int producer = context.uses.producer(op.inputs[0]);
+      if (producer != Uses::kNone &&
+          IsArithmetic(context, operators[producer])) {
+        sources[regions.Root(producer)] = op.name();
+      }
+    }
     if (!IsArithmetic(context, op)) continue;
-    const std::string reason =
-        ArithmeticHazard(context, op, is_tail[op.outputs[0]]);
+    std::string reason = ArithmeticHazard(context, op, is_tail[op.outputs[0]]);
+    if (reason.empty() && is_head[op.outputs[0]])
+      reason = HeadHazard(context, op);
     if (ResizeDrifts(context.graph, op)) {
       hazards[index] = {
           "LiteRT's integer kernel samples the wrong places at this ratio of "

@@ -13,13 +13,6 @@ namespace {
 
 constexpr float kHeadroom = 1.5F;
 
-// The same real values in the other 8-bit storage.
-UniformType WithStorage(const UniformType& type, const StorageType& storage) {
-  return *UniformType::PerTensor(
-      storage, type.scale(),
-      type.zero_point() - type.storage().Whole().min() + storage.min());
-}
-
 bool Covers(const UniformType& type, const Range& range) {
   return type.range().min - type.scale() <= range.min &&
          range.max <= type.range().max + type.scale();
@@ -71,11 +64,13 @@ class Assigner {
     if (!storage) return absl::OkStatus();
     const StorageType& io = *storage;
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (!graph_.tensors[ids[i]].is_float()) continue;
+      if (!graph_.tensors[ids[i]].is_float() || context_.is_exact[ids[i]]) {
+        continue;
+      }
       const std::optional<UniformType>& inner = types_[ids[i]];
       if (!inner) continue;
       if (io.bits() == inner->storage().bits()) {
-        planned[i] = WithStorage(*inner, io);
+        planned[i] = inner->In(io);
       } else {
         QCAST_ASSIGN_OR_RETURN(
             planned[i], ChooseActivationType(context_.ranges[ids[i]].chosen, io,
@@ -121,7 +116,7 @@ class Assigner {
     if (cast && cast->storage().bits() == storage.bits() &&
         cast->scale() >= min_scale && Obeys(*cast) &&
         (storage.bits() == 8 || cast->zero_point() == 0)) {
-      return WithStorage(*cast, storage);
+      return cast->In(storage);
     }
     return At(Choose(RangeIn(id, storage), storage, min_scale), "tensor '",
               graph_.tensors[id].name, "'");

@@ -36,7 +36,23 @@ struct Context {
   const PlanOptions& options;
   std::string gap;  // The reason to give for a tensor that has no range.
   KnownTypes& known_types;
+  std::vector<bool> is_exact;  // By tensor. See FindExact.
 };
+
+// exact.cc: by tensor, whether it holds ids or positions on their way to a
+// CAST, SIN or COS. No range holds those that samples did not show, and a step
+// that is off picks another row or another phase.
+std::vector<bool> FindExact(const Subgraph& graph);
+// By tensor, whether it holds floats that grow with a position: an integer
+// input that is so named, or what RANGE counts.
+std::vector<bool> FindPositions(const Subgraph& graph);
+// Whether an operator would round or clip exact values.
+bool TouchesExact(const Context& context, const Operator& op);
+
+// states.cc: one range for the ports of each state, and then one type.
+void ShareStateRanges(const Model& model, const std::vector<State>& states,
+                      std::vector<GraphRanges>& ranges);
+absl::Status ShareStateTypes(const PlanOptions& options, Plan& plan);
 
 // integer_obstacles.cc: why the operator cannot be integer in that storage.
 // Empty if it can.
@@ -48,6 +64,7 @@ struct Hazard {
   std::string reason;  // Empty for none.
   // False for an operator that only stays float with its neighbour.
   bool is_source = false;
+  bool needs_float_weights = false;
   // For a loss that float would not prevent.
   std::string warning;
 };

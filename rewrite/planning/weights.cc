@@ -153,6 +153,9 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
     }
     return std::nullopt;
   }
+  // Their filters are [D, H, W, I, O] and [D, H, W, O, I].
+  if (input == 1 && op.code == OpCode::CONV_3D) return 4;
+  if (input == 1 && op.code == OpCode::CONV_3D_TRANSPOSE) return 3;
   // What a call hands on is weights if the subgraph uses it so.
   for (const int index : CalledSubgraphs(op)) {
     const Subgraph& callee = model.subgraphs[index];
@@ -274,9 +277,10 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
     return absl::OkStatus();
   }
   // In any mode, a lookup reads its table as it is stored, which saves memory,
-  // and a hybrid operator goes on computing what it did.
+  // and a hybrid operator goes on computing what it did. Activations whose
+  // loss nothing can measure are not rounded.
   const bool wants_hybrid =
-      (treatment.mode != Mode::kWeightOnly &&
+      (treatment.mode != Mode::kWeightOnly && step.reason != kUnmeasurable &&
        context.RaiseOf(op).level <= Level::kInt8Weights) ||
       (op.code == OpCode::EMBEDDING_LOOKUP && treatment.weights.is_symmetric) ||
       op.was_hybrid;

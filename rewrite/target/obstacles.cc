@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "kernels/dispatch.h"
 #include "model/op_description.h"
+#include "rewrite/match.h"
 #include "rewrite/target/limits.h"
 
 namespace qcast {
@@ -123,6 +125,29 @@ std::string ScaleObstacle(const Operator& op, const Operands& operands,
   return "";
 }
 
+// Such a target never works a shape out, and computes garbage from a wrong one.
+std::string ShapeObstacle(const Subgraph& graph, const Operator& op) {
+  const OpDescription* description = FindDescription(op.code);
+  if (description == nullptr || op.outputs.empty()) return "";
+  const Tensor& output = graph.tensors[op.outputs[0]];
+  absl::StatusOr<std::vector<Shape>> shapes = OutputShapes(graph, op);
+  if (!shapes.ok() && description->keeps_order && op.input(0) != kNoTensor) {
+    shapes = std::vector<Shape>{graph.tensors[op.inputs[0]].shape};
+  }
+  if (!shapes.ok()) {
+    const bool is_computed = std::ranges::any_of(
+        InputsWithRole(op, Role::kParameter),
+        [&](TensorId id) { return !graph.tensors[id].is_constant(); });
+    return is_computed && !IsStatic(output)
+               ? "the shape of its result is known only at run time"
+               : "";
+  }
+  if (NumElements(shapes->front()) == output.num_elements()) return "";
+  return absl::StrCat("its result is declared as ", ToString(output.shape),
+                      ", and has ", NumElements(shapes->front()),
+                      " values at run time");
+}
+
 // What Micro lacks, whatever a profile says.
 std::string MicroObstacle(const Model& model, const Subgraph& graph,
                           const Operator& op) {
@@ -163,7 +188,9 @@ std::string Reason(const Subgraph& graph, const Operator& op,
     reason = GranularityObstacle(op, operands, *forms.begin(), target);
   }
   if (reason.empty()) reason = ScaleObstacle(op, operands, target.scales);
-  return reason.empty() ? BrokenLimit(graph, op, *rule) : reason;
+  if (reason.empty()) reason = BrokenLimit(graph, op, *rule);
+  return reason.empty() && target.NeedsFixedShapes() ? ShapeObstacle(graph, op)
+                                                     : reason;
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/file.h"
+#include "base/text.h"
 #include "rewrite/json_fields.h"
 #include "rewrite/target/limits.h"
 
@@ -152,7 +152,7 @@ absl::StatusOr<std::string> ReadProfile(const std::string& name) {
         absl::StrCat("the target '", name, "' is neither a file nor one of ",
                      Names(built_in)));
   }
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(name));
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(name));
   return std::string(file.view());
 }
 

@@ -97,6 +97,12 @@ bool Target::Demands(OpCode code, Limit limit) const {
          (fallback != nullptr && fallback->Demands(code, limit));
 }
 
+bool Target::NeedsFixedShapes() const {
+  return runtime == Runtime::kMicro ||
+         Demands(OpCode::CONV_2D, Limit::kStaticShapes) ||
+         Demands(OpCode::FULLY_CONNECTED, Limit::kStaticShapes);
+}
+
 const OperatorRule* Target::Find(OpCode code) const {
   const auto rule = operators.find(code);
   if (rule != operators.end()) return &rule->second;

@@ -96,6 +96,9 @@ struct Target {
   // Whether the target or its fallback sets the limit on that operator.
   bool Demands(OpCode code, Limit limit) const;
 
+  // Whether it plans its memory from the shapes that the file declares.
+  bool NeedsFixedShapes() const;
+
   // Null for an operator that the target lacks.
   const OperatorRule* Find(OpCode code) const;
 

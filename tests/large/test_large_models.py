@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from corpus import corpus_samples
+from corpus import corpus_labels, corpus_samples
 from harness import CORPUS, KERNELS, Tool, closeness, float_operators, float_weights, infer, sqnr
 from language import perplexity
 from placement import check_placement
@@ -76,3 +77,18 @@ def test_a_budget_holds_for_a_score_that_few_samples_rule(tmp_path):
     result = Tool(tmp_path).quantize(model, data, "--min-sqnr", 25)
     unseen = corpus_samples(CORPUS, name, "evaluation", 800)
     assert closeness(model, result, unseen, kernels=KERNELS[:1]) > 24
+
+
+@pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
+@pytest.mark.parametrize("name", ["mobilenet_v3_small", "efficientnet_b0"])
+def test_networks_that_int8_ruins_keep_their_accuracy(tmp_path, name):
+    model = (FOLDER / f"{name}.tflite").read_bytes()
+    result = Tool(tmp_path).quantize(model, corpus_samples(FOLDER, name, "calibration", 200))
+    assert len(bytes(result)) < 0.3 * len(model)
+    data = corpus_samples(FOLDER, name, "evaluation", 800)
+    labels = corpus_labels(FOLDER, name)
+    before, after = (
+        np.mean(infer(m, data)[0].argmax(-1).ravel() == labels) for m in (model, result)
+    )
+    assert before > 0.7
+    assert before - after <= 0.02

@@ -17,6 +17,9 @@ PROGRAM = os.environ.get("QCAST_PROGRAM", ROOT / "build" / "quantize")
 EXAMPLE = ROOT / "testdata" / "fashion_mnist"
 CORPUS = Path(os.environ["QCAST_CORPUS"]) if "QCAST_CORPUS" in os.environ else None
 
+NO_FLOOR = ("--min-sqnr", 0)
+RAW = ("--std", 1)  # For pixels.
+
 XNNPACK, BUILTIN = OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 KERNELS = (XNNPACK, BUILTIN)
 OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}

@@ -1,5 +1,6 @@
 """Small models that several tests share."""
 
+import flatbuffers
 import numpy as np
 
 from builder import RELU, new_graph, options
@@ -93,3 +94,49 @@ def layer_norm(graph, x, epsilon=1e-6):
     variance = graph.op("MEAN", [graph.op("SQUARED_DIFFERENCE", [x, mean]), [-1]], rows, keep)
     factor = graph.op("RSQRT", [graph.op("ADD", [variance, epsilon])])
     return graph.op("MUL", [graph.op("SUB", [x, mean]), factor])
+
+
+def with_metadata(graph, mean=None, deviation=None, sample_rate=None):
+    """MediaPipe's, with the first input's normalization or its rate."""
+    builder = flatbuffers.Builder()
+
+    def table(slot, child, tag=None):
+        builder.StartObject(slot + 1)
+        builder.PrependUOffsetTRelativeSlot(slot, child, 0)
+        if tag:
+            builder.PrependUint8Slot(0, tag, 0)
+        return builder.EndObject()
+
+    def alone(child):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(child)
+        return builder.EndVector()
+
+    if sample_rate:
+        builder.StartObject(1)
+        builder.PrependUint32Slot(0, sample_rate, 0)
+        port = table(3, table(1, builder.EndObject(), tag=4))
+    else:
+        lists = [builder.CreateNumpyVector(np.float32(values)) for values in (mean, deviation)]
+        builder.StartObject(2)
+        for slot, values in enumerate(lists):
+            builder.PrependUOffsetTRelativeSlot(slot, values, 0)
+        port = table(4, alone(table(1, builder.EndObject(), tag=1)))
+    builder.Finish(table(3, alone(table(2, alone(port)))), b"M001")
+    graph.model.metadata("TFLITE_METADATA", bytes(builder.Output()))
+    return graph
+
+
+def one_weak_tensor(random, common=30):
+    """Eight layers. One result carries a large common part that the next layer cancels."""
+    graph = new_graph()
+    x = graph.input((1, 4, 32))
+    for index in range(8):
+        matrix = weights(random, 32, 32) * 1.4
+        if index == 3:
+            x = graph.dense(x, matrix + common * weights(random, 1, 32), name="weak")
+        elif index == 4:
+            x = graph.dense(x, matrix - matrix.mean(axis=1, keepdims=True), name="after")
+        else:
+            x = graph.dense(x, matrix, np.zeros(32), activation=RELU * (index < 7))
+    return graph.output(x)

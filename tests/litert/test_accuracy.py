@@ -5,6 +5,7 @@ import pytest
 
 from builder import RELU, RELU6, new_graph, options
 from harness import (
+    NO_FLOOR,
     TYPES,
     closeness,
     constants,
@@ -15,7 +16,7 @@ from harness import (
 )
 from models import conv, dense, layer_norm, small_cnn, weights
 
-FAST = ("--effort", "fast")
+FAST = ("--effort", "fast", *NO_FLOOR)
 
 
 def gain(tool, graph, data, unseen, *flags):
@@ -112,7 +113,6 @@ def test_collapse(tool, random, gate, channels):
 
     plain = tool.quantize(graph, data, *FAST, "--strict", "--report", tool.folder / "report.html")
     assert closeness(graph, plain, unseen) < 10
-    assert "SQNR of only" in plain.warnings
     layers = plain.summary["check"]["layers"]
     assert max(layers, key=lambda layer: layer["blame"] or 0)["name"].startswith("block/")
     assert "block/" in (tool.folder / "report.html").read_text().split("Most to blame")[1][:500]
@@ -236,7 +236,7 @@ def test_a_recipe_gets_no_other_types_or_operators(tool, random, kind):
         return [(name, outputs[0].type) for name, _, outputs in each_operator(result)]
 
     graph = encoder(random, False) if kind == "transformer" else uneven_block(random, gated, 300)
-    data, recipe = samples(graph), ("--recipe", "static_wi8_ai8")
+    data, recipe = samples(graph), ("--recipe", "static_wi8_ai8", *NO_FLOOR)
     assert layout() != layout(*FAST)
     assert layout(*recipe) == layout(*recipe, *FAST)
 

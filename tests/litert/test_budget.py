@@ -7,6 +7,7 @@ import pytest
 
 from builder import RELU, new_graph
 from harness import (
+    NO_FLOOR,
     TYPES,
     closeness,
     each_operator,
@@ -15,23 +16,8 @@ from harness import (
     infer,
     samples,
 )
-from models import dense, small_cnn, weights
+from models import dense, one_weak_tensor, small_cnn, weights
 from test_hazards import loop
-
-
-def one_weak_tensor(random):
-    """Eight layers. One result carries a large common part that the next layer cancels."""
-    graph = new_graph()
-    x = graph.input((1, 4, 32))
-    for index in range(8):
-        matrix = weights(random, 32, 32) * 1.4
-        if index == 3:
-            x = graph.dense(x, matrix + 30 * weights(random, 1, 32), name="weak")
-        elif index == 4:
-            x = graph.dense(x, matrix - matrix.mean(axis=1, keepdims=True), name="after")
-        else:
-            x = graph.dense(x, matrix, np.zeros(32), activation=RELU * (index < 7))
-    return graph.output(x)
 
 
 def result_types(model):
@@ -50,7 +36,7 @@ def best_figure(message):
 def test_only_the_layers_to_blame_are_raised(tool, random, flags):
     graph = one_weak_tensor(random)
     data, unseen = samples(graph, 200), samples(graph, 200, seed=1)
-    goal = round(closeness(graph, tool.quantize(graph, data, *flags), unseen)) + 6
+    goal = round(closeness(graph, tool.quantize(graph, data, *NO_FLOOR, *flags), unseen)) + 6
     report = tool.folder / "report.html"
     result = tool.quantize(graph, data, "--min-sqnr", goal, "--report", report, *flags)
     assert closeness(graph, result, data) >= goal

@@ -190,12 +190,6 @@ def test_auto_clips_inner_tails_but_not_logits(tool, random):
     )
 
 
-def test_a_poor_result_is_warned_of(tool, cnn):
-    result = tool.quantize(*cnn, "--input-range", "-9000,9000")
-    assert "output 'logits' has an SQNR of only" in result.warnings
-    assert closeness(cnn[0], result, cnn[1]) < 15
-
-
 def test_int16_uses_a_32_bit_bias_where_it_fits(tool, random):
     for size, expected in ((64, "int32"), (8000, "int64")):
         graph = new_graph()

@@ -9,7 +9,7 @@ from PIL import Image
 
 from builder import RELU, new_graph, options, pack
 from corpus import corpus_labels, corpus_samples
-from harness import CORPUS, EXAMPLE, call, infer, parse, samples, sqnr
+from harness import CORPUS, EXAMPLE, NO_FLOOR, call, infer, parse, samples, sqnr
 from models import conv, dense, identity
 
 LAYERS = [f"layer{i}" for i in range(6)]
@@ -34,7 +34,7 @@ def spoiled(tool, graph, data, name, factor, *flags):
     (entry,) = (entry for entry in ranges["tensors"] if entry["name"] == name)
     entry["min"], entry["max"] = entry["min"] * factor, entry["max"] * factor
     path.write_text(json.dumps(ranges))
-    return tool.quantize(graph, None, "--ranges", path, *flags)
+    return tool.quantize(graph, None, "--ranges", path, *NO_FLOOR, *flags)
 
 
 def by_blame(comparison):

@@ -1,11 +1,13 @@
 """Real models. The scoreboard measures them in full; this guards what it has shown."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
 
 from corpus import corpus_samples
+from devices import real_values, run_in_micro
 from harness import (
     BUILTIN,
     CORPUS,
@@ -110,3 +112,21 @@ def test_mlir_opt_parses_every_model(tool, folder):
     ]
     done = subprocess.run(command, input="\n// -----\n".join(texts), text=True, capture_output=True)
     assert done.returncode == 0, done.stderr[:2000]
+
+
+@pytest.mark.parametrize(
+    "case", sorted(CORPUS.glob("field/*/")) if CORPUS else [], ids=lambda p: p.name
+)
+def test_field_reports_come_out_right_or_are_refused(tool, case):
+    wanted = json.loads((case / "case.json").read_text())
+    model, seen = (case / "model.tflite").read_bytes(), case / "calibration.npz"
+    flags = wanted["flags"]
+    if case.name == "mish_yolo":
+        # No integer type holds the exponential in its softplus.
+        assert "without --strict came out right" in tool.refusal(model, seen, *flags)
+        flags.remove("--strict")
+    result, data = tool.quantize(model, seen, *flags), dict(np.load(case / "evaluation.npz"))
+    in_micro = wanted["runtime"] == "micro"
+    actual = real_values(result, run_in_micro(result, data)) if in_micro else infer(result, data)
+    assert min(map(sqnr, infer(model, data), actual)) >= wanted["min_sqnr_db"]
+    assert len(bytes(result)) <= wanted.get("max_bytes", len(model))

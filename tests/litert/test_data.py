@@ -14,6 +14,7 @@ from builder import Value, new_graph
 from harness import (
     EXAMPLE,
     PROGRAM,
+    RAW,
     ROOT,
     closeness,
     float_operators,
@@ -37,7 +38,7 @@ def test_arrays_of_any_type_and_order(tool, random, dtype, order):
     np.save(tool.folder / "data.npy", values)
     np.savez_compressed(tool.folder / "packed.npz", anything=values)
     for name in ("data.npy", "packed.npz"):
-        assert np.array_equal(fed(tool, identity((1, 2, 3)), tool.folder / name), values)
+        assert np.array_equal(fed(tool, identity((1, 2, 3)), tool.folder / name, *RAW), values)
 
 
 @pytest.mark.parametrize(
@@ -73,10 +74,12 @@ def test_other_types_are_refused_unless_no_input_takes_them(tool, values, words)
 @pytest.mark.parametrize("name", ["data.npy", "data.npz"])
 def test_a_column_major_array_larger_than_its_window(tool, name):
     values = np.zeros((3, 5, 600_000)).T
-    values[::100_000] = np.arange(6 * 15).reshape(6, 5, 3)
+    values += np.arange(600_000).reshape(-1, 1, 1) * 16 + np.arange(15).reshape(5, 3)
     (np.save if name == "data.npy" else np.savez)(tool.folder / name, values)
     actual = fed(tool, identity((1, 5, 3)), tool.folder / name, "--samples", 6)
-    assert np.array_equal(actual, values[::100_000])
+    rows = actual[:, 0, 0].astype(int) // 16
+    assert (rows // 100_000).tolist() == list(range(6))
+    assert np.array_equal(actual, values[rows])
 
 
 def test_a_zip_that_expands_too_far_is_refused(tool):
@@ -96,12 +99,12 @@ def test_raw_files(tool):
     (folder := tool.folder / "raw").mkdir()
     for index, sample in enumerate(values):
         sample.astype("u1").tofile(folder / f"{index}.bin")
-    assert np.array_equal(fed(tool, model, folder, "--raw-type", "uint8"), values)
+    assert np.array_equal(fed(tool, model, folder, "--raw-type", "uint8", *RAW), values)
     assert "has 4 bytes, and a sample of shape [1, 2, 2] in float32 has 16" in tool.refusal(
         model, folder
     )
     values[0].astype("f4").tofile(folder / "0.bin")
-    assert "the bytes of 4 samples" in tool.refusal(model, folder, "--raw-type", "uint8")
+    assert "the bytes of 4 samples" in tool.refusal(model, folder, "--raw-type", "uint8", *RAW)
 
 
 def bytes_read(*arguments):
@@ -133,7 +136,7 @@ def test_several_files_follow_each_other_and_samples_spread_over_all(tool):
         "--samples",
         4,
     ]
-    assert fed(tool, identity((1,)), None, *flags).tolist() == [0, 25, 50, 75]
+    assert (fed(tool, identity((1,)), None, *flags) // 25).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +188,7 @@ def test_pictures_are_stretched_as_pillow_does(tool, random, mode, extension, sh
         Image.open(path).convert("RGB").resize((width, height), Image.BILINEAR) for path in paths
     )
     expected = np.stack([picture.convert("RGB" if 3 in shape else "L") for picture in pictures])
-    actual = fed(tool, identity(shape), tool.folder / "pictures")
+    actual = fed(tool, identity(shape), tool.folder / "pictures", *RAW)
     assert sqnr(np.moveaxis(expected, 3, 1) if is_planar else expected, actual) > 40
 
 
@@ -230,7 +233,7 @@ def test_bad_pictures(tool, random, extension):
     assert "does not take a picture" in tool.refusal(identity((1, 5)), folder)
     path.write_bytes(path.read_bytes()[:2000])
     assert f"cut.{extension}, input 'image': cannot decode" in tool.refusal(
-        small_cnn(random), folder
+        small_cnn(random), folder, *RAW
     )
 
 
@@ -321,7 +324,7 @@ def test_a_stored_ranges_file_of_version_1_opens(tool):
     assert not float_operators(result)
     assert (result.summary["samples"], result.summary["check"]["samples"], result.warnings) == (
         8,
-        8,
+        3,
         "",
     )
     data = {"image": np.load(EXAMPLE / "evaluation.npz")["image"][:99] / np.float32(255)}

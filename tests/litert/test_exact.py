@@ -10,7 +10,19 @@ from builder import RELU, options, pack
 from corpus import corpus_samples
 from devices import run_in_micro
 from exact_cases import HYBRID, INTEGER, ROWS, Draw
-from harness import BUILTIN, CORPUS, KERNELS, call, float_weights, infer, load, parse, samples, sqnr
+from harness import (
+    BUILTIN,
+    CORPUS,
+    KERNELS,
+    NO_FLOOR,
+    call,
+    float_weights,
+    infer,
+    load,
+    parse,
+    samples,
+    sqnr,
+)
 from models import lstm
 from operator_cases import CASES, HAS_FORM
 
@@ -228,7 +240,8 @@ def test_a_cell_scale_that_litert_misreads_is_an_error(tool, random):
 )
 def test_our_corpus_models(tool, name):
     path = CORPUS / "models" / f"{name}.tflite"
-    model = tool.quantize(path, corpus_samples(CORPUS, name, "calibration", 4), "--strict")
+    few = corpus_samples(CORPUS, name, "calibration", 4)
+    model = tool.quantize(path, few, "--strict", *NO_FLOOR)
     data = corpus_samples(CORPUS, name, "evaluation", 2)
     assert distance(in_litert(name, model, data), exactly(tool, model, data)) == 0
 

@@ -13,6 +13,7 @@ from flatbuffers import flexbuffers
 from builder import RELU, VALID, Graph, Model, new_graph, options, pack
 from harness import (
     KERNELS,
+    NO_FLOOR,
     PROGRAM,
     TYPES,
     call,
@@ -59,7 +60,7 @@ def test_unlike_ranges_in_one_tensor(tool, random, size, joined):
     assert closeness(graph, result, data, np.s_[..., 4:]) > CLOSE
     assert "FULLY_CONNECTED" not in float_operators(result)
     assert "unlike range" in result.text
-    assert "'tail'" in tool.quantize(graph, data, "--strict").warnings
+    assert "'tail'" in tool.quantize(graph, data, "--strict", *NO_FLOOR).warnings
 
 
 @sizes
@@ -209,7 +210,7 @@ def test_a_resize_whose_integer_kernel_drifts(tool, side, resized):
         graph.output(graph.op("RESIZE_BILINEAR", inputs, shape, options("ResizeBilinear")))
     )
     assert closeness(graph, tool.quantize(graph, data), data) > CLOSE
-    assert "samples the wrong places" in tool.quantize(graph, data, "--strict").warnings
+    assert "samples the wrong places" in tool.quantize(graph, data, "--strict", *NO_FLOOR).warnings
 
 
 @sizes
@@ -468,7 +469,7 @@ def test_log_softmax_saturation_is_reported(tool, size):
     result = tool.quantize(graph, data)
     assert closeness(graph, result, data) > CLOSE
     assert "saturates" in result.text
-    assert "LOG_SOFTMAX 'scores'" in tool.quantize(graph, data, "--strict").warnings
+    assert "LOG_SOFTMAX 'scores'" in tool.quantize(graph, data, "--strict", *NO_FLOOR).warnings
 
 
 @sizes
@@ -521,10 +522,7 @@ def test_a_custom_operator_at_the_end_costs_nothing(tool, random, size):
     result = tool.quantize(graph, data)
     assert float_operators(result) == {"CUSTOM": 1}
     assert "TFLite_Detection_PostProcess" in result.warnings
-    assert [output["sqnr_db"] > CLOSE for output in result.summary["check"]["outputs"]] == [
-        True,
-        True,
-    ]
+    assert result.summary["check"] is None
     with_pixels = tool.quantize(graph, data, "--io", "uint8")
     assert load(with_pixels).get_input_details()[0]["dtype"] == np.uint8
     assert "stays float in spite of --io" in with_pixels.warnings
@@ -644,7 +642,7 @@ def test_metadata_and_an_appended_zip_survive(tool, random, appended, offsets):
     buffer = proto.buffers[entry.buffer]
     content = bytes(result)[buffer.offset :][: buffer.size] if offsets else bytes(buffer.data)
     assert (entry.name, content) == (b"TFLITE_METADATA", b"described")
-    assert "TFLITE_METADATA is stale" in result.warnings
+    assert "For MediaPipe, give --io uint8" in result.warnings
     assert closeness(graph, result, data) > 25
 
 

@@ -6,6 +6,7 @@ import pytest
 from builder import RELU, RELU6, new_graph
 from harness import (
     BUILTIN,
+    NO_FLOOR,
     XNNPACK,
     call,
     closeness,
@@ -61,7 +62,7 @@ def test_every_form_runs(tool, random, flags, forms, floor):
     mode, bits, *more = flags.split()
     graph = layer(random)
     data = samples(graph, 64, seed=1) if mode == "static" else None
-    result = tool.quantize(graph, data, "--mode", mode, "--weights", bits, *more)
+    result = tool.quantize(graph, data, "--mode", mode, "--weights", bits, *more, *NO_FLOOR)
     assert matrix_forms(result) == forms
     data = samples(graph)
     assert closeness(graph, result, data) > floor
@@ -155,7 +156,8 @@ def test_tables(tool, random, flags, wanted, floor):
 def test_convolutions(tool, random, mode, bits):
     graph = new_graph()
     graph.output(conv(graph, graph.input((1, 6, 6, 5)), random, 7))
-    result = tool.quantize(graph, samples(graph, seed=1), "--mode", mode, "--weights", bits)
+    flags = ["--mode", mode, "--weights", bits, *NO_FLOOR]
+    result = tool.quantize(graph, samples(graph, seed=1), *flags)
     # No kernel convolves with int2.
     wanted = bits if mode == "weight-only" else "int4"
     assert matrix_forms(result) == [f"{wanted}/7"]

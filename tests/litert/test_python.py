@@ -256,7 +256,7 @@ def test_ctrl_c_ends_a_job_that_leaves_other_threads_running(qcast, tool, random
         x = conv(graph, x, random, 64)
     model = tool.save(graph.output(x))
     # Half an hour of work, in a sparse file.
-    np.lib.format.open_memmap(tool.folder / "x.npy", "w+", np.uint8, (20_000, 64, 64))
+    np.lib.format.open_memmap(tool.folder / "x.npy", "w+", np.int8, (20_000, 64, 64))
     # A process that was started in the background ignores the signal.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threads = threading.active_count()

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from builder import new_graph
-from harness import EXAMPLE, call, float_weights, samples
+from harness import EXAMPLE, NO_FLOOR, call, float_weights, samples
 from models import dense, small_cnn
 
 HOSTILE = "</script><b>"
@@ -79,7 +79,7 @@ def uneven(random, name):
 def test_names_stay_text_and_advice_can_be_pasted(tool, browser, random, name):
     graph, report = uneven(random, name), tool.folder / "report.html"
     data = samples(graph)
-    result = tool.quantize(graph, data, "--effort", "fast")
+    result = tool.quantize(graph, data, "--effort", "fast", *NO_FLOOR)
     models = tool.save(graph), tool.save(result, "<i>.tflite")
     call("compare", *models, *tool.data(data), "--html", report)
     with opened(browser, report) as page:
@@ -89,7 +89,7 @@ def test_names_stay_text_and_advice_can_be_pasted(tool, browser, random, name):
         advice = [shlex.split(text) for text in page.locator("td code").all_text_contents()]
     assert {flags[0] for flags in advice} >= {"--min-sqnr", "--keep-float"}
     for flags in advice:
-        better = tool.quantize(graph, data, "--effort", "fast", *flags)
+        better = tool.quantize(graph, data, "--effort", "fast", *NO_FLOOR, *flags)
         assert "matches no operator" not in better.warnings
         if flags[0] == "--keep-float":
             assert float_weights(better) == ["FULLY_CONNECTED"]

@@ -1,11 +1,13 @@
-"""WAV files."""
+"""Sound files."""
 
 import struct
 
 import numpy as np
 import pytest
+import soundfile
 
-from models import identity
+from harness import sqnr
+from models import identity, with_metadata
 
 WAVE = np.array([0, 0.5, -1, 0.25, -0.125, 0.75, 0, 0.5, -0.5, 0.25])
 
@@ -74,3 +76,45 @@ def test_bad_sounds(tool):
         folder = saved(tool, long, sound)
         assert f"1.WAV, input 'x0': {cause}" in tool.refusal(model, folder)
         assert tool.quantize(model, folder, "--skip-unreadable").summary["samples"] == 1
+
+
+def tones(rate, seconds=0.5):
+    time = np.arange(int(rate * seconds)) / rate
+    return (0.4 * np.sin(2 * np.pi * 440 * time) + 0.2 * np.sin(2 * np.pi * 1250 * time)) * np.sin(
+        np.pi * time / seconds
+    )
+
+
+@pytest.mark.parametrize(("extension", "least_db"), [("flac", 80), ("ogg", 20), ("mp3", 20)])
+def test_compressed_sounds(tool, extension, least_db):
+    soundfile.write(path := saved(tool) / f"a.{extension}", tones(16000), 16000)
+    assert sqnr(tones(16000), tool.run(identity((1, 8000)), path.parent)["y"]) > least_db
+
+
+@pytest.mark.parametrize("extension", ["flac", "ogg"])
+def test_a_truncated_compressed_sound(tool, random, extension):
+    soundfile.write(path := saved(tool) / f"a.{extension}", random.normal(size=80000) / 9, 16000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "truncated" in tool.refusal(identity((1, 80000)), path)
+
+
+@pytest.mark.parametrize("shape", [(1, 8000), (1, 3000), (1, -1)], ids=str)
+def test_sounds_are_resampled(tool, shape):
+    """A tone that the new rate cannot hold goes, and does not fold back."""
+    too_high = 0.2 * np.sin(2 * np.pi * 15000 * np.arange(24000) / 48000) * np.hanning(24000)
+    sounds = [wav(tones(rate), 32, True, rate) for rate in (8000, 16000, 22050, 44100)]
+    folder = saved(tool, *sounds, wav(tones(48000) + too_high, 32, True, 48000))
+    expected = [tones(16000)[: max(shape[1], 0) or None]] * 5
+    assert sqnr(expected, tool.run(identity(shape), folder, "--sample-rate", 16000)["y"]) > 60
+    assert (
+        sqnr(expected, tool.run(with_metadata(identity(shape), sample_rate=16000), folder)["y"])
+        > 60
+    )
+    overridden = with_metadata(identity(shape), sample_rate=8000)
+    assert sqnr(expected, tool.run(overridden, folder, "--sample-rate", 16000)["y"]) > 60
+
+
+def test_a_recorders_rate_is_not_taken_for_the_models(tool):
+    folder = saved(tool, wav(tones(44100), rate=44100))
+    assert "Give it, as in --sample-rate 16000" in tool.refusal(identity((1, 8000)), folder)
+    assert sqnr(tones(44100), tool.run(identity((1, 22050)), folder)["y"]) > 70

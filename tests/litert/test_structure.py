@@ -7,6 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 from builder import RELU, Graph, Model, new_graph, options
 from harness import (
     KERNELS,
+    NO_FLOOR,
     XNNPACK,
     closeness,
     constants,
@@ -261,7 +262,8 @@ def test_input_range_reaches_every_signature_and_overrides_a_cast(tool, random):
         graph = Graph(model)
         x = rounded(graph, graph.input((1, 6)), "pairs", 0.5, 0)
         graph.output(dense(graph, x, random, 3)).sign(key)
-    result = tool.quantize(model, samples(model), "--io", "int8", "--input-range", "-128,127")
+    flags = ["--io", "int8", "--input-range", "-128,127", *NO_FLOOR]
+    result = tool.quantize(model, samples(model), *flags)
     for graph in parse(result).subgraphs:
         assert graph.tensors[graph.inputs[0]].quantization.scale.tolist() == [1]
 
@@ -285,3 +287,25 @@ def test_outputs_that_are_inputs_constants_or_repeated(tool, random, io_type):
         io_type.replace("float", "float32")
     }
     assert closeness(graph, result, data) > 30
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 24), (1, 24)], ids=str)
+@pytest.mark.parametrize("flags", ["static", "static --activations int16", "dynamic"])
+def test_a_bias_of_several_axes(tool, random, shape, flags):
+    graph = new_graph()
+    bias = graph.constant(random.normal(size=shape))
+    x = graph.dense(graph.input((1, 3, 3, 8)), weights(random, 24, 8), bias)
+    data = samples(graph.output(graph.op("MUL", [x, bias])))
+    assert closeness(graph, tool.quantize(graph, data, "--mode", *flags.split()), data) > 28
+
+
+def test_the_weights_of_a_3d_convolution_are_stored_as_int8(tool, random):
+    graph = new_graph()
+    filters = random.normal(size=(3, 3, 3, 8, 16)) * np.geomspace(0.01, 1, 16)
+    table = options("Conv3D", strideD=1, strideH=1, strideW=1)
+    graph.output(
+        graph.op("CONV_3D", [graph.input((1, 4, 4, 4, 8)), filters], (1, 4, 4, 4, 16), table)
+    )
+    result = tool.quantize(graph, None, "--mode", "weight-only")
+    assert len(bytes(result)) < 0.4 * len(bytes(graph))
+    assert closeness(graph, result, samples(graph, 4), np.s_[..., 0]) > 38

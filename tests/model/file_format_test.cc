@@ -66,10 +66,10 @@ Table Meaning(const Table& table, const Table& root) {
 }
 
 void ExpectRoundTrip(const Buffer& file) {
-  const Table before = DecodeFlatbuffer(file).value();
+  const Table before = DecodeFlatbuffer(file)->root;
   const Model model = ParseModel(file).value();
   const Buffer written = Serialized(model);
-  const Table after = DecodeFlatbuffer(written).value();
+  const Table after = DecodeFlatbuffer(written)->root;
   EXPECT_TRUE(Meaning(before, before) == Meaning(after, after));
   EXPECT_EQ(ParseModel(written)->archive, model.archive);
   for (const Table& buffer : *after.Find<Tables>("buffers")) {

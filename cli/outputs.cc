@@ -1,0 +1,105 @@
+#include "cli/outputs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "calibrate/file_source.h"
+#include "calibrate/ranges_file.h"
+#include "pipeline/c_array.h"
+#include "pipeline/recipe_file.h"
+
+namespace qcast::cli {
+namespace {
+
+// With the files that those on the command line bring along.
+std::vector<std::string> Inputs(const Arguments& arguments) {
+  const QuantizeOptions& options = arguments.options;
+  std::vector<std::string> inputs = RecipeFiles(options.recipe);
+  inputs.insert(inputs.end(), {arguments.model, arguments.quantized_model,
+                               options.labels, arguments.target.value_or("")});
+  for (const std::string& path : options.ranges) {
+    inputs.insert(inputs.end(), {path, ReservoirPath(path)});
+  }
+  for (const std::string& given : options.run.data.paths) {
+    // A signature and an input may come before the path.
+    for (size_t start = 0; start <= given.size(); ++start) {
+      if (start > 0 && given[start - 1] != ':' && given[start - 1] != '=') {
+        continue;
+      }
+      if (!PathExists(given.substr(start))) continue;
+      std::ranges::copy(
+          ListFiles(given.substr(start)).value_or(std::vector<std::string>()),
+          std::back_inserter(inputs));
+    }
+  }
+  return inputs;
+}
+
+absl::Status CheckExtension(const Arguments& arguments) {
+  const std::filesystem::path extension =
+      std::filesystem::path(arguments.output).extension();
+  const bool is_c = HeaderPath(arguments.output).ok() || extension == ".h" ||
+                    extension == ".hpp";
+  if ((!is_c && extension != ".mlir") ||
+      arguments.options.emit == (is_c ? Emit::kC : Emit::kMlir)) {
+    return absl::OkStatus();
+  }
+  return UsageError(
+      arguments.output, " would not hold ", is_c ? "C" : "MLIR", ". ",
+      arguments.command == Command::kQuantize
+          ? absl::StrCat("Give --emit ", is_c ? "c" : "mlir", ", or choose")
+          : "Choose",
+      " another name.");
+}
+
+absl::StatusOr<std::vector<std::string>> Outputs(const Arguments& arguments) {
+  std::vector<std::string> outputs = {
+      arguments.output, arguments.html, arguments.saved_recipe,
+      arguments.json == kStandardOutput ? "" : arguments.json};
+  if (arguments.options.emit == Emit::kC) {
+    QCAST_ASSIGN_OR_RETURN(outputs.emplace_back(),
+                           HeaderPath(arguments.output));
+  }
+  if (arguments.command == Command::kCalibrate) {
+    outputs.push_back(ReservoirPath(arguments.output));
+  }
+  std::erase(outputs, "");
+  return outputs;
+}
+
+}  // namespace
+
+absl::Status CheckOutputs(const Arguments& arguments) {
+  QCAST_RETURN_IF_ERROR(CheckExtension(arguments));
+  QCAST_ASSIGN_OR_RETURN(const std::vector<std::string> outputs,
+                         Outputs(arguments));
+  const std::vector<std::string> inputs =
+      std::ranges::any_of(outputs, PathExists) ? Inputs(arguments)
+                                               : std::vector<std::string>();
+  for (auto output = outputs.begin(); output != outputs.end(); ++output) {
+    const auto is_same = [&](const std::string& other) {
+      return IsSameFile(*output, other);
+    };
+    QCAST_REQUIRE(
+        std::none_of(outputs.begin(), output, is_same) &&
+            !(PathExists(*output) && std::ranges::any_of(inputs, is_same)),
+        "cannot write ", *output,
+        ": this command also uses that file. Choose another name.");
+    const bool is_printed = IsOpenAs(*output, STDOUT_FILENO);
+    QCAST_REQUIRE(!IsOpenAs(*output, STDERR_FILENO) &&
+                      !(is_printed && arguments.json == kStandardOutput),
+                  "cannot write ", *output,
+                  ": this command also prints to it. Choose another name.");
+    QCAST_REQUIRE(!is_printed || arguments.command != Command::kCalibrate,
+                  "cannot write ", *output,
+                  ": the samples go into a file beside it. Name a file.");
+    QCAST_RETURN_IF_ERROR(CheckWritable(*output));
+  }
+  return arguments.options.emit == Emit::kC
+             ? CheckHeaderIsOurs(arguments.output)
+             : absl::OkStatus();
+}
+
+}  // namespace qcast::cli

@@ -1,0 +1,112 @@
+#include "pipeline/finish.h"
+
+#include <algorithm>
+
+#include "model/stored_range.h"
+#include "rewrite/casts.h"
+#include "rewrite/verify.h"
+
+namespace qcast {
+namespace {
+
+// For --stage calibrated to show.
+void StoreRanges(const std::vector<GraphRanges>& ranges, Model& model) {
+  for (size_t subgraph = 0; subgraph < ranges.size(); ++subgraph) {
+    for (size_t id = 0; id < ranges[subgraph].size(); ++id) {
+      Tensor& tensor = model.subgraphs[subgraph].tensors[id];
+      if (tensor.is_float() && !tensor.is_constant()) {
+        SetStoredRange(tensor, ranges[subgraph][id].chosen);
+      }
+    }
+  }
+}
+
+void WarnOf(const Plan& plan, Summary& summary) {
+  std::ranges::copy(plan.warnings, std::back_inserter(summary.warnings));
+  if (std::ranges::all_of(plan.subgraphs, [](const SubgraphPlan& steps) {
+        return std::ranges::count(steps.operators, Precision::kAsGiven,
+                                  &OperatorPlan::precision) ==
+               std::ssize(steps.operators);
+      })) {
+    summary.warnings.emplace_back(
+        "nothing was quantized: the model is quantized already, or has "
+        "nothing that this mode can take.");
+  }
+}
+
+void NoteFallbacks(const Planned& planned, Summary& summary) {
+  for (int subgraph = 0; subgraph < std::ssize(planned.plan.subgraphs);
+       ++subgraph) {
+    const Subgraph& graph = planned.model.subgraphs[subgraph];
+    for (size_t index = 0; index < graph.operators.size(); ++index) {
+      const Operator& op = graph.operators[index];
+      const std::string& reason =
+          planned.plan.subgraphs[subgraph].operators[index].fallback;
+      if (reason.empty() || op.outputs.empty()) continue;
+      summary.fallbacks.push_back(
+          {subgraph, op.name(), graph.tensors[op.outputs[0]].name, reason});
+    }
+  }
+  if (summary.fallbacks.empty()) return;
+  summary.warnings.push_back(absl::StrCat(
+      "some weights fall back to another format (", summary.fallbacks.size(),
+      " in all). For '", summary.fallbacks[0].name, "' it is ",
+      summary.fallbacks[0].reason, "."));
+}
+
+absl::StatusOr<Model> Rewrite(const QuantizeOptions& options,
+                              const Draft& draft, Summary& summary) {
+  if (options.stage < Stage::kCasts) {
+    Model model = draft.model;
+    if (options.stage == Stage::kCalibrated) StoreRanges(draft.ranges, model);
+    return model;
+  }
+  QCAST_ASSIGN_OR_RETURN(Planned planned, PlanDraft(draft));
+  WarnOf(planned.plan, summary);
+  NoteFallbacks(planned, summary);
+  const CastForm form = options.stage != Stage::kFused ? CastForm::kInserted
+                        : options.emit == Emit::kQdq   ? CastForm::kFolded
+                                                       : CastForm::kFused;
+  QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned), form));
+  // The plan covers only the ports that came as floats.
+  for (const EntryPoint& entry : EntryPoints(model)) {
+    if (options.io || options.float_io) {
+      ConvertPorts(model.subgraphs[entry.subgraph], options.io);
+    }
+  }
+  return model;
+}
+
+}  // namespace
+
+absl::Status CheckSize(int64_t size, const LoadedModel& source,
+                       const QuantizeOptions& options) {
+  const std::optional<int64_t> most =
+      options.MaxBytes(static_cast<int64_t>(source.file.size()));
+  QCAST_REQUIRE(
+      size <= most.value_or(size), "--max-size is ", *most,
+      " bytes, and the model takes ", size,
+      ". Allow more, or use fewer bits with --weights or a larger --block.");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Finished> Finish(const LoadedModel& source,
+                                const QuantizeOptions& options,
+                                const Draft& draft, Summary summary) {
+  QCAST_ASSIGN_OR_RETURN(Model model, Rewrite(options, draft, summary));
+  const Target& target = options.graph.target;
+  // TFLite Micro finds no weights that follow the flatbuffer.
+  if (target.runtime == Runtime::kMicro) model.uses_offset_buffers = false;
+  Quantized result = {.summary = std::move(summary)};
+  QCAST_RETURN_IF_ERROR(Package(model, source, options.emit, result));
+  if (options.emit == Emit::kTflite || options.emit == Emit::kC) {
+    ModelInfo& info = result.summary.model;
+    QCAST_RETURN_IF_ERROR(CheckSize(info.size_bytes, source, options));
+    QCAST_RETURN_IF_ERROR(
+        VerifyOnTarget(model, target, result.summary.warnings));
+    AddObstacles(model, target, info);
+  }
+  return Finished{std::move(model), std::move(result)};
+}
+
+}  // namespace qcast

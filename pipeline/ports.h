@@ -1,0 +1,24 @@
+// What a static job settles about the model's inputs and outputs.
+
+#ifndef QCAST_PIPELINE_PORTS_H_
+#define QCAST_PIPELINE_PORTS_H_
+
+#include <string>
+#include <vector>
+
+#include "pipeline/accuracy/draft.h"
+#include "pipeline/options.h"
+
+namespace qcast {
+
+// The range that each float input of the first entry point had in calibration.
+std::vector<ForInput<Range>> SeenInputRanges(const Draft& draft);
+
+// Pins the ranges that --input-range and the metadata demand, and finds the
+// state. Fails for a float input that has neither a range nor a pin.
+absl::Status SettlePorts(const QuantizeOptions& options, Draft& draft,
+                         std::vector<std::string>& warnings);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_PORTS_H_

@@ -1,0 +1,38 @@
+// Keeps a job going until its model is above the floor.
+
+#ifndef QCAST_PIPELINE_REPAIR_H_
+#define QCAST_PIPELINE_REPAIR_H_
+
+#include <functional>
+#include <optional>
+
+#include "compare/floor.h"
+#include "pipeline/finish.h"
+
+namespace qcast {
+
+// A draft with what has become of it.
+struct Attempt {
+  Draft draft;
+  Summary summary;  // Of the steps up to the draft.
+  Finished finished;
+  FloorGap gap;
+  // It skipped the accuracy steps, and its repair starts with them.
+  bool needs_steps = false;
+  // The first entry point's, on few unseen samples, if the floor has needed it.
+  std::optional<Comparison> check;
+};
+
+// Makes a draft in another mode, with the summary of its steps.
+using Redraft = std::function<absl::StatusOr<Attempt>(Mode)>;
+
+// Measures a finished attempt. Below the floor, it raises the layers to blame
+// and then tries the fallback modes. Returns the best attempt, whose gap may
+// still be below.
+absl::StatusOr<Attempt> HoldFloor(const LoadedModel& source,
+                                  const QuantizeOptions& options,
+                                  Attempt attempt, const Redraft& redraft);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_REPAIR_H_
