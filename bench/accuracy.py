@@ -28,6 +28,8 @@ CNNS = [
     "selfie_segmentation",
     "resnet18",
 ]
+# Those that the floor repairs.
+POOR_MODELS = ["mobilenet_v3_small", "efficientnet_b0", "hand_landmark", "selfie_segmentation"]
 STEPS = {
     "equalization": "Equalization",
     "Hessian-based rounding": "Rounding",
@@ -61,6 +63,7 @@ CASES = [
         for model in ("blazeface", "hand_landmark", "selfie_segmentation")
     ),
     Case("efficientnet_lite0", "--min-sqnr 30"),
+    *(Case(model, flags) for model in POOR_MODELS for flags in ("--min-sqnr 0", "")),
 ]
 
 
@@ -113,6 +116,14 @@ def budget_row(case: Case, ours: Json) -> list[str]:
     return [f"`{case}`", *figures, f"{ours['seconds']:.1f}"]
 
 
+def floor_row(case: Case, ours: Json) -> list[str]:
+    summary, top1 = ours["summary"], ours.get("accuracy")
+    raised = f"{summary['repair']['cost']:.0%}" if summary["repair"] else ""
+    figures = [decibels(ours["sqnr_db"]), "{:.1%}, {:.1%}".format(*top1) if top1 else ""]
+    figures += [summary["mode"], raised, f"{ours['size_ratio']:.2f}", f"{ours['seconds']:.0f}"]
+    return [f"`{case}`", *figures]
+
+
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     if rows:
         print(table(header, rows))
@@ -127,11 +138,14 @@ def main() -> None:
     folders = [options.tools.parent / "corpus", *options.corpus]
     models = {name for one in folders for name in json.loads((one / "corpus.json").read_text())}
     scores = json.loads((options.tools / "peer-scores.json").read_text())["static"]
-    results, steps, budgets, gains = [], [], [], []
+    results, steps, budgets, floors, gains = [], [], [], [], []
     for case in CASES:
         if case.model not in models or (options.only and str(case) not in options.only):
             continue
         ours = score(case, options)
+        if case.model in POOR_MODELS and case.flags in ("--min-sqnr 0", ""):
+            floors.append(floor_row(case, ours))
+            continue
         if ours["summary"]["budget_trials"]:
             budgets.append(budget_row(case, ours))
             continue
@@ -140,6 +154,9 @@ def main() -> None:
         steps.append(steps_row(case, ours))
         if case.model in CNNS and case.flags == "--strict":
             gains.append(mean(ours["sqnr_db"]) - mean(best_sqnr(peers)))
+    print_table(
+        ["Case", "SQNR, dB", "Top-1: float, qcast", "Mode", "Raised", "Size", "Seconds"], floors
+    )
     top1 = "Top-1: float, qcast, peer"
     print_table(["Case", "SQNR, dB", "Better peer", top1, "Size (peer)"], results)
     if gains:

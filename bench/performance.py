@@ -24,6 +24,8 @@ PAGE = ROOT / "docs" / "performance.md"
 MODELS = ["resnet8", "vww", "efficientnet_lite0", "hand_landmark", "resnet18", "minilm"]
 PEERS = {"aeq": "ai-edge-quantizer", "tf": "TensorFlow"}
 FAST = ["--effort=fast"]
+# The peers repair no model. accuracy.py times the repairs.
+NO_FLOOR = "--min-sqnr=0"
 # Enough for the median time of a written model.
 EVALUATION_SAMPLES = 100
 LEAST_SHARE_OF_TIME = 0.03
@@ -61,7 +63,7 @@ class Tools:
         return results
 
     def job(self, model: str, flags: list[str]) -> Json:
-        result: Json = self.run("scoreboard.py", model, ["qcast"], flags)["qcast"]
+        result: Json = self.run("scoreboard.py", model, ["qcast"], [*flags, NO_FLOOR])["qcast"]
         if "error" in result:
             sys.exit(f"{model}: {result['error']}")
         return result
