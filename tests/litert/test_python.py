@@ -181,6 +181,7 @@ def test_the_other_commands(qcast, tool, random):
     assert bytes(result) == bytes(tool.quantize(graph, data))
     shards = [qcast.calibrate(graph, data, shard=(i, 3)) for i in (2, 0, 1)]
     shards[0].save(tool.folder / "shard.json")
+    assert (tool.folder / "shard.reservoir.npz").stat().st_mode & 0o777 == 0o600
     merged = qcast.quantize(graph, ranges=[tool.folder / "shard.json", *shards[1:]])
     assert bytes(merged) == bytes(result)
 

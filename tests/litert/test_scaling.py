@@ -201,14 +201,12 @@ def test_samples_do_not_fall_into_step_with_classes(tool, classes, count):
     assert shares.max() < 2.5
 
 
-def test_stored_samples_are_their_owners_alone(tool, qcast):
+def test_stored_samples_are_their_owners_alone(tool):
     reservoir = tool.folder / "ranges.reservoir.npz"
     for _ in range(2):
-        ranges = tool.calibrate(MODEL, PIXELS, "--std", 255, "--samples", 8)
+        tool.calibrate(MODEL, PIXELS, "--std", 255, "--samples", 8)
         assert stat.S_IMODE(reservoir.stat().st_mode) == 0o600
         reservoir.chmod(0o644)
-    qcast.Ranges.load(ranges).save(tool.folder / "copy.json")
-    assert stat.S_IMODE((tool.folder / "copy.reservoir.npz").stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize("form", ["folder", "array"])
