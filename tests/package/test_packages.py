@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from harness import EXAMPLE, ROOT, Tool, build_the_manuals_program
 
-MODEL, DATA = EXAMPLE / "model.tflite", EXAMPLE / "calibration.npz"
+MODEL, DATA = EXAMPLE / "model.tflite", "samples.npz"
 SCRIPT = f"import qcast; qcast.quantize('{MODEL}', data='{DATA}').save('out.tflite')"
 SYSTEM_LIBRARIES = ("libc.", "libm.", "libstdc++", "libgcc_s", "libz.", "libpthread", "ld-linux")
 
@@ -17,7 +18,8 @@ SYSTEM_LIBRARIES = ("libc.", "libm.", "libstdc++", "libgcc_s", "libz.", "libpthr
 def check(tmp_path, monkeypatch):
     """Runs a command that must write the bytes that the built program does."""
     monkeypatch.chdir(tmp_path)
-    expected = bytes(Tool(tmp_path).quantize(MODEL, DATA))
+    np.savez(DATA, image=np.load(EXAMPLE / "calibration.npz")["image"] / np.float32(255))
+    expected = bytes(Tool(tmp_path).quantize(MODEL, tmp_path / DATA))
 
     def run(*command):
         subprocess.run(command, check=True, env={})
@@ -58,7 +60,6 @@ def test_the_deb(check, tmp_path):
     subprocess.run(["dpkg", "--extract", newest("*.deb"), "root"], check=True)
     check("root/usr/bin/quantize", MODEL, "--data", DATA, "-o", "out.tflite")
     os.symlink(MODEL, "model.tflite")
-    os.symlink(DATA, "samples.npz")
     check(build_the_manuals_program(tmp_path, f"-DCMAKE_PREFIX_PATH={tmp_path}/root/usr"))
     assert "libdnnl" in subprocess.check_output(
         ["dpkg", "-f", newest("*.deb"), "Depends"], text=True
