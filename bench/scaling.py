@@ -49,6 +49,8 @@ def measure(operators: int, samples: int, flags: str, folder: Path) -> tuple[flo
     np.save(data, np.random.default_rng(1).standard_normal((samples, *SHAPE), np.float32))
     command = ["/usr/bin/time", "-f%U %S %M", f"-o{usage}", PROGRAM, str(model), "--threads=1"]
     command += [f"-o{folder}/result.tflite", *flags.split(), *[f"--data={data}"] * (samples > 0)]
+    # The deepest network is poor, and its repair is work that the others do not have.
+    command += ["--min-sqnr=0"]
     runs = []
     for _ in range(3):
         subprocess.run(command, check=True, capture_output=True)

@@ -207,8 +207,11 @@ absl::Status SeekAccuracy(const Model& source, const QuantizeOptions& options,
 bool IsBlameAffordable(const Model& model) {
   // Each round runs the model some 800 times: a minute of one core, at this.
   constexpr double kMostMacs = 4e9;
+  // It runs what follows each operator, so its time grows with their square.
+  constexpr size_t kMostOperators = 2000;
   return std::ranges::all_of(model.subgraphs, [](const Subgraph& graph) {
-    return WorkOf(graph) <= kMostMacs;
+    return WorkOf(graph) <= kMostMacs &&
+           graph.operators.size() <= kMostOperators;
   });
 }
 
