@@ -118,7 +118,7 @@ class Rows final : public Source {
     QCAST_RETURN_IF_ERROR(At(OrderColumns(), path));
     QCAST_ASSIGN_OR_RETURN(const OddRows odd, FindOddRows());
     const bool has_numeric_header =
-        header_.cells.empty() && to.is_scaled() && odd.StartsWithHeader();
+        header_.cells.empty() && odd.StartsWithHeader();
     if (has_numeric_header) {
       notes.push_back(absl::StrCat(
           BaseName(path), ": row ", first_row_++,
@@ -132,7 +132,7 @@ class Rows final : public Source {
     }
     QCAST_RETURN_IF_ERROR(At(ChooseShape(rows), path));
     size_ = rows / rows_per_sample_;
-    if (to.is_scaled()) NoteMarked(odd, has_numeric_header ? 1 : 0);
+    NoteMarked(odd, has_numeric_header ? 1 : 0);
     QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path));
     return absl::OkStatus();
   }
@@ -282,6 +282,7 @@ class Rows final : public Source {
 
   // Reads all rows again, now that their numbers are known.
   absl::StatusOr<OddRows> FindOddRows() {
+    if (!to.is_scaled()) return OddRows();  // Any number may be an id.
     QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path));
     OddRows odd;
     OddRows::Row values(columns_.size());

@@ -17,8 +17,8 @@ std::string ToText(const ModelInfo& info);
 std::string ToText(const Comparison& comparison);
 std::string ToText(const PlacementInfo& info);
 
-// Top-1 and top-5, if there were labels.
 void AddUnmeasured(const Comparison& comparison, Rows& rows);
+// Top-1 and top-5, if there were labels.
 void AddAccuracy(const Comparison& comparison, Rows& rows);
 
 }  // namespace qcast::cli

@@ -4,17 +4,17 @@
 
 #include "pipeline/accuracy/samples.h"
 #include "pipeline/check.h"
+#include "pipeline/steps.h"
 
 namespace qcast {
 namespace {
 
 using enum Checker::Samples;
 
-constexpr size_t kFewSamples = 32;
 constexpr size_t kLeastSamples = 8;  // Also for the fast effort.
 // For a model whose matrices were rounded, which may be slow to run.
 constexpr Allowance kForFew = {1e11, kLeastSamples};
-constexpr Allowance kForReservoir = {4e11, kFewSamples};
+constexpr Allowance kForReservoir = {4e11, kSamplesToCheck};
 // Of a stream, which has to be run from its start.
 constexpr int64_t kFewSteps = 1000;
 
@@ -109,7 +109,7 @@ absl::StatusOr<Comparison> Checker::OnReservoir(
   if (samples == kFewUnseen) {
     own.resize(std::min(own.size(), options_.effort == Effort::kFast
                                         ? kLeastSamples
-                                        : kFewSamples));
+                                        : kSamplesToCheck));
     if (draft_.is_settled) own = Affordable(model, std::move(own), kForFew);
   } else if (samples == kReservoir) {
     own = Affordable(model, std::move(own), kForReservoir);
