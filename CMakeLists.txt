@@ -79,8 +79,8 @@ function(qcast_library folder)
 endfunction()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
-file(GLOB schemas CONFIGURE_DEPENDS model/schema/*.fbs calibrate/*.fbs)
-set(schema_headers enums litertlm metadata options tflite tflite_bfbs)
+file(GLOB schemas CONFIGURE_DEPENDS formats/*/*.fbs data/*.fbs)
+set(schema_headers litertlm metadata options tflite tflite_bfbs)
 list(TRANSFORM schema_headers REPLACE "(.+)" "${generated}/\\1_generated.h")
 add_custom_command(
   OUTPUT ${schema_headers}
@@ -89,7 +89,7 @@ add_custom_command(
   DEPENDS ${schemas})
 
 # The built-in targets, as the entries of a map from name to text.
-file(GLOB profiles CONFIGURE_DEPENDS rewrite/target/profiles/*.json)
+file(GLOB profiles CONFIGURE_DEPENDS targets/profiles/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profiles})
 foreach(profile ${profiles})
   cmake_path(GET profile STEM name)
@@ -98,33 +98,35 @@ foreach(profile ${profiles})
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/target_profiles.inc CONTENT "@profile_entries@" @ONLY)
 
+set(json nlohmann_json::nlohmann_json)
 qcast_library(base PUBLIC absl::status absl::statusor absl::strings
-                          absl::str_format absl::cleanup Threads::Threads)
+                          absl::str_format absl::cleanup Threads::Threads
+                   PRIVATE ${json})
 qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
+qcast_library(ir PUBLIC qcast_quant PRIVATE PkgConfig::libxxhash)
 # Debian's static FlatBuffers cannot go into a shared library.
-qcast_library(model PUBLIC qcast_quant flatbuffers::flatbuffers_shared
-                    PRIVATE PkgConfig::libxxhash)
-target_sources(qcast_model PRIVATE ${schema_headers})
-target_include_directories(qcast_model SYSTEM PUBLIC ${generated})
-qcast_library(kernels PUBLIC qcast_model
+qcast_library(formats PUBLIC qcast_ir flatbuffers::flatbuffers_shared
+                      PRIVATE PkgConfig::libxxhash)
+target_sources(qcast_formats PRIVATE ${schema_headers})
+target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
+qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})
+qcast_library(kernels PUBLIC qcast_targets
                       PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-qcast_library(calibrate PUBLIC qcast_kernels
-                        PRIVATE hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json
-                                PkgConfig::libdeflate PkgConfig::libxxhash PkgConfig::libzip
-                                PkgConfig::re2 PkgConfig::stb PNG::PNG
-                                PkgConfig::libexif PkgConfig::libwebpdemux PkgConfig::zimg
-                                PkgConfig::sndfile PkgConfig::soxr
-                                ${CSV_LIBRARY})
-qcast_library(compare PUBLIC qcast_calibrate
-                      PRIVATE hwy::hwy nlohmann_json::nlohmann_json
-                              ${UTF8PROC_LIBRARY})
-qcast_library(rewrite PUBLIC qcast_compare
-                      PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json
-                              PkgConfig::libpcre2-8 PkgConfig::re2)
-foreach(library qcast_quant qcast_calibrate qcast_compare qcast_rewrite)
-  target_compile_options(${library} PRIVATE -fopenmp-simd)
+qcast_library(data PUBLIC qcast_kernels
+                   PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libdeflate PkgConfig::libexif
+                           PkgConfig::libwebpdemux PkgConfig::libxxhash PkgConfig::libzip
+                           PkgConfig::re2 PkgConfig::sndfile PkgConfig::soxr PkgConfig::stb
+                           PkgConfig::zimg ${CSV_LIBRARY} ${UTF8PROC_LIBRARY})
+qcast_library(calibrate PUBLIC qcast_data PRIVATE hwy::hwy PkgConfig::libxxhash ${json})
+qcast_library(evaluate PUBLIC qcast_calibrate PRIVATE hwy::hwy)
+qcast_library(rewrite PUBLIC qcast_evaluate
+                      PRIVATE PkgConfig::libpcre2-8 PkgConfig::re2 ${json})
+qcast_library(improve PUBLIC qcast_rewrite PRIVATE Eigen3::Eigen)
+qcast_library(report PUBLIC qcast_improve PRIVATE ${json})
+qcast_library(pipeline PUBLIC qcast_report PRIVATE ${json})
+foreach(folder quant data calibrate evaluate rewrite improve)
+  target_compile_options(qcast_${folder} PRIVATE -fopenmp-simd)
 endforeach()
-qcast_library(pipeline PUBLIC qcast_rewrite PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(CLI11 REQUIRED)
 qcast_library(cli PUBLIC qcast_pipeline PRIVATE CLI11::CLI11)

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace qcast {
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "kernels/executor.h"
-#include "model/cost.h"
 #include "pipeline/steps.h"
+#include "targets/cost.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "bench/kernels.cc"

@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
-#include "calibrate/dataset.h"
 #include "calibrate/statistics.h"
+#include "data/dataset.h"
 #include "kernels/program.h"
 
 namespace qcast {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "calibrate/calibrator.h"
-#include "calibrate/sample_runner.h"
+#include "data/sample_runner.h"
 
 namespace qcast {
 

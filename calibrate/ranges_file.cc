@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/json_check.h"
 #include "base/text.h"
-#include "calibrate/json_check.h"
-#include "calibrate/npy.h"
+#include "data/npy.h"
 
 namespace qcast {
 namespace {

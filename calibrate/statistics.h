@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
-#include "calibrate/dataset.h"
 #include "calibrate/histogram.h"
-#include "calibrate/samples.h"
+#include "data/dataset.h"
+#include "data/samples.h"
 #include "quant/range.h"
 
 namespace qcast {

@@ -11,17 +11,18 @@
 #include <utility>
 
 #include "base/interrupt.h"
-#include "calibrate/npy.h"
 #include "calibrate/ranges_file.h"
 #include "cli/outputs.h"
-#include "cli/print.h"
 #include "cli/progress_bar.h"
+#include "data/npy.h"
 #include "kernels/gpu/session.h"
 #include "pipeline/c_array.h"
 #include "pipeline/json.h"
 #include "pipeline/pipeline.h"
+#include "pipeline/placement.h"
 #include "pipeline/report.h"
-#include "rewrite/target/profile.h"
+#include "report/text/text.h"
+#include "targets/profile.h"
 
 namespace qcast::cli {
 namespace {

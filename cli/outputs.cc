@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "calibrate/file_source.h"
 #include "calibrate/ranges_file.h"
+#include "data/file_source.h"
 #include "pipeline/c_array.h"
 #include "pipeline/recipe_file.h"
 

@@ -1,7 +1,7 @@
 #ifndef QCAST_CLI_PROGRESS_BAR_H_
 #define QCAST_CLI_PROGRESS_BAR_H_
 
-#include "calibrate/samples.h"
+#include "data/samples.h"
 
 namespace qcast::cli {
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-#include "model/flatbuffer.h"
+#include "formats/tflite/flatbuffer.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 

@@ -8,13 +8,13 @@
 #include <thread>
 
 #include "base/interrupt.h"
-#include "calibrate/npy.h"
+#include "data/npy.h"
+#include "formats/bundle/litertlm.h"
+#include "formats/mlir/mlir_text.h"
+#include "formats/tflite/reader.h"
 #include "fuzz/support.h"
-#include "model/litertlm.h"
-#include "model/mlir_text.h"
-#include "model/reader.h"
 #include "pipeline/steps.h"
-#include "rewrite/target/profile.h"
+#include "targets/profile.h"
 
 namespace qcast::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 // A target's profile, through `inspect` and the main job.
 
 #include "fuzz/support.h"
-#include "rewrite/target/profile.h"
+#include "targets/profile.h"
 
 void qcast::fuzz::Try(std::string_view input) {
   const absl::StatusOr<Target> target = ParseProfile(input);

@@ -107,7 +107,7 @@ def recipes() -> Iterator[bytes]:
 
 def profiles() -> Iterator[bytes]:
     yield (FORMATS / "target-v1.json").read_bytes()
-    yield from (path.read_bytes() for path in sorted(ROOT.glob("rewrite/target/profiles/*")))
+    yield from (path.read_bytes() for path in sorted(ROOT.glob("targets/profiles/*")))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <new>
 
-#include "compare/labels.h"
+#include "data/labels.h"
 
 namespace {
 

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "base/interrupt.h"
+#include "ir/control_flow.h"
+#include "ir/op_description.h"
+#include "ir/recurrent.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/dispatch.h"
-#include "model/control_flow.h"
-#include "model/op_description.h"
-#include "model/recurrent.h"
 
 namespace qcast {
 namespace {

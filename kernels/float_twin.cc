@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/convert.h"
+#include "ir/convert.h"
 
 namespace qcast {
 

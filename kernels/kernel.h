@@ -14,7 +14,8 @@
 
 #include "base/buffer.h"
 #include "base/status.h"
-#include "model/node.h"
+#include "ir/node.h"
+#include "targets/runtime.h"
 
 namespace qcast {
 
@@ -26,9 +27,6 @@ enum class Device {
   kCpu,        // Tuned kernels, and reference kernels where there are none.
   kReference,  // Plain loops only: the oracle.
 };
-
-// Whose integer arithmetic the reference kernels follow where the two differ.
-enum class Runtime { kLiteRt, kMicro };
 
 // Memory that is aligned for vectors, and only grows.
 class Block {

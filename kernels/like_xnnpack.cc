@@ -5,11 +5,11 @@
 #include <cmath>
 #include <memory>
 
+#include "ir/geometry.h"
+#include "ir/op_description.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/dispatch.h"
 #include "kernels/float_twin.h"
-#include "model/geometry.h"
-#include "model/op_description.h"
 #include "quant/dense.h"
 
 namespace qcast {
@@ -23,7 +23,7 @@ bool IsInt8(const Operand& operand) {
 // XNNPACK multiplies a layer's whole sums by one float for each channel.
 cpu::Rescaling RescalingOf(const Node& node) {
   const UniformType& type = *node.output().quantization;
-  const Range clamp = *FusedClamp(node.options());
+  const Range clamp = *FusedClamp(node.attributes());
   cpu::Rescaling rescaling = {
       .steps = {
           static_cast<float>(type.Quantize(clamp.min) - type.zero_point()),
@@ -67,7 +67,7 @@ class WholeSums {
       twin_->input(i).data =
           Dequantized(node.input(i), Steps(node.input(i)), *workspace_);
     }
-    twin_->op.options.Erase("fused_activation_function");
+    twin_->op.attributes.activation = Activation::NONE;
     QCAST_ASSIGN_OR_RETURN(twin_->kernel,
                            PrepareKernel(twin_->node, *workspace_));
     return absl::OkStatus();
@@ -134,7 +134,7 @@ Kernel PrepareFixedPointAdd(const Node& node) {
         sum.factors[i] *
         static_cast<int32_t>(node.input(i).quantization->zero_point());
   }
-  const Range clamp = *FusedClamp(node.options());
+  const Range clamp = *FusedClamp(node.attributes());
   sum.zero_point = static_cast<int32_t>(type.zero_point());
   sum.lowest = static_cast<int32_t>(type.Quantize(clamp.min));
   sum.highest = static_cast<int32_t>(type.Quantize(clamp.max));

@@ -3,9 +3,9 @@
 #ifndef QCAST_KERNELS_LOOPS_H_
 #define QCAST_KERNELS_LOOPS_H_
 
+#include "ir/geometry.h"
+#include "ir/node.h"
 #include "kernels/strided_loop.h"
-#include "model/geometry.h"
-#include "model/node.h"
 
 namespace qcast {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/dispatch.h"
-#include "model/control_flow.h"
-#include "model/edit.h"
+#include "ir/control_flow.h"
+#include "ir/edit.h"
+#include "ir/runnable.h"
 
 namespace qcast {
 namespace {
@@ -59,7 +59,7 @@ const Program::Schedule& Program::Plan(int subgraph) {
   const auto check_values = [&](const std::vector<TensorId>& ids) {
     for (const TensorId id : ids) {
       const Tensor& tensor = graph.tensors[id];
-      if (tensor.is_sparse() || ByteWidth(tensor.type) == 0) {
+      if (tensor.is_sparse || ByteWidth(tensor.type) == 0) {
         return Unsupported("qcast cannot compute with '", tensor.name, "' (",
                            ToString(tensor.type), ")");
       }
@@ -85,7 +85,7 @@ const Program::Schedule& Program::Plan(int subgraph) {
   }
   schedule.obstacle.Update(check_values(graph.outputs));
   for (const Tensor& tensor : graph.tensors) {
-    if (tensor.extras.Int("external_buffer") != 0) {
+    if (tensor.is_external) {
       schedule.operators.clear();
       schedule.obstacle.Update(
           Unsupported("the values of '", tensor.name, "' are in another file"));

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "ir/graph.h"
 #include "kernels/kernel.h"
-#include "model/graph.h"
 
 namespace qcast {
 

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <memory>
 
+#include "ir/geometry.h"
+#include "ir/op_description.h"
 #include "kernels/dispatch.h"
 #include "kernels/float_twin.h"
 #include "kernels/like_xnnpack.h"
 #include "kernels/reference/integer/sums.h"
-#include "model/geometry.h"
-#include "model/op_description.h"
 #include "quant/dense.h"
 
 namespace qcast {
@@ -74,7 +74,7 @@ class Hybrid {
         data_(description_->IndexOf(Role::kData)),
         weights_(description_->IndexOf(Role::kWeights)),
         bias_(description_->IndexOf(Role::kBias)),
-        clamp_(*FusedClamp(node.options())),
+        clamp_(*FusedClamp(node.attributes())),
         scales_(groups),
         workspace_(&workspace) {}
 
@@ -89,7 +89,7 @@ class Hybrid {
         Dequantized(weights, has_blocks ? *weights.quantization : whole_numbers,
                     *workspace_);
     if (node.has_input(bias_)) twin_->node.inputs[bias_] = nullptr;
-    twin_->op.options.Erase("fused_activation_function");
+    twin_->op.attributes.activation = Activation::NONE;
     QCAST_ASSIGN_OR_RETURN(twin_->kernel,
                            PrepareKernel(twin_->node, *workspace_));
     return absl::OkStatus();
@@ -155,12 +155,12 @@ int64_t HybridGroups(const Node& node) {
     const bool is_pointwise = node.op->code == OpCode::CONV_2D &&
                               NumElements(weights.shape, 1) == data.shape[3] &&
                               weights.shape[3] == data.shape[3] &&
-                              node.options().Int("stride_h") == 1 &&
-                              node.options().Int("stride_w") == 1;
+                              node.attributes().stride_h == 1 &&
+                              node.attributes().stride_w == 1;
     return is_pointwise ? NumElements(data.shape, 0, 3) : data.shape[0];
   }
   // A transposed or broadcast matrix has no rows that match the output's.
-  if (node.options().Bool("adj_x") ||
+  if (node.attributes().adj_x ||
       NumElements(weights.shape, 0, weights.rank() - 2) > 1) {
     return 0;
   }
@@ -169,7 +169,7 @@ int64_t HybridGroups(const Node& node) {
 
 // Whether the parameters that an integer layer ignores are as it assumes: the
 // bias's scale, and the zero point of signed weights.
-bool MeansWhatItComputes(const integer::Layer& layer) {
+bool MeansWhatItComputes(const integer::IntegerLayer& layer) {
   const UniformType* data = layer.data.quantization;
   const UniformType* weights = layer.weights.quantization;
   if (data == nullptr || data->axis() || !layer.HasIntegerWeights()) {
@@ -206,11 +206,11 @@ bool KeepsScale(const Node& node, int inputs) {
 
 // Whether the ten bits after the point hold each position of an integer resize.
 bool HasExactPositions(const Node& node) {
-  const int least_size = node.options().Bool("align_corners") ? 2 : 1;
+  const int least_size = node.attributes().align_corners ? 2 : 1;
   return std::ranges::all_of(std::array{1, 2}, [&](int axis) {
     const int size = node.output().shape[axis];
     const auto ratio =
-        ResizeRatio::Of(node.options(), node.input(0).shape[axis], size);
+        ResizeRatio::Of(node.attributes(), node.input(0).shape[axis], size);
     // Half-pixel centres start half a step in.
     return size >= least_size &&
            ResizeRatio::kUnit / 2 * ratio.input % ratio.output == 0;
@@ -227,7 +227,7 @@ bool IsNearFloat(const Node& node) {
     case TRANSPOSE_CONV:
     case FULLY_CONNECTED:
     case BATCH_MATMUL:
-      return MeansWhatItComputes(integer::Layer(node));
+      return MeansWhatItComputes(integer::IntegerLayer(node));
     case ADD:
     case SUB:
     case MUL:

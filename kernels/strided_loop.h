@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/shape.h"
+#include "ir/shape.h"
 
 namespace qcast {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
-#include "pipeline/model_info.h"
+#include "base/os/file.h"
+#include "report/model_info.h"
 
 namespace qcast {
 

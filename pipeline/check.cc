@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compare/labels.h"
-#include "model/edit.h"
+#include "data/labels.h"
+#include "ir/edit.h"
 #include "pipeline/steps.h"
 #include "rewrite/passes.h"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "model/stored_range.h"
 #include "rewrite/casts.h"
 #include "rewrite/verify.h"
 
@@ -15,7 +14,7 @@ void StoreRanges(const std::vector<GraphRanges>& ranges, Model& model) {
     for (size_t id = 0; id < ranges[subgraph].size(); ++id) {
       Tensor& tensor = model.subgraphs[subgraph].tensors[id];
       if (tensor.is_float() && !tensor.is_constant()) {
-        SetStoredRange(tensor, ranges[subgraph][id].chosen);
+        tensor.stored_range = ranges[subgraph][id].chosen;
       }
     }
   }
@@ -55,13 +54,14 @@ void NoteFallbacks(const Planned& planned, Summary& summary) {
 }
 
 absl::StatusOr<Model> Rewrite(const QuantizeOptions& options,
-                              const Draft& draft, Summary& summary) {
+                              const Candidate& candidate, Summary& summary) {
   if (options.stage < Stage::kCasts) {
-    Model model = draft.model;
-    if (options.stage == Stage::kCalibrated) StoreRanges(draft.ranges, model);
+    Model model = candidate.model;
+    if (options.stage == Stage::kCalibrated)
+      StoreRanges(candidate.ranges, model);
     return model;
   }
-  QCAST_ASSIGN_OR_RETURN(Planned planned, PlanDraft(draft));
+  QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
   WarnOf(planned.plan, summary);
   NoteFallbacks(planned, summary);
   const CastForm form = options.stage != Stage::kFused ? CastForm::kInserted
@@ -92,8 +92,8 @@ absl::Status CheckSize(int64_t size, const LoadedModel& source,
 
 absl::StatusOr<Finished> Finish(const LoadedModel& source,
                                 const QuantizeOptions& options,
-                                const Draft& draft, Summary summary) {
-  QCAST_ASSIGN_OR_RETURN(Model model, Rewrite(options, draft, summary));
+                                const Candidate& candidate, Summary summary) {
+  QCAST_ASSIGN_OR_RETURN(Model model, Rewrite(options, candidate, summary));
   const Target& target = options.graph.target;
   // TFLite Micro finds no weights that follow the flatbuffer.
   if (target.runtime == Runtime::kMicro) model.uses_offset_buffers = false;

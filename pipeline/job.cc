@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "calibrate/calibrator.h"
 #include "calibrate/ranges_file.h"
-#include "compare/labels.h"
+#include "data/labels.h"
 #include "kernels/gpu/session.h"
 #include "pipeline/accuracy/checker.h"
 #include "pipeline/accuracy/fit_size.h"
@@ -26,22 +26,22 @@ constexpr size_t kMostBytesToCheck = 2'000'000'000;
 
 class Job {
  public:
-  Job(const LoadedModel& source, Orders& orders,
+  Job(const LoadedModel& source, JobSettings& settings,
       std::optional<AccuracyLog::Repair> repair = {})
-      : source_(source), orders_(orders), options_(orders.options) {
+      : source_(source), settings_(settings), options_(settings.options) {
     summary_.accuracy.repair = std::move(repair);
   }
 
   absl::StatusOr<Attempt> Run() && {
     QCAST_RETURN_IF_ERROR(Prepare());
     const bool rewrites = options_.stage >= Stage::kCasts;
-    Attempt attempt = {draft_, summary_};
+    Attempt attempt = {candidate_, summary_};
     if (rewrites) {
       QCAST_ASSIGN_OR_RETURN(attempt, SeekIn(summary_.mode));
     }
     QCAST_ASSIGN_OR_RETURN(
         attempt.finished,
-        Finish(source_, options_, attempt.draft, attempt.summary));
+        Finish(source_, options_, attempt.candidate, attempt.summary));
     if (rewrites && options_.has_floor() && !IsTooLargeToCheck()) {
       QCAST_ASSIGN_OR_RETURN(
           attempt, HoldFloor(source_, options_, std::move(attempt),
@@ -49,7 +49,8 @@ class Job {
     }
     if (attempt.gap.is_ruined || attempt.needs_steps) return attempt;
     // A mode in the saved recipe would rule out the same repair.
-    if (!attempt.summary.accuracy.repair) orders_.options.mode = summary_.mode;
+    if (!attempt.summary.accuracy.repair)
+      settings_.options.mode = summary_.mode;
     Summary& summary = attempt.finished.result.summary;
     if (options_.emit != Emit::kMlir)
       QCAST_RETURN_IF_ERROR(Check(attempt, summary));
@@ -73,7 +74,7 @@ class Job {
     QCAST_ASSIGN_OR_RETURN(model_,
                            PrepareGraph(source_.model, graph, options_.stage));
     QCAST_ASSIGN_OR_RETURN(plan_options_, ChoosePlanOptions(model_, options_));
-    plan_options_.recipe = orders_.rules;
+    plan_options_.recipe = settings_.rules;
     summary_.mode = plan_options_.mode;
     summary_.may_use_float = !plan_options_.integer_only();
     summary_.may_use_int16 = plan_options_.target.Has(Form::kInt16);
@@ -83,7 +84,7 @@ class Job {
           "--feed would do nothing without --data. Leave it out.");
     }
     QCAST_ASSIGN_OR_RETURN(
-        notes_, Survey(model_, orders_.options.run, options_.labels));
+        notes_, Survey(model_, settings_.options.run, options_.labels));
     QCAST_RETURN_IF_ERROR(CheckLabels());
     if (options_.stage < Stage::kCalibrated) return absl::OkStatus();
     QCAST_RETURN_IF_ERROR(LoadRangesFiles());
@@ -186,23 +187,24 @@ class Job {
   }
 
   absl::Status FindRanges() {
-    draft_.ranges.resize(model_.subgraphs.size());
+    candidate_.ranges.resize(model_.subgraphs.size());
     if (summary_.mode != Mode::kStatic) return absl::OkStatus();
     WarnOfStrayRanges();
-    summary_.input_ranges = SeenInputRanges(draft_);
-    QCAST_RETURN_IF_ERROR(SettlePorts(options_, draft_, summary_.warnings));
+    summary_.input_ranges = SeenInputRanges(candidate_);
+    QCAST_RETURN_IF_ERROR(SettlePorts(options_, candidate_, summary_.warnings));
     const StorageType& storage = options_.graph.activations;
-    RangeOptions& settings = draft_.range_options;
-    settings = {.estimator = estimator(),
-                .steps = static_cast<int>(storage.max() - storage.min())};
+    RangeOptions& ranges = candidate_.range_options;
+    ranges = {.estimator = estimator(),
+              .steps = static_cast<int>(storage.max() - storage.min())};
     for (const WildSample& wild : FindWildSamples(model_, calibration_)) {
       if (options_.estimator != Estimator::kMinMax) {
-        settings.wild_samples.insert(wild.index);
+        ranges.wild_samples.insert(wild.index);
       }
     }
-    calibration_.reservoir.Remove(settings.wild_samples);
-    for (int subgraph = 0; subgraph < std::ssize(draft_.ranges); ++subgraph) {
-      draft_.ChooseRanges(subgraph);
+    calibration_.reservoir.Remove(ranges.wild_samples);
+    for (int subgraph = 0; subgraph < std::ssize(candidate_.ranges);
+         ++subgraph) {
+      candidate_.ChooseRanges(subgraph);
     }
     return absl::OkStatus();
   }
@@ -212,48 +214,49 @@ class Job {
   }
 
   // `reserve` is for what the steps after the choice of int8 layers add.
-  absl::Status Seek(int64_t reserve, Draft& draft, Summary& summary) {
-    MatrixSteps matrices(options_.effort, draft, summary.accuracy);
+  absl::Status Seek(int64_t reserve, Candidate& candidate, Summary& summary) {
+    MatrixSteps matrices(options_.effort, candidate, summary.accuracy);
     QCAST_RETURN_IF_ERROR(matrices.Balance());
-    if (orders_.raises) {
-      QCAST_RETURN_IF_ERROR(RestoreRaises(*orders_.raises, draft));
+    if (settings_.overrides) {
+      QCAST_RETURN_IF_ERROR(RestoreOverrides(*settings_.overrides, candidate));
     } else if (max_bytes() && plan_options_.is_narrow()) {
       QCAST_ASSIGN_OR_RETURN(const int64_t size,
-                             DraftSize(draft, source_.model));
+                             CandidateSize(candidate, source_.model));
       QCAST_RETURN_IF_ERROR(CheckSize(size, source_, options_));
-      QCAST_RETURN_IF_ERROR(
-          SpendBytes(*max_bytes() - size - reserve, matrices.samples(), draft));
+      QCAST_RETURN_IF_ERROR(SpendBytes(*max_bytes() - size - reserve,
+                                       matrices.samples(), candidate));
     }
-    found_raises_ = SaveRaises(draft);
+    found_overrides_ = SaveOverrides(candidate);
     QCAST_RETURN_IF_ERROR(matrices.Round());
-    return SeekAccuracy(source_.model, options_, draft, summary);
+    return SeekAccuracy(source_.model, options_, candidate, summary);
   }
 
   // The accuracy steps in that mode, within --max-size.
   absl::StatusOr<Attempt> SeekIn(Mode mode) {
-    Attempt start = {draft_, summary_};
-    start.draft.options.mode = start.summary.mode = mode;
+    Attempt start = {candidate_, summary_};
+    start.candidate.options.mode = start.summary.mode = mode;
     if (mode != summary_.mode) {
-      start.draft.ranges.assign(draft_.ranges.size(), {});
+      start.candidate.ranges.assign(candidate_.ranges.size(), {});
       start.summary.samples = 0;
     }
-    if (orders_.rules != nullptr) {
+    if (settings_.rules != nullptr) {
       std::ranges::copy(
-          orders_.rules->Warnings(!calibration_.reservoir.samples().empty()),
+          settings_.rules->Warnings(!calibration_.reservoir.samples().empty()),
           std::back_inserter(start.summary.warnings));
     }
     for (int64_t reserve = 0;;) {
       Attempt attempt = start;
-      QCAST_RETURN_IF_ERROR(Seek(reserve, attempt.draft, attempt.summary));
-      if (max_bytes() && !orders_.raises && !found_raises_.empty()) {
+      QCAST_RETURN_IF_ERROR(Seek(reserve, attempt.candidate, attempt.summary));
+      if (max_bytes() && !settings_.overrides && !found_overrides_.empty()) {
         QCAST_ASSIGN_OR_RETURN(const int64_t size,
-                               DraftSize(attempt.draft, source_.model));
+                               CandidateSize(attempt.candidate, source_.model));
         if (size > *max_bytes()) {
           reserve = 2 * (reserve + size - *max_bytes());
           continue;
         }
       }
-      if (max_bytes() || orders_.raises) orders_.raises = found_raises_;
+      if (max_bytes() || settings_.overrides)
+        settings_.overrides = found_overrides_;
       return attempt;
     }
   }
@@ -282,7 +285,7 @@ class Job {
   }
 
   absl::Status Check(const Attempt& attempt, Summary& summary) const {
-    const Checker checker(source_.model, options_, attempt.draft);
+    const Checker checker(source_.model, options_, attempt.candidate);
     const std::vector<int> subgraphs = checker.Subgraphs();
     if (subgraphs.empty()) return absl::OkStatus();
     const bool takes_all =
@@ -305,40 +308,42 @@ class Job {
   }
 
   const LoadedModel& source_;
-  Orders& orders_;
+  JobSettings& settings_;
   const QuantizeOptions& options_;
   std::vector<std::string> notes_;  // On how the data is read.
-  std::map<TensorKey, Raise> found_raises_;
+  std::map<TensorKey, PrecisionOverride> found_overrides_;
   // As they are before the accuracy steps.
   Summary summary_;
-  Draft draft_;
-  Model& model_ = draft_.model;
-  Calibration& calibration_ = draft_.calibration;
-  PlanOptions& plan_options_ = draft_.options;
+  Candidate candidate_;
+  Model& model_ = candidate_.model;
+  Calibration& calibration_ = candidate_.calibration;
+  PlanOptions& plan_options_ = candidate_.options;
 };
 
-absl::StatusOr<Attempt> TryJob(const LoadedModel& source, Orders& orders) {
-  const Orders given = orders;
-  QCAST_ASSIGN_OR_RETURN(Attempt first, Job(source, orders).Run());
+absl::StatusOr<Attempt> TryJob(const LoadedModel& source,
+                               JobSettings& settings) {
+  const JobSettings given = settings;
+  QCAST_ASSIGN_OR_RETURN(Attempt first, Job(source, settings).Run());
   if (!first.needs_steps) return first;
   const AccuracyLog::Repair repair = {
       .cause = std::exchange(first, {}).gap.fact, .took_steps = true};
-  orders = given;
-  orders.options.effort = Effort::kDefault;
-  absl::StatusOr<Attempt> second = Job(source, orders, repair).Run();
-  orders.options.effort = given.options.effort;
+  settings = given;
+  settings.options.effort = Effort::kDefault;
+  absl::StatusOr<Attempt> second = Job(source, settings, repair).Run();
+  settings.options.effort = given.options.effort;
   return second;
 }
 
 }  // namespace
 
-absl::StatusOr<Quantized> RunJob(const LoadedModel& source, Orders& orders) {
-  const Orders given = orders;
-  QCAST_ASSIGN_OR_RETURN(Attempt attempt, TryJob(source, orders));
+absl::StatusOr<Quantized> RunJob(const LoadedModel& source,
+                                 JobSettings& settings) {
+  const JobSettings given = settings;
+  QCAST_ASSIGN_OR_RETURN(Attempt attempt, TryJob(source, settings));
   if (!attempt.gap.is_ruined) return std::move(attempt.finished.result);
   const FloorGap gap = std::exchange(attempt, {}).gap;
   return RefuseRuined(
-      gap, given, [&](Orders other) -> absl::StatusOr<FloorGap> {
+      gap, given, [&](JobSettings other) -> absl::StatusOr<FloorGap> {
         QCAST_ASSIGN_OR_RETURN(const Attempt trial, TryJob(source, other));
         return trial.gap;
       });

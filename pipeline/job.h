@@ -9,8 +9,9 @@
 
 namespace qcast {
 
-// Leaves in `orders` what it takes to do the same again.
-absl::StatusOr<Quantized> RunJob(const LoadedModel& source, Orders& orders);
+// Leaves in `settings` what it takes to do the same again.
+absl::StatusOr<Quantized> RunJob(const LoadedModel& source,
+                                 JobSettings& settings);
 
 }  // namespace qcast
 

@@ -1,19 +1,10 @@
-// Results as JSON, for scripts. docs/formats.md lists the keys.
+// ToJson, for the results of pipeline.h.
 
 #ifndef QCAST_PIPELINE_JSON_H_
 #define QCAST_PIPELINE_JSON_H_
 
-#include <string>
-
 #include "pipeline/option_names.h"
 #include "pipeline/pipeline.h"
-
-namespace qcast {
-
-std::string ToJson(const ModelInfo& info);
-std::string ToJson(const Summary& summary);
-std::string ToJson(const Comparison& comparison);
-
-}  // namespace qcast
+#include "report/json.h"
 
 #endif  // QCAST_PIPELINE_JSON_H_

@@ -15,23 +15,6 @@ namespace qcast {
 template <typename T>
 using ValueNames = std::vector<std::pair<std::string, T>>;
 
-constexpr Mode kModes[] = {Mode::kStatic, Mode::kDynamic, Mode::kWeightOnly,
-                           Mode::kFloat16};
-
-inline const char* ToString(Mode mode) {
-  switch (mode) {
-    case Mode::kStatic:
-      return "static";
-    case Mode::kDynamic:
-      return "dynamic";
-    case Mode::kWeightOnly:
-      return "weight-only";
-    case Mode::kFloat16:
-      break;
-  }
-  return "fp16";
-}
-
 inline ValueNames<std::optional<Mode>> ModeNames() {
   ValueNames<std::optional<Mode>> names;
   for (const Mode mode : kModes) names.emplace_back(ToString(mode), mode);

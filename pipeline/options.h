@@ -10,50 +10,19 @@
 #include <string>
 #include <vector>
 
-#include "calibrate/dataset.h"
 #include "calibrate/estimators.h"
-#include "calibrate/samples.h"
-#include "compare/metrics.h"
-#include "kernels/kernel.h"
+#include "data/run_options.h"
+#include "evaluate/metrics.h"
+#include "improve/effort.h"
 #include "rewrite/plan.h"
 
 namespace qcast {
-
-namespace gpu {
-class Session;
-}  // namespace gpu
-
-enum class Effort {
-  kDefault,
-  kFast,  // Min/max and rounding to nearest.
-  kMax,   // Also refits the layers, and searches roundings and ranges.
-};
 
 // kC makes the same bytes as kTflite, for EncodeCArray.
 enum class Emit { kTflite, kQdq, kMlir, kC };
 
 // The points of the main job at which its graph can be printed.
 enum class Stage { kNormalized, kOptimized, kCalibrated, kCasts, kFused };
-
-// A value for one input. The name may be empty if the model has one input.
-template <typename T>
-struct ForInput {
-  std::string input;
-  T value;
-};
-
-// The samples, and how to run them.
-struct RunOptions {
-  DataOptions data;
-  Device device = Device::kCpu;
-  ParallelOptions parallel;
-  // Whose arithmetic to follow. Where options have a target, that decides.
-  Runtime runtime = Runtime::kLiteRt;
-  // If set, calibration, the Hessians and RunModel are offered to it first.
-  std::shared_ptr<gpu::Session> gpu;
-  // Otherwise RunModel and CompareModels take Device::kReference for Micro.
-  bool keeps_device = false;
-};
 
 // What shapes the float graph. A ranges file fits best with the same options.
 struct GraphOptions {

@@ -10,47 +10,12 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "calibrate/statistics.h"
-#include "compare/comparison.h"
-#include "pipeline/accuracy_log.h"
-#include "pipeline/model_info.h"
 #include "pipeline/options.h"
+#include "report/summary.h"
 
 namespace qcast {
-
-struct Summary {
-  // A model in a .litertlm file.
-  struct Section {
-    std::string model_type;
-    Mode mode = Mode::kDynamic;
-    int64_t source_size_bytes = 0;
-    int64_t size_bytes = 0;
-  };
-  // Weights that have not got the format that was asked for.
-  struct Fallback {
-    int subgraph = 0;
-    std::string type;
-    std::string name;  // Of the operator's result.
-    std::string reason;
-  };
-  Mode mode = Mode::kDynamic;
-  int64_t source_size_bytes = 0;
-  ModelInfo model;
-  // Of calibration, and the range that each float input had in it.
-  int64_t samples = 0;
-  std::vector<ForInput<Range>> input_ranges;
-  // What the options and the target leave open, for the report's advice.
-  bool may_use_float = true;
-  bool may_use_int16 = true;
-  std::vector<Fallback> fallbacks;
-  // For a .litertlm file, all else but the sizes is of its largest model.
-  std::vector<Section> sections;
-  AccuracyLog accuracy;
-  // The result against the float model, if there are samples.
-  std::optional<Comparison> check;
-  std::vector<std::string> warnings;
-};
 
 struct Quantized {
   std::vector<Buffer> pieces;  // Of the file.

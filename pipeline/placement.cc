@@ -1,8 +1,8 @@
 #include "pipeline/placement.h"
 
 #include "kernels/gpu/layout.h"
-#include "model/cost.h"
 #include "pipeline/steps.h"
+#include "targets/cost.h"
 
 namespace qcast {
 namespace {

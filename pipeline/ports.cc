@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
-#include "calibrate/metadata.h"
-#include "model/edit.h"
+#include "data/metadata.h"
+#include "ir/edit.h"
 #include "pipeline/steps.h"
 
 namespace qcast {
@@ -23,38 +23,41 @@ TensorKey KeyAt(const Model& model, const InputPlace& place) {
 }
 
 // Null if calibration has nothing on that input.
-const TensorStatistics* SeenAt(const Draft& draft, const InputPlace& place) {
-  const auto seen = draft.calibration.tensors.find(KeyAt(draft.model, place));
-  return seen != draft.calibration.tensors.end() ? &seen->second : nullptr;
+const TensorStatistics* SeenAt(const Candidate& candidate,
+                               const InputPlace& place) {
+  const auto seen =
+      candidate.calibration.tensors.find(KeyAt(candidate.model, place));
+  return seen != candidate.calibration.tensors.end() ? &seen->second : nullptr;
 }
 
 void Pin(const InputPlace& place, const Range& range, const char* by,
-         Draft& draft, std::vector<std::string>& warnings) {
+         Candidate& candidate, std::vector<std::string>& warnings) {
   TensorStatistics& statistics =
-      draft.calibration.tensors[KeyAt(draft.model, place)];
+      candidate.calibration.tensors[KeyAt(candidate.model, place)];
   statistics.pinned = range;
   const Range seen = statistics.range();
   const float slack = (range.max - range.min) / 100;
   if (seen.min < range.min - slack || seen.max > range.max + slack) {
     warnings.push_back(absl::StrCat(
-        "the samples of input '", InputAt(draft.model, place).name, "' span ",
-        seen.min, " to ", seen.max, ", so ", by, " clips them."));
+        "the samples of input '", InputAt(candidate.model, place).name,
+        "' span ", seen.min, " to ", seen.max, ", so ", by, " clips them."));
   }
 }
 
-absl::Status PinByFlag(const ForInput<Range>& flag, Draft& draft,
+absl::Status PinByFlag(const ForInput<Range>& flag, Candidate& candidate,
                        std::vector<std::string>& warnings) {
   const Range& range = flag.value;
-  QCAST_ASSIGN_OR_RETURN(const auto places,
-                         FindInputs(draft.model, flag.input, "--input-range"));
+  QCAST_ASSIGN_OR_RETURN(
+      const auto places,
+      FindInputs(candidate.model, flag.input, "--input-range"));
   for (const InputPlace& place : places) {
-    if (!InputAt(draft.model, place).is_float() ||
+    if (!InputAt(candidate.model, place).is_float() ||
         !CalibratedType::Create(range).ok() || range.min == range.max) {
       return UsageError(
           "--input-range needs a float input, and finite numbers with LO below "
           "HI");
     }
-    Pin(place, range, "--input-range", draft, warnings);
+    Pin(place, range, "--input-range", candidate, warnings);
   }
   if (range.min > 0 || range.max < 0) {
     warnings.emplace_back(
@@ -67,9 +70,10 @@ absl::Status PinByFlag(const ForInput<Range>& flag, Draft& draft,
 // MediaPipe gives a uint8 input raw pixels, whatever its scale says. So the
 // scale has to do what the metadata's normalization did for the float input.
 absl::Status PinByMetadata(const InputPlace& place, const std::string& name,
-                           Draft& draft, std::vector<std::string>& warnings) {
+                           Candidate& candidate,
+                           std::vector<std::string>& warnings) {
   const auto metadata =
-      ReadInputMetadata(draft.model, place.subgraph, place.position);
+      ReadInputMetadata(candidate.model, place.subgraph, place.position);
   const auto remedy = [&] {
     return absl::StrCat(" Use --io float, or give --input-range ", name,
                         "=LO,HI if you scale the pixels yourself.");
@@ -90,7 +94,7 @@ absl::Status PinByMetadata(const InputPlace& place, const std::string& name,
       "zero point turns those into the metadata's ",
       normalization.AsFlags(), ".", remedy());
   Pin(place, {-mean / deviation, (255 - mean) / deviation},
-      "the metadata's normalization", draft, warnings);
+      "the metadata's normalization", candidate, warnings);
   return absl::OkStatus();
 }
 
@@ -135,11 +139,12 @@ std::vector<State> FindStates(const Model& model, std::set<Feedback> feedback) {
 }
 
 absl::Status CheckVaries(const InputPlace& place, const std::string& name,
-                         const TensorStatistics& seen, const Draft& draft) {
-  const Subgraph& graph = draft.model.subgraphs[place.subgraph];
+                         const TensorStatistics& seen,
+                         const Candidate& candidate) {
+  const Subgraph& graph = candidate.model.subgraphs[place.subgraph];
   const bool is_state =
       IsCache(name) ||
-      std::ranges::any_of(draft.options.states, [&](const State& state) {
+      std::ranges::any_of(candidate.options.states, [&](const State& state) {
         return std::ranges::count(state.inputs,
                                   State::Port{place.subgraph, place.position}) >
                0;
@@ -159,11 +164,11 @@ absl::Status CheckVaries(const InputPlace& place, const std::string& name,
 
 }  // namespace
 
-std::vector<ForInput<Range>> SeenInputRanges(const Draft& draft) {
-  const EntryPoint entry = EntryPoints(draft.model).front();
+std::vector<ForInput<Range>> SeenInputRanges(const Candidate& candidate) {
+  const EntryPoint entry = EntryPoints(candidate.model).front();
   std::vector<ForInput<Range>> ranges;
   for (int i = 0; i < std::ssize(entry.inputs); ++i) {
-    const TensorStatistics* seen = SeenAt(draft, {entry.subgraph, i});
+    const TensorStatistics* seen = SeenAt(candidate, {entry.subgraph, i});
     if (seen != nullptr && !seen->range().empty()) {
       ranges.push_back({entry.inputs[i], seen->range()});
     }
@@ -171,10 +176,10 @@ std::vector<ForInput<Range>> SeenInputRanges(const Draft& draft) {
   return ranges;
 }
 
-absl::Status SettlePorts(const QuantizeOptions& options, Draft& draft,
+absl::Status SettlePorts(const QuantizeOptions& options, Candidate& candidate,
                          std::vector<std::string>& warnings) {
-  const Model& model = draft.model;
-  std::set<Feedback> feedback = draft.calibration.feedback;
+  const Model& model = candidate.model;
+  std::set<Feedback> feedback = candidate.calibration.feedback;
   for (const Feedback& given : options.run.data.state.feedback) {
     feedback.insert(given);
     if (FindStates(model, {given}).empty() && options.run.data.paths.empty()) {
@@ -182,11 +187,11 @@ absl::Status SettlePorts(const QuantizeOptions& options, Draft& draft,
                         "' or no float input '", given.input, "'");
     }
   }
-  draft.options.states = FindStates(model, std::move(feedback));
+  candidate.options.states = FindStates(model, std::move(feedback));
   for (const ForInput<Range>& flag : options.input_ranges) {
-    QCAST_RETURN_IF_ERROR(PinByFlag(flag, draft, warnings));
+    QCAST_RETURN_IF_ERROR(PinByFlag(flag, candidate, warnings));
   }
-  const std::optional<StorageType>& io = draft.options.io;
+  const std::optional<StorageType>& io = candidate.options.io;
   const bool takes_bytes = io && FormOf(*io) == Form::kUInt8;
   if (io && !takes_bytes &&
       std::ranges::count(model.metadata, kMediaPipeMetadata, &Metadata::name) >
@@ -198,12 +203,13 @@ absl::Status SettlePorts(const QuantizeOptions& options, Draft& draft,
   for (const EntryPoint& entry : EntryPoints(model)) {
     for (int i = 0; i < std::ssize(entry.inputs); ++i) {
       const InputPlace place = {entry.subgraph, i};
-      const TensorStatistics* seen = SeenAt(draft, place);
+      const TensorStatistics* seen = SeenAt(candidate, place);
       if (seen == nullptr || seen->pinned) continue;
-      QCAST_RETURN_IF_ERROR(CheckVaries(place, entry.inputs[i], *seen, draft));
+      QCAST_RETURN_IF_ERROR(
+          CheckVaries(place, entry.inputs[i], *seen, candidate));
       if (takes_bytes) {
         QCAST_RETURN_IF_ERROR(
-            PinByMetadata(place, entry.inputs[i], draft, warnings));
+            PinByMetadata(place, entry.inputs[i], candidate, warnings));
       }
     }
   }

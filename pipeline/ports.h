@@ -6,17 +6,17 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/accuracy/draft.h"
+#include "improve/candidate.h"
 #include "pipeline/options.h"
 
 namespace qcast {
 
 // The range that each float input of the first entry point had in calibration.
-std::vector<ForInput<Range>> SeenInputRanges(const Draft& draft);
+std::vector<ForInput<Range>> SeenInputRanges(const Candidate& candidate);
 
 // Pins the ranges that --input-range and the metadata demand, and finds the
 // state. Fails for a float input that has neither a range nor a pin.
-absl::Status SettlePorts(const QuantizeOptions& options, Draft& draft,
+absl::Status SettlePorts(const QuantizeOptions& options, Candidate& candidate,
                          std::vector<std::string>& warnings);
 
 }  // namespace qcast

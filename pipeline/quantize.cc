@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/status.h"
-#include "model/litertlm.h"
+#include "formats/bundle/litertlm.h"
 #include "pipeline/job.h"
 #include "rewrite/finalize.h"
 #include "rewrite/planner.h"
@@ -66,10 +66,10 @@ absl::Status CheckOptions(const QuantizeOptions& options) {
 // A .litertlm file, whose models are quantized one by one.
 class ContainerJob {
  public:
-  ContainerJob(Container container, std::map<std::string, Orders> orders,
+  ContainerJob(Container container, std::map<std::string, JobSettings> settings,
                int64_t size)
       : container_(std::move(container)),
-        orders_(std::move(orders)),
+        settings_(std::move(settings)),
         size_(size) {}
 
   absl::StatusOr<Quantized> Run() && {
@@ -80,16 +80,16 @@ class ContainerJob {
         parts_, {}, [](const Part& part) { return part.source.file.size(); });
     Quantized whole;
     std::vector<Summary::Section> sections;
-    std::map<std::string, Orders> done;
+    std::map<std::string, JobSettings> done;
     for (Part& part : parts_) {
       const std::string& type = part.section->model_type;
-      const std::optional<double> max_size = part.orders.options.max_size;
-      part.orders.options.max_size =
+      const std::optional<double> max_size = part.settings.options.max_size;
+      part.settings.options.max_size =
           &part == &parts_.back() ? BytesLeft(part) : std::nullopt;
       QCAST_ASSIGN_OR_RETURN(
           Quantized made,
-          At(RunJob(part.source, part.orders), Name(*part.section)));
-      part.orders.options.max_size = max_size;
+          At(RunJob(part.source, part.settings), Name(*part.section)));
+      part.settings.options.max_size = max_size;
       part.section->pieces = made.pieces;
       sections.push_back({type, made.summary.mode,
                           made.summary.source_size_bytes,
@@ -97,11 +97,11 @@ class ContainerJob {
       for (const std::string& warning : made.summary.warnings) {
         warnings_.push_back(absl::StrCat(Name(*part.section), ": ", warning));
       }
-      done[type.empty() ? kDefaultSection : type] = part.orders;
+      done[type.empty() ? kDefaultSection : type] = part.settings;
       whole = std::move(made);
     }
     whole.pieces = SerializeContainer(container_);
-    whole.recipe = EncodeOrders(done);
+    whole.recipe = EncodeJobSettings(done);
     whole.summary.source_size_bytes = size_;
     whole.summary.model.size_bytes =
         static_cast<int64_t>(TotalSize(whole.pieces));
@@ -114,7 +114,7 @@ class ContainerJob {
   struct Part {
     Container::Section* section;
     LoadedModel source;
-    Orders orders;
+    JobSettings settings;
   };
 
   static std::string Name(const Container::Section& section) {
@@ -125,11 +125,12 @@ class ContainerJob {
     absl::Status refusal;
     for (Container::Section& section : container_.sections) {
       if (!section.is_model) continue;
-      auto orders = orders_.find(section.model_type);
-      if (orders == orders_.end()) orders = orders_.find(kDefaultSection);
+      auto settings = settings_.find(section.model_type);
+      if (settings == settings_.end())
+        settings = settings_.find(kDefaultSection);
       // As in ai-edge-quantizer, rules leave a section without a type alone.
-      if (orders == orders_.end() ||
-          (section.model_type.empty() && orders->second.rules)) {
+      if (settings == settings_.end() ||
+          (section.model_type.empty() && settings->second.rules)) {
         warnings_.push_back(Name(section) +
                             " has no recipe, and stays as it is.");
         continue;
@@ -144,13 +145,13 @@ class ContainerJob {
             absl::StrCat(Name(section), " stays as it is: ", status.message()));
         continue;
       }
-      parts_.push_back({&section, std::move(source), orders->second});
+      parts_.push_back({&section, std::move(source), settings->second});
     }
     if (parts_.empty()) QCAST_RETURN_IF_ERROR(refusal);
     QCAST_REQUIRE(!parts_.empty(),
                   "the recipe is for none of its sections. Add the key '",
                   kDefaultSection, "'.");
-    const QuantizeOptions& options = parts_[0].orders.options;
+    const QuantizeOptions& options = parts_[0].settings.options;
     if (options.emit != Emit::kTflite || !options.ranges.empty()) {
       return UsageError("--emit and --ranges do not go with a .litertlm file");
     }
@@ -162,7 +163,7 @@ class ContainerJob {
     absl::Status misfit;
     bool fits = false;
     for (Part& part : parts_) {
-      QuantizeOptions& options = part.orders.options;
+      QuantizeOptions& options = part.settings.options;
       if (options.run.data.paths.empty()) return absl::OkStatus();
       const absl::Status status =
           Dataset::Open(part.source.model, options.run.data).status();
@@ -181,7 +182,7 @@ class ContainerJob {
   std::optional<double> BytesLeft(const Part& part) const {
     // The next section may have to start this much later.
     constexpr int64_t kPadding = 16 << 10;
-    const std::optional<int64_t> limit = part.orders.options.MaxBytes(size_);
+    const std::optional<int64_t> limit = part.settings.options.MaxBytes(size_);
     if (!limit) return std::nullopt;
     const auto others = static_cast<int64_t>(
         TotalSize(SerializeContainer(container_)) - part.source.file.size());
@@ -192,7 +193,7 @@ class ContainerJob {
   }
 
   Container container_;
-  std::map<std::string, Orders> orders_;
+  std::map<std::string, JobSettings> settings_;
   int64_t size_;
   std::vector<Part> parts_;
   std::vector<std::string> warnings_;
@@ -202,29 +203,29 @@ class ContainerJob {
 
 absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
                                         const QuantizeOptions& options) {
-  QCAST_ASSIGN_OR_RETURN(auto orders, LoadOrders(options));
-  for (auto& [section, own] : orders) {
+  QCAST_ASSIGN_OR_RETURN(auto settings, LoadJobSettings(options));
+  for (auto& [section, own] : settings) {
     own.options.run.runtime = own.options.graph.target.runtime;
     QCAST_RETURN_IF_ERROR(CheckOptions(own.options));
   }
   QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
   if (IsContainer(file)) {
     QCAST_ASSIGN_OR_RETURN(Container container, At(ParseContainer(file), path));
-    return At(ContainerJob(std::move(container), std::move(orders),
+    return At(ContainerJob(std::move(container), std::move(settings),
                            static_cast<int64_t>(file.size()))
                   .Run(),
               path);
   }
-  QCAST_REQUIRE(orders.contains(kDefaultSection), options.recipe,
+  QCAST_REQUIRE(settings.contains(kDefaultSection), options.recipe,
                 ": it is for the sections of a .litertlm file. A .tflite file "
                 "takes a list of rules, or the key '",
                 kDefaultSection, "'.");
-  Orders& own = orders[kDefaultSection];
+  JobSettings& own = settings[kDefaultSection];
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source,
                          ParseRunnableModel(file, path));
   QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), path));
   QCAST_ASSIGN_OR_RETURN(Quantized made, RunJob(source, own));
-  made.recipe = EncodeOrders({{kDefaultSection, own}});
+  made.recipe = EncodeJobSettings({{kDefaultSection, own}});
   return made;
 }
 

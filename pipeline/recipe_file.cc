@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/json_fields.h"
 #include "base/text.h"
 #include "pipeline/option_names.h"
 #include "pipeline/steps.h"
-#include "rewrite/json_fields.h"
 #include "rewrite/recipe/named.h"
 #include "rewrite/recipe/recipe.h"
-#include "rewrite/target/profile.h"
+#include "targets/profile.h"
 
 namespace qcast {
 namespace {
@@ -148,36 +148,36 @@ json::Choices<Entry> Entries(QuantizeOptions& options) {
   return entries;
 }
 
-absl::Status ReadOptions(const Field& object, Orders& orders) {
+absl::Status ReadOptions(const Field& object, JobSettings& settings) {
   QuantizeOptions plain;
   const json::Choices<Entry> defaults = Entries(plain);
   json::Choices<Reader> readers;
-  for (const auto& [key, entry] : Entries(orders.options)) {
+  for (const auto& [key, entry] : Entries(settings.options)) {
     const bool is_given = entry.value != defaults.at(key).value ||
-                          orders.options.given.contains(key);
+                          settings.options.given.contains(key);
     readers[key] = is_given ? json::Skip : entry.read;
     // What a search found holds only for the options that it had.
     if (is_given &&
         (!object.value().contains(key) || object.value()[key] != entry.value)) {
-      orders.raises.reset();
+      settings.overrides.reset();
     }
   }
   return ReadObject(object, readers);
 }
 
-absl::Status ReadRaises(const Field& list, Orders& orders) {
-  orders.raises.emplace();
+absl::Status ReadRaises(const Field& list, JobSettings& settings) {
+  settings.overrides.emplace();
   return list.ForEachElement([&](const Field& object) {
     int64_t subgraph = 0;
     std::string name;
-    Raise raise = {.reason = "the recipe"};
+    PrecisionOverride raise = {.reason = "the recipe"};
     QCAST_RETURN_IF_ERROR(object.Require({"result", "to"}));
     QCAST_RETURN_IF_ERROR(
         ReadObject(object, {{"subgraph", Into(subgraph)},
                             {"result", Into(name)},
                             {"to", Named(raise.level, LevelNames())},
                             {"reason", Into(raise.reason)}}));
-    (*orders.raises)[{
+    (*settings.overrides)[{
         static_cast<int>(std::clamp<int64_t>(subgraph, -1, INT32_MAX)), name}] =
         raise;
     return absl::OkStatus();
@@ -186,8 +186,8 @@ absl::Status ReadRaises(const Field& list, Orders& orders) {
 
 // Sums the rules up in the options, for the steps that do not look at
 // operators.
-absl::Status ReadRules(const Field& list, Orders& orders) {
-  QuantizeOptions& options = orders.options;
+absl::Status ReadRules(const Field& list, JobSettings& settings) {
+  QuantizeOptions& options = settings.options;
   QuantizeOptions plain;
   for (const auto& [key, entry] : PrecisionEntries(options)) {
     if (entry.value == PrecisionEntries(plain)[key].value) continue;
@@ -195,9 +195,9 @@ absl::Status ReadRules(const Field& list, Orders& orders) {
                       " does not go with a recipe that has rules of its own");
   }
   QCAST_ASSIGN_OR_RETURN(Recipe recipe, Recipe::Read(list));
-  orders.rules = std::make_shared<const Recipe>(std::move(recipe));
+  settings.rules = std::make_shared<const Recipe>(std::move(recipe));
   std::vector<const Rule*> of_int8;
-  for (const Rule& rule : orders.rules->rules()) {
+  for (const Rule& rule : settings.rules->rules()) {
     if (!rule.treatment) continue;
     const Treatment& treatment = *rule.treatment;
     options.mode =
@@ -218,7 +218,7 @@ absl::Status ReadRules(const Field& list, Orders& orders) {
   return absl::OkStatus();
 }
 
-absl::Status ReadSaved(const Field& root, Orders& orders) {
+absl::Status ReadSaved(const Field& root, JobSettings& settings) {
   if (root.value()["format"] != kFormat) {
     return root["format"].Error("must be \"", kFormat, "\"");
   }
@@ -228,12 +228,12 @@ absl::Status ReadSaved(const Field& root, Orders& orders) {
                                           {"options", json::Skip},
                                           {"rules", json::Skip},
                                           {"raised", [&](const Field& list) {
-                                             return ReadRaises(list, orders);
+                                             return ReadRaises(list, settings);
                                            }}}));
   if (root.value().contains("options")) {
-    QCAST_RETURN_IF_ERROR(ReadOptions(root["options"], orders));
+    QCAST_RETURN_IF_ERROR(ReadOptions(root["options"], settings));
   }
-  return root.value().contains("rules") ? ReadRules(root["rules"], orders)
+  return root.value().contains("rules") ? ReadRules(root["rules"], settings)
                                         : absl::OkStatus();
 }
 
@@ -255,25 +255,25 @@ bool IsForOneModel(const Json& value) {
   return !value.is_object() || value.contains("format");
 }
 
-absl::Status ReadOrders(const Field& field, Orders& orders) {
-  if (field.value().is_array()) return ReadRules(field, orders);
-  if (field.value().contains("format")) return ReadSaved(field, orders);
+absl::Status ReadOrders(const Field& field, JobSettings& settings) {
+  if (field.value().is_array()) return ReadRules(field, settings);
+  if (field.value().contains("format")) return ReadSaved(field, settings);
   return field.Error("must be a list of rules, or what --save-recipe writes");
 }
 
-Json Encode(Orders orders) {
+Json Encode(JobSettings settings) {
   Json root = {{"format", kFormat}, {"version", kVersion}};
-  const json::Choices<Entry> precisions = PrecisionEntries(orders.options);
-  for (const auto& [key, entry] : Entries(orders.options)) {
-    if (entry.value.is_null() || (orders.rules && precisions.contains(key))) {
+  const json::Choices<Entry> precisions = PrecisionEntries(settings.options);
+  for (const auto& [key, entry] : Entries(settings.options)) {
+    if (entry.value.is_null() || (settings.rules && precisions.contains(key))) {
       continue;
     }
     root["options"][key] = entry.value;
   }
-  if (orders.rules) root["rules"] = Json::parse(orders.rules->json());
-  if (!orders.raises) return root;
+  if (settings.rules) root["rules"] = Json::parse(settings.rules->json());
+  if (!settings.overrides) return root;
   root["raised"] = Json::array();
-  for (const auto& [key, raise] : *orders.raises) {
+  for (const auto& [key, raise] : *settings.overrides) {
     root["raised"].push_back({{"subgraph", key.subgraph},
                               {"result", key.name},
                               {"to", NameOf(raise.level, LevelNames())},
@@ -284,17 +284,17 @@ Json Encode(Orders orders) {
 
 }  // namespace
 
-absl::StatusOr<std::map<std::string, Orders>> LoadOrders(
+absl::StatusOr<std::map<std::string, JobSettings>> LoadJobSettings(
     const QuantizeOptions& options) {
   const std::string& path = options.recipe;
-  std::map<std::string, Orders> orders;
+  std::map<std::string, JobSettings> settings;
   if (path.empty()) {
-    orders[kDefaultSection] = {options};
-    return orders;
+    settings[kDefaultSection] = {options};
+    return settings;
   }
   QCAST_ASSIGN_OR_RETURN(const Json root, Open(path, ""));
   const auto read = [&](const std::string& section, const Field& field) {
-    Orders& own = orders[section] = {options};
+    JobSettings& own = settings[section] = {options};
     if (!field.value().is_string()) return ReadOrders(field, own);
     const std::string name = field.value();
     QCAST_ASSIGN_OR_RETURN(const Json named,
@@ -305,7 +305,7 @@ absl::StatusOr<std::map<std::string, Orders>> LoadOrders(
                                ? read(kDefaultSection, {root, "recipe"})
                                : Field(root, "").ForEachMember(read),
                            path));
-  return orders;
+  return settings;
 }
 
 std::vector<std::string> RecipeFiles(const std::string& recipe) {
@@ -320,10 +320,11 @@ std::vector<std::string> RecipeFiles(const std::string& recipe) {
   return paths;
 }
 
-std::string EncodeOrders(const std::map<std::string, Orders>& orders) {
+std::string EncodeJobSettings(
+    const std::map<std::string, JobSettings>& settings) {
   Json root = Json::object();
-  for (const auto& [section, own] : orders) root[section] = Encode(own);
-  if (orders.size() == 1 && orders.contains(kDefaultSection)) {
+  for (const auto& [section, own] : settings) root[section] = Encode(own);
+  if (settings.size() == 1 && settings.contains(kDefaultSection)) {
     root = Json(root[kDefaultSection]);
   }
   return root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

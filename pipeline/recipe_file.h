@@ -15,27 +15,28 @@
 namespace qcast {
 
 // All that decides what becomes of one model.
-struct Orders {
+struct JobSettings {
   QuantizeOptions options;
   std::shared_ptr<const Recipe> rules;  // May be null.
   // What --max-size has bought, by each operator's result. It stands in for
   // that search.
-  std::optional<std::map<TensorKey, Raise>> raises;
+  std::optional<std::map<TensorKey, PrecisionOverride>> overrides;
 };
 
-// The key of the orders for a .tflite, and for a .litertlm's other sections.
+// The key of the settings for a .tflite, and for a .litertlm's other sections.
 constexpr const char* kDefaultSection = "default";
 
 // By the model type of a section. Options that are not at their default take
 // precedence over a saved recipe's.
-absl::StatusOr<std::map<std::string, Orders>> LoadOrders(
+absl::StatusOr<std::map<std::string, JobSettings>> LoadJobSettings(
     const QuantizeOptions& options);
 
-// The paths that LoadOrders may read for that recipe.
+// The paths that LoadJobSettings may read for that recipe.
 std::vector<std::string> RecipeFiles(const std::string& recipe);
 
-// JSON that LoadOrders reads.
-std::string EncodeOrders(const std::map<std::string, Orders>& orders);
+// JSON that LoadJobSettings reads.
+std::string EncodeJobSettings(
+    const std::map<std::string, JobSettings>& settings);
 
 }  // namespace qcast
 

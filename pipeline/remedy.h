@@ -6,17 +6,17 @@
 #include <functional>
 #include <string>
 
-#include "compare/floor.h"
+#include "evaluate/floor.h"
 #include "pipeline/recipe_file.h"
 
 namespace qcast {
 
-// Runs the job with other orders.
-using Trial = std::function<absl::StatusOr<FloorGap>(Orders)>;
+// Runs the job with other settings.
+using Trial = std::function<absl::StatusOr<FloorGap>(JobSettings)>;
 
-// The error for a model with that gap. It names the least change to the orders
-// that a trial has shown to help.
-absl::Status RefuseRuined(const FloorGap& gap, const Orders& orders,
+// The error for a model with that gap. It names the least change to the
+// settings that a trial has shown to help.
+absl::Status RefuseRuined(const FloorGap& gap, const JobSettings& settings,
                           const Trial& trial);
 
 }  // namespace qcast

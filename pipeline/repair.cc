@@ -23,10 +23,10 @@ absl::Status Measure(const Model& source, const QuantizeOptions& options,
   // The other forms stand for the integer model, which decides for them.
   const bool is_final =
       options.emit == Emit::kTflite || options.emit == Emit::kC;
-  QCAST_ASSIGN_OR_RETURN(
-      const Model model,
-      is_final ? attempt.finished.model : FinishDraft(attempt.draft, source));
-  const Checker checker(source, options, attempt.draft);
+  QCAST_ASSIGN_OR_RETURN(const Model model,
+                         is_final ? attempt.finished.model
+                                  : FinishCandidate(attempt.candidate, source));
+  const Checker checker(source, options, attempt.candidate);
   attempt.gap = {};
   attempt.check.reset();
   for (const int subgraph : checker.SubgraphsForFloor()) {
@@ -49,7 +49,7 @@ absl::Status Measure(const Model& source, const QuantizeOptions& options,
     }
     // Their classes are among those. int16 is too slow to spend on bad luck.
     few->is_classifier = false;
-    const double errors = attempt.draft.options.integer_only() ? 2 : 0;
+    const double errors = attempt.candidate.options.integer_only() ? 2 : 0;
     attempt.gap = Worse(attempt.gap, FindFloorGap(*few, errors));
   }
   return absl::OkStatus();
@@ -58,7 +58,7 @@ absl::Status Measure(const Model& source, const QuantizeOptions& options,
 struct Repaired {
   // The share of the work that is float, or int16 in place of int8.
   double wide_share() const {
-    return attempt.draft.options.mode > Mode::kDynamic
+    return attempt.candidate.options.mode > Mode::kDynamic
                ? 1
                : attempt.summary.accuracy.repair->cost;
   }
@@ -86,7 +86,7 @@ absl::StatusOr<Repaired> Repair(const LoadedModel& source,
     attempt.summary.accuracy.repair = repair;
     QCAST_ASSIGN_OR_RETURN(
         attempt.finished,
-        Finish(source, options, attempt.draft, attempt.summary));
+        Finish(source, options, attempt.candidate, attempt.summary));
     return Measure(source.model, options, attempt);
   };
   if (repair.fallback) {
@@ -95,7 +95,7 @@ absl::StatusOr<Repaired> Repair(const LoadedModel& source,
   }
   QCAST_ASSIGN_OR_RETURN(
       const double shortfall_db,
-      RaiseAboveFloor(source.model, options, attempt.draft, repair));
+      RaiseAboveFloor(source.model, options, attempt.candidate, repair));
   QCAST_RETURN_IF_ERROR(finish());
   return Repaired{std::move(attempt), shortfall_db};
 }
@@ -104,20 +104,21 @@ absl::StatusOr<Repaired> Repair(const LoadedModel& source,
 
 absl::StatusOr<Attempt> HoldFloor(const LoadedModel& source,
                                   const QuantizeOptions& options,
-                                  Attempt attempt, const Redraft& redraft) {
+                                  Attempt attempt, const Restart& restart) {
   QCAST_RETURN_IF_ERROR(Measure(source.model, options, attempt));
   // The search for a budget has had the floor in view.
   if (!attempt.gap.is_below() || options.has_budget() ||
-      !MayRaise(attempt.draft.options)) {
+      !MayRaise(attempt.candidate.options)) {
     return attempt;
   }
   // They take less time than blame does, and make no model slower.
   attempt.needs_steps = options.effort == Effort::kFast;
   if (attempt.needs_steps) return attempt;
-  std::vector<Mode> modes = FallbackModes(options, attempt.draft.options);
-  const Mode own_mode = attempt.draft.options.mode;
+  std::vector<Mode> modes = FallbackModes(options, attempt.candidate.options);
+  const Mode own_mode = attempt.candidate.options.mode;
   // Without blame, raising would leave more in float than dynamic mode does.
-  const bool waits = !IsBlameAffordable(attempt.draft.model) && !modes.empty();
+  const bool waits =
+      !IsBlameAffordable(attempt.candidate.model) && !modes.empty();
   modes.insert(modes.begin() + (waits ? 1 : 0), own_mode);
   std::optional<Repaired> best;
   for (const Mode mode : modes) {
@@ -125,7 +126,7 @@ absl::StatusOr<Attempt> HoldFloor(const LoadedModel& source,
         AccuracyLog::Repair{.cause = attempt.gap.fact});
     if (mode != own_mode) repair.fallback = mode;
     const absl::StatusOr<Attempt> start =
-        repair.fallback ? redraft(mode) : attempt;
+        repair.fallback ? restart(mode) : attempt;
     absl::StatusOr<Repaired> own =
         start.ok() ? Repair(source, options, *start, repair) : start.status();
     if (EndsJob(own.status())) return own.status();

@@ -6,15 +6,15 @@
 #include <functional>
 #include <optional>
 
-#include "compare/floor.h"
+#include "evaluate/floor.h"
 #include "pipeline/finish.h"
 
 namespace qcast {
 
-// A draft with what has become of it.
+// A candidate with what has become of it.
 struct Attempt {
-  Draft draft;
-  Summary summary;  // Of the steps up to the draft.
+  Candidate candidate;
+  Summary summary;  // Of the steps up to the candidate.
   Finished finished;
   FloorGap gap;
   // It skipped the accuracy steps, and its repair starts with them.
@@ -23,15 +23,15 @@ struct Attempt {
   std::optional<Comparison> check;
 };
 
-// Makes a draft in another mode, with the summary of its steps.
-using Redraft = std::function<absl::StatusOr<Attempt>(Mode)>;
+// Makes a candidate in another mode, with the summary of its steps.
+using Restart = std::function<absl::StatusOr<Attempt>(Mode)>;
 
 // Measures a finished attempt. Below the floor, it raises the layers to blame
 // and then tries the fallback modes. Returns the best attempt, whose gap may
 // still be below.
 absl::StatusOr<Attempt> HoldFloor(const LoadedModel& source,
                                   const QuantizeOptions& options,
-                                  Attempt attempt, const Redraft& redraft);
+                                  Attempt attempt, const Restart& restart);
 
 }  // namespace qcast
 

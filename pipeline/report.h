@@ -1,15 +1,9 @@
+// ToHtml, for the results of pipeline.h.
+
 #ifndef QCAST_PIPELINE_REPORT_H_
 #define QCAST_PIPELINE_REPORT_H_
 
-#include <string>
-
 #include "pipeline/pipeline.h"
-
-namespace qcast {
-
-// One HTML page that needs no other file. `title` names the model.
-std::string ToHtml(const Summary& summary, const std::string& title);
-
-}  // namespace qcast
+#include "report/html/page.h"
 
 #endif  // QCAST_PIPELINE_REPORT_H_

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <list>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "calibrate/calibrator.h"
 #include "calibrate/gpu/outputs.h"
 #include "calibrate/ranges_file.h"
-#include "calibrate/sample_runner.h"
-#include "calibrate/survey.h"
-#include "model/litertlm.h"
-#include "model/mlir_text.h"
+#include "data/sample_runner.h"
+#include "data/survey.h"
+#include "formats/bundle/litertlm.h"
+#include "formats/mlir/mlir_text.h"
 #include "pipeline/steps.h"
 #include "rewrite/finalize.h"
 #include "rewrite/passes.h"

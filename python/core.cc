@@ -7,7 +7,7 @@
 #include "base/interrupt.h"
 #include "calibrate/ranges_file.h"
 #include "cli/command.h"
-#include "model/graph.h"
+#include "ir/graph.h"
 #include "pipeline/report.h"
 #include "pipeline/steps.h"
 

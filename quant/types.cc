@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "base/large.h"
+#include "base/os/large.h"
 
 namespace qcast {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "model/constant_key.h"
-#include "model/graph.h"
+#include "ir/constant_key.h"
+#include "ir/graph.h"
 #include "rewrite/plan.h"
 
 namespace qcast {

@@ -1,4 +1,4 @@
-#include "model/edit.h"
+#include "ir/edit.h"
 #include "quant/choose.h"
 #include "rewrite/casts.h"
 

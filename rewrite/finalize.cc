@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "base/file.h"
-#include "model/edit.h"
-#include "model/versions.h"
+#include "base/os/file.h"
+#include "formats/tflite/versions.h"
+#include "ir/edit.h"
 
 namespace qcast {
 namespace {

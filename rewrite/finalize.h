@@ -2,7 +2,7 @@
 #define QCAST_REWRITE_FINALIZE_H_
 
 #include "base/status.h"
-#include "model/graph.h"
+#include "ir/graph.h"
 
 namespace qcast {
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "model/convert.h"
-#include "model/edit.h"
+#include "ir/convert.h"
+#include "ir/edit.h"
 #include "rewrite/casts.h"
-#include "rewrite/weights/chunks.h"
+#include "rewrite/chunks.h"
 
 namespace qcast {
 

@@ -1,5 +1,5 @@
-#include "model/edit.h"
-#include "model/op_description.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "rewrite/casts.h"
 #include "rewrite/passes.h"
 
@@ -28,14 +28,13 @@ void RetypeInPlace(Subgraph& graph, const Operator& op) {
 
 void SetIntegerOptions(const Subgraph& graph, Operator& op) {
   if (op.outputs.empty() ||
-      graph.tensors[op.outputs[0]].type != ElementType::INT16 ||
-      op.options.type().empty()) {
+      graph.tensors[op.outputs[0]].type != ElementType::INT16) {
     return;
   }
   // Else scales that happen to be powers of two pick a kernel that refuses
   // them.
   if (op.code == OpCode::ADD || op.code == OpCode::SUB) {
-    op.options.Set("pot_scale_int16", false);
+    op.attributes.pot_scale_int16 = false;
   }
   // The bias's type sets the accumulator's width too.
   const OpDescription* description = FindDescription(op.code);
@@ -44,9 +43,8 @@ void SetIntegerOptions(const Subgraph& graph, Operator& op) {
     return;
   }
   const std::vector<TensorId> bias = InputsWithRole(op, Role::kBias);
-  op.options.Set("quantized_bias_type",
-                 static_cast<int>(bias.empty() ? ElementType::INT64
-                                               : graph.tensors[bias[0]].type));
+  op.attributes.quantized_bias_type =
+      bias.empty() ? ElementType::INT64 : graph.tensors[bias[0]].type;
 }
 
 }  // namespace
@@ -70,9 +68,8 @@ void FuseCasts(Subgraph& graph) {
       }
     }
     if (!is_integer) {
-      if (description->hybrid == HybridForm::kPerRow &&
-          !op.options.type().empty()) {
-        op.options.Set("asymmetric_quantize_inputs", true);
+      if (description->hybrid == HybridForm::kPerRow) {
+        op.attributes.asymmetric_quantize_inputs = true;
       }
       continue;
     }

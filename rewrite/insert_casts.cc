@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <map>
 
-#include "model/edit.h"
-#include "model/op_description.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "rewrite/casts.h"
-#include "rewrite/weights/chunks.h"
+#include "rewrite/chunks.h"
 
 namespace qcast {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "model/convert.h"
-#include "model/edit.h"
-#include "model/geometry.h"
-#include "model/op_description.h"
+#include "ir/convert.h"
+#include "ir/edit.h"
+#include "ir/geometry.h"
+#include "ir/op_description.h"
 #include "rewrite/casts.h"
 
 namespace qcast {
@@ -66,8 +66,7 @@ class Lowerer {
         *UniformType::PerTensor(codes.quantization->storage(), 1, 0);
     const TensorId product =
         Emit({.code = OpCode::MUL,
-              .inputs = {EmitValuesOf(codes), EmitValuesOf(scales)},
-              .options = Table("MulOptions")},
+              .inputs = {EmitValuesOf(codes), EmitValuesOf(scales)}},
              codes.name + "/blocks", codes.shape);
     const TensorId shape = AddInt32Constant(graph_, codes.name + "/shape",
                                             {matrix.begin(), matrix.end()});
@@ -77,12 +76,12 @@ class Lowerer {
   }
 
   void SplitActivation(Operator op) {
-    const OpCode code = OperatorThatClampsTo(*FusedClamp(op.options));
+    const OpCode code = OperatorThatClampsTo(*FusedClamp(op.attributes));
     const TensorId result = op.outputs[0];
     const TensorId sums =
         AddTensor(graph_, ActivationLike(graph_.tensors[result], "/sums"));
     op.outputs[0] = sums;
-    op.options.Erase("fused_activation_function");
+    op.attributes.activation = Activation::NONE;
     graph_.operators.push_back(std::move(op));
     graph_.operators.push_back(
         {.code = code, .inputs = {sums}, .outputs = {result}});

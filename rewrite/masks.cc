@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "rewrite/match.h"
+#include "ir/match.h"
 
 namespace qcast {
 namespace {
@@ -131,8 +131,9 @@ void TrimMasks(const Subgraph& graph, GraphRanges& ranges) {
         op.code != OpCode::REDUCE_MAX) {
       continue;
     }
-    const float beta =
-        std::clamp(op.options.Get<float>("beta", 1), 1e-3F, 1.0F);
+    const float beta = op.code == OpCode::SOFTMAX
+                           ? std::clamp(op.attributes.beta, 1e-3F, 1.0F)
+                           : 1;
     Tracer(graph, uses, ranges).Trim(op.inputs[0], kMargin / beta);
   }
 }

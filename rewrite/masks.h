@@ -3,7 +3,7 @@
 #ifndef QCAST_REWRITE_MASKS_H_
 #define QCAST_REWRITE_MASKS_H_
 
-#include "model/graph.h"
+#include "ir/graph.h"
 #include "rewrite/ranges.h"
 
 namespace qcast {

@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "model/constant_key.h"
-#include "model/graph.h"
+#include "ir/constant_key.h"
+#include "ir/graph.h"
 #include "quant/types.h"
-#include "rewrite/target/target.h"
 #include "rewrite/treatment.h"
+#include "targets/target.h"
 
 namespace qcast {
 
@@ -61,8 +61,8 @@ enum class Level {
   kFloat,
 };
 
-struct Raise {
-  bool operator==(const Raise&) const = default;
+struct PrecisionOverride {
+  bool operator==(const PrecisionOverride&) const = default;
 
   Level level = Level::kNone;
   std::string reason;
@@ -90,8 +90,9 @@ constexpr const char* kUnmeasurable =
     "it lies after an operator that qcast cannot run";
 
 struct PlanOptions {
-  Raise RaiseAt(const Place& result) const {
-    return raises.contains(result) ? raises.at(result) : Raise();
+  PrecisionOverride OverrideAt(const Place& result) const {
+    return overrides.contains(result) ? overrides.at(result)
+                                      : PrecisionOverride();
   }
   // Whether any weights may get less than 8 bits.
   bool is_narrow() const { return weights.bits < 8; }
@@ -121,7 +122,7 @@ struct PlanOptions {
   Target target = DefaultTarget();
   std::vector<State> states;
   // By the operator's first result.
-  std::map<Place, Raise> raises;
+  std::map<Place, PrecisionOverride> overrides;
 };
 
 }  // namespace qcast

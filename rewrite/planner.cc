@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/list_some.h"
-#include "model/control_flow.h"
-#include "rewrite/match.h"
+#include "ir/control_flow.h"
+#include "ir/match.h"
 #include "rewrite/planning/keep_float.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
@@ -48,7 +48,7 @@ void ChooseIntegerOperators(const planning::Context& context,
         IsVariableAccess(op)) {
       continue;
     }
-    const Raise raise = context.RaiseOf(op);
+    const PrecisionOverride raise = context.OverrideOf(op);
     const bool is_widened =
         raise.level == Level::kInt16 &&
         planning::IntegerObstacle(context, op, StorageType::Int16()).empty();
@@ -134,7 +134,8 @@ OperatorPlan StartStep(const planning::Context& context, const Operator& op,
   if (keep_float.Matches(graph, op) && TouchesFloat(graph, op)) {
     keep("--keep-float");
   }
-  if (const Raise raise = context.RaiseOf(op); raise.level == Level::kFloat) {
+  if (const PrecisionOverride raise = context.OverrideOf(op);
+      raise.level == Level::kFloat) {
     keep(raise.reason);
   }
   if (planning::TouchesExact(context, op)) {

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "model/responsive.h"
-#include "model/stored_range.h"
+#include "ir/match.h"
+#include "ir/responsive.h"
 #include "quant/dense.h"
 #include "rewrite/masks.h"
-#include "rewrite/match.h"
 
 namespace qcast {
 namespace {
@@ -71,7 +70,7 @@ class Chooser {
   GraphRanges Finish() && {
     for (TensorId id = 0; id < std::ssize(ranges_); ++id) {
       if (!ranges_[id].is_known() && !graph_.tensors[id].is_constant()) {
-        Assume(id, StoredRange(graph_.tensors[id]));
+        Assume(id, graph_.tensors[id].stored_range);
       }
     }
     for (const Operator& op : graph_.operators) TakeCast(op);
@@ -183,7 +182,7 @@ bool BringsRanges(const Model& model) {
       if (op.code == OpCode::QUANTIZE) return true;
       for (const TensorId id : op.outputs) {
         const Tensor& output = graph.tensors[id];
-        if (output.is_float() && !StoredRange(output).empty()) return true;
+        if (output.is_float() && !output.stored_range.empty()) return true;
       }
     }
   }

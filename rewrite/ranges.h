@@ -10,7 +10,7 @@
 
 #include "calibrate/estimators.h"
 #include "calibrate/statistics.h"
-#include "model/graph.h"
+#include "ir/graph.h"
 
 namespace qcast {
 

@@ -1,4 +1,4 @@
-#include "model/edit.h"
+#include "ir/edit.h"
 #include "rewrite/casts.h"
 #include "rewrite/passes.h"
 

@@ -37,6 +37,23 @@ struct Treatment {
   int64_t min_weight_elements = 0;  // Smaller layers stay float.
 };
 
+constexpr Mode kModes[] = {Mode::kStatic, Mode::kDynamic, Mode::kWeightOnly,
+                           Mode::kFloat16};
+
+inline const char* ToString(Mode mode) {
+  switch (mode) {
+    case Mode::kStatic:
+      return "static";
+    case Mode::kDynamic:
+      return "dynamic";
+    case Mode::kWeightOnly:
+      return "weight-only";
+    case Mode::kFloat16:
+      break;
+  }
+  return "fp16";
+}
+
 }  // namespace qcast
 
 #endif  // QCAST_REWRITE_TREATMENT_H_

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/list_some.h"
-#include "model/control_flow.h"
-#include "model/op_description.h"
-#include "rewrite/target/obstacles.h"
+#include "ir/control_flow.h"
+#include "ir/op_description.h"
+#include "targets/obstacles.h"
 
 namespace qcast {
 namespace {

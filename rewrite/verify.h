@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "model/graph.h"
-#include "rewrite/target/target.h"
+#include "ir/graph.h"
+#include "targets/target.h"
 
 namespace qcast {
 

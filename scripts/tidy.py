@@ -22,7 +22,7 @@ INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 @cache
 def common_inputs() -> bytes:
     version = subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout
-    settings = [*ROOT.glob("*/.clang-tidy"), ROOT / ".clang-tidy", *ROOT.glob("model/schema/*")]
+    settings = [*ROOT.glob("*/.clang-tidy"), ROOT / ".clang-tidy", *ROOT.glob("formats/*/*.fbs")]
     return version + b"".join(path.read_bytes() for path in sorted(settings))
 
 

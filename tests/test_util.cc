@@ -7,10 +7,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "formats/mlir/mlir_text.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "kernels/executor.h"
-#include "model/edit.h"
-#include "model/mlir_text.h"
-#include "model/op_description.h"
 
 namespace qcast {
 
@@ -43,13 +43,6 @@ Tensor Random::Array(const Shape& shape, float deviation) {
                       Normal(NumElements(shape), deviation));
 }
 
-Table Options(const std::string& type,
-              const std::vector<std::pair<std::string, int>>& fields) {
-  Table table(type + "Options");
-  for (const auto& [name, value] : fields) table.Set(name, value);
-  return table;
-}
-
 TensorId Builder::Input(const Shape& shape) {
   return graph.inputs.emplace_back(Constant({.shape = shape}));
 }
@@ -70,11 +63,11 @@ TensorId Builder::Ints(const std::vector<int>& values, Shape shape) {
 }
 
 TensorId Builder::Add(OpCode code, const std::vector<TensorId>& inputs,
-                      const Table& options) {
+                      const Attributes& attributes) {
   const Operator op = {.code = code,
                        .inputs = inputs,
                        .outputs = {Constant({})},
-                       .options = options};
+                       .attributes = attributes};
   Operand output = Operand::Of(graph.tensors[inputs[0]]);
   if (const OpDescription* description = FindDescription(code)) {
     std::deque<Operand> operands;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "model/graph.h"
+#include "ir/graph.h"
 
 #define EXPECT_OK(expression) EXPECT_EQ(expression, absl::OkStatus())
 
@@ -35,9 +35,6 @@ class Random {
   std::mt19937 engine_;
 };
 
-Table Options(const std::string& type,
-              const std::vector<std::pair<std::string, int>>& fields = {});
-
 // Builds a float graph. Outputs get their shapes from the shape rules.
 class Builder {
  public:
@@ -46,7 +43,7 @@ class Builder {
   TensorId Floats(const Shape& shape, std::vector<float> values);
   TensorId Ints(const std::vector<int>& values, Shape shape = {});
   TensorId Add(OpCode code, const std::vector<TensorId>& inputs,
-               const Table& options = {});
+               const Attributes& attributes = {});
   Model Finish(const std::vector<TensorId>& outputs);
 
   Subgraph graph;

@@ -6,11 +6,11 @@
 #include <deque>
 #include <new>
 
-#include "calibrate/sample_runner.h"
+#include "data/sample_runner.h"
+#include "ir/edit.h"
 #include "kernels/gpu/layout.h"
 #include "kernels/gpu/lower.h"
 #include "kernels/gpu/module.h"
-#include "model/edit.h"
 
 namespace qcast::gpu {
 namespace {
@@ -23,13 +23,13 @@ absl::Status AtSample(const absl::Status& status, const Sample& sample) {
 // So the device always has work, and inputs go up while it computes.
 class BatchRunner {
  public:
-  BatchRunner(const Setup& setup, Watcher& watcher)
+  BatchRunner(const Setup& setup, ObserverFactory& make_observer)
       : session_(setup.session),
         backend_(session_.backend()),
         plan_(setup.plan),
         graph_(plan_.graph()),
         capacity_(setup.batch),
-        watcher_(watcher),
+        watcher_(make_observer),
         layout_(plan_),
         program_(plan_.model, Device::kCpu),
         arena_(backend_, Space::kDevice, layout_.arena_bytes * capacity_),
@@ -228,7 +228,7 @@ class BatchRunner {
   const Plan& plan_;
   const Subgraph& graph_;
   int capacity_;
-  Watcher& watcher_;
+  ObserverFactory& watcher_;
   Layout layout_;
   Program program_;
   // One for each sample of a batch, whose variables last from run to run.
@@ -259,10 +259,10 @@ bool Fits(const Plan& plan, const Sample& sample) {
                             });
 }
 
-absl::Status RunBatches(const Setup& setup, Watcher& watcher,
+absl::Status RunBatches(const Setup& setup, ObserverFactory& make_observer,
                         SampleStream& samples, const ParallelOptions& parallel,
                         const std::function<Worker()>& make_worker) {
-  BatchRunner runner(setup, watcher);
+  BatchRunner runner(setup, make_observer);
   // A commit cannot fail, so it leaves word for the workers to stop.
   absl::Status failure;
   std::atomic<bool> has_failed = false;

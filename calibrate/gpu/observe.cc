@@ -27,7 +27,7 @@ uint32_t PartsOf(uint32_t count) {
 
 // Extremes come back with each batch, since they are kept by sample. Histograms
 // and channels add up on the device until the end.
-class StatisticsWatcher final : public Watcher {
+class StatisticsWatcher final : public ObserverFactory {
  public:
   StatisticsWatcher(const Setup& setup, const Program& program,
                     const CalibratorOptions& options, Reservoir& reservoir)
@@ -195,14 +195,15 @@ absl::StatusOr<Calibration> ObserveInBatches(const Setup& setup,
                                              SampleStream& samples,
                                              const CalibratorOptions& options) {
   Calibration calibration = StartCalibration(program, samples, options);
-  StatisticsWatcher watcher(setup, program, options, calibration.reservoir);
+  StatisticsWatcher make_observer(setup, program, options,
+                                  calibration.reservoir);
   std::list<Collector> others;
   QCAST_RETURN_IF_ERROR(
-      RunBatches(setup, watcher, samples, options.parallel, [&] {
+      RunBatches(setup, make_observer, samples, options.parallel, [&] {
         return others.emplace_back(program, options)
             .AsWorker(calibration.reservoir);
       }));
-  QCAST_RETURN_IF_ERROR(watcher.AddTo(calibration));
+  QCAST_RETURN_IF_ERROR(make_observer.AddTo(calibration));
   for (const Collector& other : others) other.AddTo(calibration);
   return calibration;
 }

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "calibrate/gpu/batches.h"
-#include "calibrate/sample_runner.h"
+#include "data/sample_runner.h"
 #include "quant/dense.h"
 
 namespace qcast::gpu {
@@ -14,7 +14,7 @@ namespace {
 // By the sample's index, then by output.
 using Results = std::map<int64_t, std::vector<Tensor>>;
 
-class OutputWatcher final : public Watcher {
+class OutputWatcher final : public ObserverFactory {
  public:
   OutputWatcher(const Subgraph& graph, Results& results)
       : graph_(graph), results_(results) {}
@@ -45,10 +45,10 @@ absl::StatusOr<Results> RunInBatches(const Setup& setup, const Program& program,
                                      SampleStream& samples,
                                      const ParallelOptions& parallel) {
   Results results;
-  OutputWatcher watcher(setup.plan.graph(), results);
+  OutputWatcher make_observer(setup.plan.graph(), results);
   std::list<SampleRunner> runners;
   QCAST_RETURN_IF_ERROR(
-      RunBatches(setup, watcher, samples, parallel, [&]() -> Worker {
+      RunBatches(setup, make_observer, samples, parallel, [&]() -> Worker {
         SampleRunner& runner = runners.emplace_back(program, StateOptions());
         return [&](Sample sample) -> absl::StatusOr<Commit> {
           QCAST_ASSIGN_OR_RETURN(const auto outputs, runner.Run(sample));

@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "calibrate/dataset.h"
-#include "calibrate/samples.h"
+#include "data/dataset.h"
+#include "data/samples.h"
 
 namespace qcast::gpu {
 

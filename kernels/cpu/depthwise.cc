@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "ir/geometry.h"
 #include "kernels/cpu/kernels.h"
-#include "model/geometry.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/depthwise.cc"
@@ -189,7 +189,7 @@ Kernel Make(const Node& node, const Finish& finish, Workspace& workspace) {
 }
 
 Kernel FloatDepthwise(const Node& node, Workspace& workspace) {
-  return Make<float>(node, *FusedClamp(node.options()), workspace);
+  return Make<float>(node, *FusedClamp(node.attributes()), workspace);
 }
 
 Kernel Int8Depthwise(const Node& node, const Rescaling& rescaling,

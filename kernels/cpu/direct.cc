@@ -6,8 +6,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "ir/geometry.h"
 #include "kernels/cpu/kernels.h"
-#include "model/geometry.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/direct.cc"
@@ -341,7 +341,7 @@ Kernel FloatDirect(const Node& node, Workspace& workspace) {
   const bool pays = pixels * weights.size() <= kMostMacs ||
                     (has_taps && hn::Lanes(Floats()) < 16);
   if (pixels < 3 || !pays) return {};
-  return Make<RealMath>(node, *FusedClamp(node.options()), workspace);
+  return Make<RealMath>(node, *FusedClamp(node.attributes()), workspace);
 }
 
 // Only x86 adds the two products of a lane in that lane.

@@ -63,11 +63,10 @@ void Unary(const Node& node) {
   };
   switch (node.op->code) {
     case OpCode::LEAKY_RELU:
-      return map([alpha = node.options().Get<float>("alpha")](auto d, auto x)
-                     HWY_ATTR {
-                       return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x,
-                                             hn::Mul(x, hn::Set(d, alpha)));
-                     });
+      return map([alpha = node.attributes().alpha](auto d, auto x) HWY_ATTR {
+        return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x,
+                              hn::Mul(x, hn::Set(d, alpha)));
+      });
     case OpCode::HARD_SWISH:
       return map([](auto d, auto x) HWY_ATTR {
         const auto gate = hn::MulAdd(x, hn::Set(d, 1.0F / 6), hn::Set(d, 0.5F));
@@ -80,7 +79,7 @@ void Unary(const Node& node) {
         return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
       });
     case OpCode::GELU:
-      if (!node.options().Bool("approximate")) {
+      if (!node.attributes().approximate) {
         return map([](auto d, auto x)
                        HWY_ATTR { return hn::Mul(x, NormalIntegral(d, x)); });
       }
@@ -222,7 +221,7 @@ void Sum(const Node& node, const StridedLoop<2>& loop, float divisor) {
 }
 
 void Softmax(const Node& node, Block& scratch) {
-  const auto beta = node.options().Get<float>("beta");
+  const auto beta = node.attributes().beta;
   const int64_t length = node.output().shape.back();
   auto* powers = scratch.Reserve<float>(length);
   for (int64_t start = 0; start < node.output().size(); start += length) {
@@ -263,7 +262,7 @@ Kernel PrepareUnary(const Node& /*node*/, Workspace& /*workspace*/) {
 
 Kernel PrepareBinary(const Node& node, Workspace& /*workspace*/) {
   return [loop = BinaryLoop(node),
-          clamp = *FusedClamp(node.options())](const Node& node) {
+          clamp = *FusedClamp(node.attributes())](const Node& node) {
     HWY_DYNAMIC_DISPATCH(Binary)(node, loop, clamp);
     return absl::OkStatus();
   };

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "ir/geometry.h"
 #include "kernels/cpu/kernels.h"
-#include "model/geometry.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/images.cc"
@@ -97,7 +97,7 @@ HWY_EXPORT(Resize);
 
 Kernel PreparePool(const Node& node, Workspace& /*workspace*/) {
   return [window = *PoolWindow(node),
-          clamp = *FusedClamp(node.options())](const Node& node) {
+          clamp = *FusedClamp(node.attributes())](const Node& node) {
     HWY_DYNAMIC_DISPATCH(Pool)(node, window, clamp);
     return absl::OkStatus();
   };

@@ -5,9 +5,9 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
+#include "ir/geometry.h"
+#include "ir/op_description.h"
 #include "kernels/cpu/kernels.h"
-#include "model/geometry.h"
-#include "model/op_description.h"
 
 namespace qcast::cpu {
 namespace {
@@ -209,7 +209,7 @@ dnnl::primitive_desc Describe(const Convolution& layer,
 
 Kernel PrepareConvolution(const Node& node, Workspace& workspace) try {
   const Convolution layer = AsConvolution(node);
-  const Range clamp = *FusedClamp(node.options());
+  const Range clamp = *FusedClamp(node.attributes());
   const dnnl::primitive_desc primitive =
       node.op->code == OpCode::TRANSPOSE_CONV
           ? Describe<dnnl::deconvolution_forward>(

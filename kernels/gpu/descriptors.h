@@ -5,9 +5,9 @@
 
 #include <cstdint>
 
+#include "ir/geometry.h"
 #include "kernels/gpu/library_calls.h"
 #include "kernels/gpu/walk.h"
-#include "model/geometry.h"
 
 namespace qcast::gpu {
 

@@ -4,9 +4,9 @@
 #include <bit>
 #include <map>
 
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "kernels/gpu/lower.h"
-#include "model/edit.h"
-#include "model/op_description.h"
 
 namespace qcast::gpu {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "ir/graph.h"
 #include "kernels/gpu/backend.h"
 #include "kernels/gpu/view.h"
-#include "model/graph.h"
 
 namespace qcast::gpu {
 

@@ -4,8 +4,8 @@
 #include <bit>
 #include <limits>
 
+#include "ir/geometry.h"
 #include "kernels/gpu/lowering.h"
-#include "model/geometry.h"
 
 namespace qcast::gpu {
 namespace {
@@ -30,12 +30,12 @@ auto Clamping(Clamp clamp) {
 }
 
 void LeakyRelu(Lowering& l) {
-  l.Map({kLeakyRelu, l.node.options().Get<float>("alpha")}, l.Input(0),
-        l.Input(0), l.Output());
+  l.Map({kLeakyRelu, l.node.attributes().alpha}, l.Input(0), l.Input(0),
+        l.Output());
 }
 
 void Gelu(Lowering& l) {
-  Mapping(l.node.options().Bool("approximate") ? kGeluByTanh : kGelu)(l);
+  Mapping(l.node.attributes().approximate ? kGeluByTanh : kGelu)(l);
 }
 
 void AddAll(Lowering& l) {
@@ -122,7 +122,7 @@ View ReduceRows(Lowering& l, Reduction reduction, const View& input) {
 
 void Softmax(Lowering& l) {
   const bool logarithm = l.node.op->code == OpCode::LOG_SOFTMAX;
-  const float beta = logarithm ? 1 : l.node.options().Get<float>("beta");
+  const float beta = logarithm ? 1 : l.node.attributes().beta;
   const View input = l.Input(0);
   const View result = l.Output();
   const View largest = ReduceRows(l, Reduction::kMax, input);

@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "ir/op_description.h"
 #include "kernels/gpu/descriptors.h"
 #include "kernels/gpu/lowering.h"
-#include "model/op_description.h"
 
 namespace qcast::gpu {
 namespace {
@@ -25,7 +25,7 @@ void Finish(Lowering& l) {
   const Clamp clamp = l.clamp();
   if (l.node.has_input(bias)) {
     l.Map({.formula = Formula::kAdd, .clamp = clamp}, result,
-          l.Input(bias).Reshaped({result.shape.back()}), result);
+          l.Input(bias).Transformed({result.shape.back()}), result);
   } else if (clamp.low > Clamp().low) {
     l.Map({.clamp = clamp}, result, result, result);
   }
@@ -141,8 +141,8 @@ Matrices Factor(Lowering& l, int index, const Shape& batch, bool transposed) {
 void BatchMatmul(Lowering& l) {
   const MatrixProduct product = *BatchProduct(l.node);
   l.Emit(DescribeProducts(
-      {.left = Factor(l, 0, product.batch, l.node.options().Bool("adj_x")),
-       .right = Factor(l, 1, product.batch, l.node.options().Bool("adj_y")),
+      {.left = Factor(l, 0, product.batch, l.node.attributes().adj_x),
+       .right = Factor(l, 1, product.batch, l.node.attributes().adj_y),
        .rows = product.rows,
        .depth = product.depth,
        .columns = product.columns,

@@ -1,18 +1,18 @@
 // Operators that move or pick elements of any type.
 
+#include "ir/geometry.h"
 #include "kernels/gpu/lowering.h"
-#include "model/geometry.h"
 
 namespace qcast::gpu {
 namespace {
 
 void CopyToOutput(Lowering& l, const View& source) {
-  l.Copy(source, l.Output().Reshaped(source.each()));
+  l.Copy(source, l.Output().Transformed(source.each()));
 }
 
 View Spread(const View& input, const Shape& each) {
   const bool is_scalar = NumElements(input.each()) == 1;
-  return (is_scalar ? input.Reshaped({}) : input).BroadcastTo(each);
+  return (is_scalar ? input.Transformed({}) : input).BroadcastTo(each);
 }
 
 // The plan leaves a reshaped result where its input is.
@@ -25,14 +25,14 @@ void Transpose(Lowering& l) {
 }
 
 void MoveBlocks(Lowering& l) {
-  const int block = l.node.options().Int("block_size");
+  const int block = l.node.attributes().block_size;
   const Shape& from = l.node.input(0).shape;
   const Shape& to = l.node.output().shape;
   const Shape split =
       l.node.op->code == OpCode::SPACE_TO_DEPTH
           ? Shape{to[0], to[1], block, to[2], block, from[3]}
           : Shape{from[0], from[1], from[2], block, block, to[3]};
-  CopyToOutput(l, l.Input(0).Reshaped(split).Permuted({0, 1, 3, 2, 4, 5}));
+  CopyToOutput(l, l.Input(0).Transformed(split).Permuted({0, 1, 3, 2, 4, 5}));
 }
 
 template <absl::StatusOr<Slice> (*kGeometry)(const Node&)>
@@ -63,7 +63,7 @@ void CopyParts(Lowering& l, const View& whole, int64_t axis,
   const auto rows = static_cast<int>(
       NumElements(each, 0, *CheckedAxis(axis, whole.rank() - 1)));
   const auto as_rows = [&](const View& view) {
-    return view.Reshaped(
+    return view.Transformed(
         {rows, static_cast<int>(NumElements(view.each()) / rows)});
   };
   int start = 0;
@@ -80,7 +80,7 @@ void Join(Lowering& l) {
   for (int i = 0; i < std::ssize(l.node.inputs); ++i) {
     parts.push_back(l.Input(i));
   }
-  CopyParts(l, l.Output(), l.node.options().Int("axis"), parts, true);
+  CopyParts(l, l.Output(), l.node.attributes().axis, parts, true);
 }
 
 // The axis is in the options if there is no input for it.
@@ -92,7 +92,7 @@ auto Splitting(int data, int axis) {
     }
     CopyParts(l, l.Input(data),
               l.node.has_input(axis) ? l.node.input(axis).Ints()[0]
-                                     : l.node.options().Int("axis"),
+                                     : l.node.attributes().axis,
               parts, false);
   };
 }
@@ -117,7 +117,7 @@ void MirrorPad(Lowering& l) {
   Pad(l);
   const View result = l.Output();
   const std::vector<int64_t> pads = l.node.input(1).Ints();
-  const int edge = l.node.options().Int("mode") == 0 ? 1 : 0;
+  const int edge = l.node.attributes().mode == MirrorMode::REFLECT ? 1 : 0;
   for (size_t i = 0; i < l.node.input(0).shape.size(); ++i) {
     const auto mirror = [&](int64_t source, int64_t target, int64_t count) {
       if (count == 0) return;
@@ -143,7 +143,7 @@ void Tile(Lowering& l) {
     tiled.insert(tiled.end(),
                  {l.node.output().shape[axis] / shape[axis], shape[axis]});
   }
-  CopyToOutput(l, l.Input(0).Reshaped(once).BroadcastTo(tiled));
+  CopyToOutput(l, l.Input(0).Transformed(once).BroadcastTo(tiled));
 }
 
 auto Broadcasting(int input) {
@@ -163,7 +163,8 @@ void Select(Lowering& l) {
     // The older SELECT broadcasts only its condition, and from the front.
     Shape condition = l.node.input(0).size() == 1 ? Shape() : views[0].each();
     condition.resize(each.size(), 1);
-    views = {views[0].Reshaped(condition), views[1], views[2].Reshaped(each)};
+    views = {views[0].Transformed(condition), views[1],
+             views[2].Transformed(each)};
   }
   std::vector<Strides> strides;
   for (const View& view : views) {
@@ -208,10 +209,10 @@ void GatherAlong(Lowering& l, int table_input, int axis, int batch_axes) {
 }
 
 void Gather(Lowering& l) {
-  const int batch = l.node.options().Int("batch_dims");
-  GatherAlong(
-      l, 0, *CheckedAxis(l.node.options().Int("axis"), l.node.input(0).rank()),
-      batch < 0 ? batch + l.node.input(1).rank() : batch);
+  const int batch = l.node.attributes().batch_dims;
+  GatherAlong(l, 0,
+              *CheckedAxis(l.node.attributes().axis, l.node.input(0).rank()),
+              batch < 0 ? batch + l.node.input(1).rank() : batch);
 }
 
 void Lookup(Lowering& l) { GatherAlong(l, 1, 0, 0); }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "model/geometry.h"
-#include "model/op_description.h"
+#include "ir/geometry.h"
+#include "ir/op_description.h"
 
 namespace qcast::gpu {
 namespace {
@@ -37,16 +37,6 @@ absl::Status CheckOperand(const Tensor& tensor) {
 }
 
 }  // namespace
-
-DeclaredNode::DeclaredNode(const Subgraph& graph, const Operator& op)
-    : Node{.op = &op} {
-  const auto add = [&](TensorId id) -> Operand* {
-    if (id == kNoTensor) return nullptr;
-    return &operands_.emplace_back(Operand::Of(graph.tensors[id]));
-  };
-  for (const TensorId id : op.inputs) inputs.push_back(add(id));
-  for (const TensorId id : op.outputs) outputs.push_back(add(id));
-}
 
 View Lowering::ViewOf(TensorId id) const {
   const Tensor& tensor = graph_.tensors[id];
@@ -81,7 +71,7 @@ Images Lowering::ImagesOf(const View& floats) {
 }
 
 Clamp Lowering::clamp() {
-  const absl::StatusOr<Range> range = FusedClamp(node.options());
+  const absl::StatusOr<Range> range = FusedClamp(node.attributes());
   status_.Update(range.status());
   return range.ok() ? Clamp{range->min, range->max} : Clamp();
 }

@@ -3,26 +3,14 @@
 #ifndef QCAST_KERNELS_GPU_LOWERING_H_
 #define QCAST_KERNELS_GPU_LOWERING_H_
 
-#include <deque>
 #include <functional>
 #include <optional>
 #include <vector>
 
+#include "ir/node.h"
 #include "kernels/gpu/lower.h"
-#include "model/node.h"
 
 namespace qcast::gpu {
-
-// A node for the declared shapes of an operator's tensors.
-class DeclaredNode : public Node {
- public:
-  DeclaredNode(const Subgraph& graph, const Operator& op);
-  DeclaredNode(const DeclaredNode&) = delete;
-  DeclaredNode& operator=(const DeclaredNode&) = delete;
-
- private:
-  std::deque<Operand> operands_;
-};
 
 struct MapOptions {
   Formula formula = Formula::kIdentity;

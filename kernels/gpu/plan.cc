@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/edit.h"
 #include "kernels/gpu/lower.h"
 #include "kernels/gpu/placement.h"
 #include "kernels/gpu/specialize.h"
-#include "model/cost.h"
-#include "model/edit.h"
+#include "targets/cost.h"
 
 namespace qcast::gpu {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/control_flow.h"
+#include "ir/op_description.h"
 #include "kernels/dispatch.h"
 #include "kernels/gpu/lowering.h"
-#include "model/control_flow.h"
-#include "model/op_description.h"
 
 namespace qcast::gpu {
 namespace {

@@ -14,10 +14,11 @@ View WithSample(View view, const Shape& each, const Strides& strides) {
 }  // namespace
 
 View View::Of(Address address, int width, int samples, const Shape& shape) {
-  return View{address, width, {samples}, {NumElements(shape)}}.Reshaped(shape);
+  return View{address, width, {samples}, {NumElements(shape)}}.Transformed(
+      shape);
 }
 
-View View::Reshaped(const Shape& each) const {
+View View::Transformed(const Shape& each) const {
   return WithSample(*this, each, StridesOf(each));
 }
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/shape.h"
+#include "ir/shape.h"
 
 namespace qcast::gpu {
 
@@ -33,7 +33,7 @@ struct View {
   Shape each() const { return {shape.begin() + 1, shape.end()}; }
 
   // These two take the shape of one sample. Only a dense one can be reshaped.
-  View Reshaped(const Shape& each) const;
+  View Transformed(const Shape& each) const;
   View BroadcastTo(const Shape& each) const;
 
   // These count axes as the model does, without the samples'.

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/convert.h"
+#include "ir/fake_quant.h"
 #include "kernels/reference/kernels.h"
-#include "model/convert.h"
-#include "model/fake_quant.h"
 #include "quant/dense.h"
 
 namespace qcast::reference {

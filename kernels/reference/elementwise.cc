@@ -40,7 +40,7 @@ absl::Status NumericUnary(const Node& node) {
 
 template <auto kFormula>
 absl::Status Binary(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.options()));
+  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.attributes()));
   return VisitArithmetic(node.input(0).type, [&]<typename T>(T) {
     BinaryLoop(node).ForEach([&](const auto& at) {
       auto value =
@@ -90,12 +90,12 @@ absl::Status AddAll(const Node& node) {
 }
 
 absl::Status LeakyRelu(const Node& node) {
-  const auto alpha = node.options().Get<float>("alpha");
+  const auto alpha = node.attributes().alpha;
   return Map(node, [&](float x) { return x > 0 ? x : alpha * x; });
 }
 
 absl::Status Gelu(const Node& node) {
-  if (!node.options().Bool("approximate")) {
+  if (!node.attributes().approximate) {
     return Map(node, [](float x) {
       return 0.5F * x * std::erfc(-x / std::numbers::sqrt2_v<float>);
     });

@@ -35,9 +35,9 @@ absl::Status GatherAlong(const Operand& table, const Operand& picks, int axis,
 }
 
 absl::Status Gather(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.options().Int("axis"),
+  QCAST_ASSIGN_OR_RETURN(const int axis, CheckedAxis(node.attributes().axis,
                                                      node.input(0).rank()));
-  const int batch = node.options().Int("batch_dims");
+  const int batch = node.attributes().batch_dims;
   return GatherAlong(node.input(0), node.input(1), axis,
                      batch < 0 ? batch + node.input(1).rank() : batch,
                      node.output());
@@ -92,8 +92,8 @@ absl::Status Select(const Node& node) {
 
 absl::Status OneHot(const Node& node) {
   const Operand& output = node.output();
-  QCAST_ASSIGN_OR_RETURN(
-      const int axis, CheckedAxis(node.options().Int("axis"), output.rank()));
+  QCAST_ASSIGN_OR_RETURN(const int axis,
+                         CheckedAxis(node.attributes().axis, output.rank()));
   const std::vector<int64_t> indices = node.input(0).Ints();
   const int64_t inner = NumElements(output.shape, axis + 1);
   const int64_t depth = output.shape[axis];

@@ -11,7 +11,7 @@ namespace {
 
 absl::Status Pool(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Window window, PoolWindow(node));
-  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.options()));
+  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.attributes()));
   const Operand& input = node.input(0);
   const bool averages = node.op->code == OpCode::AVERAGE_POOL_2D;
   float* result = node.output().as<float>();

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/op_description.h"
 #include "kernels/loops.h"
 #include "kernels/reference/kernels.h"
-#include "model/op_description.h"
 
 namespace qcast::reference {
 namespace {
@@ -98,7 +98,7 @@ absl::Status Transpose(const Node& node) {
 }
 
 absl::Status SpaceToDepth(const Node& node) {
-  const int block = node.options().Int("block_size");
+  const int block = node.attributes().block_size;
   const Shape& to = node.output().shape;
   return Permute(node,
                  {to[0], to[1], block, to[2], block, node.input(0).shape[3]},
@@ -106,7 +106,7 @@ absl::Status SpaceToDepth(const Node& node) {
 }
 
 absl::Status DepthToSpace(const Node& node) {
-  const int block = node.options().Int("block_size");
+  const int block = node.attributes().block_size;
   const Shape& from = node.input(0).shape;
   return Permute(
       node, {from[0], from[1], from[2], block, block, node.output().shape[3]},
@@ -154,13 +154,11 @@ absl::Status CopyParts(const Operand& whole, int64_t axis, const Parts& parts,
 }
 
 absl::Status Join(const Node& node) {
-  return CopyParts(node.output(), node.options().Int("axis"), node.inputs,
-                   true);
+  return CopyParts(node.output(), node.attributes().axis, node.inputs, true);
 }
 
 absl::Status Unpack(const Node& node) {
-  return CopyParts(node.input(0), node.options().Int("axis"), node.outputs,
-                   false);
+  return CopyParts(node.input(0), node.attributes().axis, node.outputs, false);
 }
 
 template <int kData, int kAxis>
@@ -192,7 +190,7 @@ absl::Status MirrorPad(const Node& node) {
   QCAST_RETURN_IF_ERROR(Pad(node));
   const Operand& output = node.output();
   const std::vector<int64_t> pads = node.input(1).Ints();
-  const int edge = node.options().Int("mode") == 0 ? 1 : 0;
+  const int edge = node.attributes().mode == MirrorMode::REFLECT ? 1 : 0;
   for (size_t axis = 0; axis < output.shape.size(); ++axis) {
     const auto mirror = [&](int64_t source, int64_t target, int64_t count) {
       Shape shape = output.shape;

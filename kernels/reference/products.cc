@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/op_description.h"
 #include "kernels/loops.h"
 #include "kernels/reference/kernels.h"
-#include "model/op_description.h"
 
 namespace qcast::reference {
 namespace {
@@ -20,7 +20,7 @@ double Dot(const float* a, const float* b, int64_t count, int64_t a_step = 1,
 
 // Adds the bias, applies the fused activation and stores the output.
 absl::Status Finish(const Node& node, const std::vector<double>& sums) {
-  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.options()));
+  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.attributes()));
   const int bias = FindDescription(node.op->code)->IndexOf(Role::kBias);
   const Operand& output = node.output();
   for (size_t i = 0; i < sums.size(); ++i) {

@@ -1,16 +1,16 @@
 // LSTM and SVDF, which keep state in variable tensors. Their weights may be
 // quantized, which makes them hybrid.
 
-#include "model/recurrent.h"
+#include "ir/recurrent.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "ir/convert.h"
+#include "ir/geometry.h"
 #include "kernels/reference/integer/hybrid.h"
 #include "kernels/reference/kernels.h"
-#include "model/convert.h"
-#include "model/geometry.h"
 
 namespace qcast::reference {
 namespace {
@@ -19,12 +19,12 @@ using Vector = std::vector<float>;
 
 float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
-absl::StatusOr<std::function<float(float)>> Activation(const Table& options) {
-  if (options.Int("fused_activation_function") ==
-      static_cast<int>(schema::ActivationFunctionType::TANH)) {
+absl::StatusOr<std::function<float(float)>> ActivationOf(
+    const Attributes& attributes) {
+  if (attributes.activation == Activation::TANH) {
     return [](float x) { return std::tanh(x); };
   }
-  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(options));
+  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(attributes));
   return [clamp](float x) { return clamp.Clamp(x); };
 }
 
@@ -98,7 +98,7 @@ class LstmCell {
       cell_[i] = forget[i] * cell_[i] +
                  (coupled ? 1 - forget[i] : admit[i]) * update[i];
     }
-    Clip(cell_, node_.options().Get<float>("cell_clip"));
+    Clip(cell_, node_.attributes().cell_clip);
     if (node_.trace) node_.trace(node_.op->inputs[lstm::kCellState], cell_);
 
     Vector hidden = Gate(lstm::kOutputGate, input);
@@ -110,7 +110,7 @@ class LstmCell {
       Vector projected(state_.size());
       MultiplyAdd(node_, lstm::kProjectionWeights, hidden.data(), projected);
       Apply(node_, lstm::kProjectionBias, projected, std::plus());
-      Clip(projected, node_.options().Get<float>("proj_clip"));
+      Clip(projected, node_.attributes().proj_clip);
       hidden = projected;
     }
     std::ranges::copy(hidden, state_.begin());
@@ -152,7 +152,8 @@ class LstmCell {
 
 absl::Status Lstm(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const LstmSizes sizes, SizesOfLstm(node));
-  QCAST_ASSIGN_OR_RETURN(const auto activation, Activation(node.options()));
+  QCAST_ASSIGN_OR_RETURN(const auto activation,
+                         ActivationOf(node.attributes()));
   for (int64_t item = 0; item < sizes.batch; ++item) {
     LstmCell cell(node, sizes, item, activation);
     for (int64_t step = 0; step < sizes.steps; ++step) {
@@ -167,11 +168,12 @@ absl::Status Lstm(const Node& node) {
 
 // Each filter keeps the last few values of its feature, oldest first.
 absl::Status Svdf(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const auto activation, Activation(node.options()));
+  QCAST_ASSIGN_OR_RETURN(const auto activation,
+                         ActivationOf(node.attributes()));
   const Operand& input = node.input(0);
   const Tensor time = RealValues(node.input(svdf::kTimeWeights));
   const int64_t memory = time.shape[1];
-  const int rank = node.options().Int("rank");
+  const int rank = node.attributes().rank;
   float* history = node.input(svdf::kState).as<float>();
   float* result = node.output().as<float>();
   for (int64_t item = 0; item < input.shape[0]; ++item) {

@@ -87,8 +87,8 @@ absl::Status CumulativeSum(const Node& node) {
   const Operand& input = node.input(0);
   QCAST_ASSIGN_OR_RETURN(const int axis,
                          ScalarAxis(node.input(1), input.rank()));
-  const bool reverse = node.options().Bool("reverse");
-  const bool exclusive = node.options().Bool("exclusive");
+  const bool reverse = node.attributes().reverse;
+  const bool exclusive = node.attributes().exclusive;
   return VisitArithmetic(input.type, [&]<typename T>(T) {
     ForEachLine(
         input.shape, axis, [&](int64_t offset, int length, int64_t step) {
@@ -143,7 +143,7 @@ absl::Status ForEachRow(const Node& node, const Visit& visit) {
 
 absl::Status Softmax(const Node& node) {
   const bool logarithm = node.op->code == OpCode::LOG_SOFTMAX;
-  const double beta = logarithm ? 1 : node.options().Get<float>("beta");
+  const double beta = logarithm ? 1 : node.attributes().beta;
   return ForEachRow(node, [&](std::span<float> row, float* result) {
     const double largest = std::ranges::max(row);
     double sum = 0;

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_format.h"
 #include "base/interrupt.h"
-#include "compare/floor.h"
-#include "pipeline/accuracy/moves.h"
+#include "evaluate/floor.h"
+#include "improve/moves.h"
 #include "pipeline/check.h"
 
 namespace qcast {
@@ -44,20 +44,20 @@ struct Outcome {
 class Search {
  public:
   Search(const Budget& budget, const Judge& judge, const Tails& tails,
-         int subgraph, const Draft& draft, AccuracyLog& log)
+         int subgraph, const Candidate& candidate, AccuracyLog& log)
       : budget_(budget),
         judge_(judge),
         tails_(tails),
         subgraph_(subgraph),
-        base_(draft),
-        moves_(draft, subgraph),
-        results_(LastResults(draft.model, subgraph)),
-        ranges_(draft.ranges[subgraph]),
+        base_(candidate),
+        moves_(candidate, subgraph),
+        results_(LastResults(candidate.model, subgraph)),
+        ranges_(candidate.ranges[subgraph]),
         is_asked_for_(budget.min_sqnr_db || budget.max_drop_points),
         limits_(is_asked_for_ ? kForBudget : kForFloor),
         log_(log) {}
 
-  absl::StatusOr<std::pair<Draft, double>> Run() {
+  absl::StatusOr<std::pair<Candidate, double>> Run() {
     QCAST_RETURN_IF_ERROR(FindHeads());
     QCAST_ASSIGN_OR_RETURN(const Outcome plain, Try({}));
     Outcome best = plain;
@@ -93,7 +93,7 @@ class Search {
   // Blame comes from samples that seldom include the few that rule an output,
   // so it overlooks that output's own layers.
   absl::Status FindHeads() {
-    QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(base_));
+    QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(base_));
     for (const TensorId id : results_) {
       if (!tails_.IsRuledByFew(id)) continue;
       heads_.merge(
@@ -125,14 +125,14 @@ class Search {
     return best.is_met ? absl::OkStatus() : CheckOnAllData(best);
   }
 
-  Draft With(const std::vector<Move>& moves) const {
-    Draft draft = base_;
-    draft.ranges[subgraph_] = ranges_;
+  Candidate With(const std::vector<Move>& moves) const {
+    Candidate candidate = base_;
+    candidate.ranges[subgraph_] = ranges_;
     moves_.Apply(Raised(moves),
                  is_asked_for_ ? "the accuracy budget needs it"
                                : "with less the model would be poor",
-                 draft.options);
-    return draft;
+                 candidate.options);
+    return candidate;
   }
 
   double goal_db() const {
@@ -192,14 +192,15 @@ class Search {
             results_, [&](TensorId id) { return tails_.IsRuledByFew(id); })) {
       return absl::OkStatus();
     }
-    Draft draft = With(outcome.moves);
+    Candidate candidate = With(outcome.moves);
     const float factor = 1 + 1 / static_cast<float>(base_.range_options.steps);
     for (int i = 0; i < kRedraws && outcome.shortfall_db <= useful_db; ++i) {
-      for (TensorRange& range : draft.ranges[subgraph_]) {
+      for (TensorRange& range : candidate.ranges[subgraph_]) {
         if (!range.is_known() || range.is_pinned || range.is_mask) continue;
         range.chosen = {range.chosen.min * factor, range.chosen.max * factor};
       }
-      QCAST_ASSIGN_OR_RETURN(const Comparison whole, budget_.compare(draft));
+      QCAST_ASSIGN_OR_RETURN(const Comparison whole,
+                             budget_.compare(candidate));
       outcome.shortfall_db =
           std::max(outcome.shortfall_db, Shortfall(whole, results_));
     }
@@ -207,8 +208,8 @@ class Search {
   }
 
   absl::Status CheckOnAllData(Outcome& outcome) {
-    const Draft draft = With(outcome.moves);
-    QCAST_ASSIGN_OR_RETURN(const Comparison whole, budget_.compare(draft));
+    const Candidate candidate = With(outcome.moves);
+    QCAST_ASSIGN_OR_RETURN(const Comparison whole, budget_.compare(candidate));
     QCAST_REQUIRE(!budget_.max_drop_points || budget_.drop || !whole.accuracy ||
                       !whole.accuracy->is_near_chance(),
                   "--max-drop would hold for any model: the float one is right "
@@ -223,8 +224,8 @@ class Search {
     const bool may_count =
         sqnr_db > best_sqnr_db_ ||
         (sqnr_db >= goal_db() && drop <= std::max(most_drop, least_drop_));
-    if (may_count && !draft.learned.empty()) {
-      absl::StatusOr<Comparison> found = budget_.compare_unseen(draft);
+    if (may_count && !candidate.learned.empty()) {
+      absl::StatusOr<Comparison> found = budget_.compare_unseen(candidate);
       if (absl::IsUnimplemented(found.status())) found = whole;
       QCAST_ASSIGN_OR_RETURN(const Comparison unseen, std::move(found));
       sqnr_db = std::min(sqnr_db, unseen.worst_sqnr_db());
@@ -236,7 +237,7 @@ class Search {
     }
     best_sqnr_db_ = std::max(best_sqnr_db_, sqnr_db);
     if (sqnr_db >= goal_db() && budget_.drop) {
-      QCAST_ASSIGN_OR_RETURN(drop, budget_.drop(draft));
+      QCAST_ASSIGN_OR_RETURN(drop, budget_.drop(candidate));
     }
     if (sqnr_db >= goal_db()) least_drop_ = std::min(least_drop_, drop);
     outcome.is_met = sqnr_db >= goal_db() && drop <= most_drop;
@@ -253,8 +254,8 @@ class Search {
   // Adds moves, unless nothing is left to raise.
   absl::Status Raise(bool by_blame, double shortfall_db,
                      std::vector<Move>& moves) const {
-    const Draft draft = With(moves);
-    QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(draft));
+    const Candidate candidate = With(moves);
+    QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
     const SubgraphPlan& plan = planned.plan.subgraphs[subgraph_];
     // A margin that nobody asked for is not worth four times the size.
     const bool spares_weights =
@@ -268,11 +269,12 @@ class Search {
     std::vector<std::pair<double, Move>> offers;
     if (by_blame) {
       const absl::StatusOr<std::map<TensorId, double>> blame =
-          judge_.FindBlame(draft);
+          judge_.FindBlame(candidate);
       if (EndsJob(blame.status())) return blame.status();
       for (const auto& [id, share] :
            blame.value_or(std::map<TensorId, double>())) {
-        if (Move move = trimmed(moves_.For(id, draft, plan)); !move.empty()) {
+        if (Move move = trimmed(moves_.For(id, candidate, plan));
+            !move.empty()) {
           offers.emplace_back(share, std::move(move));
         }
       }
@@ -289,7 +291,7 @@ class Search {
       moves.push_back(std::move(offer->second));
     }
     if (moves.size() > before) return absl::OkStatus();
-    for (const Move& move : moves_.All(draft, plan)) {
+    for (const Move& move : moves_.All(candidate, plan)) {
       if (!trimmed(move).empty()) moves.push_back(move);
     }
     return absl::OkStatus();
@@ -342,10 +344,10 @@ class Search {
   const Judge& judge_;
   const Tails& tails_;
   int subgraph_;
-  const Draft& base_;
+  const Candidate& base_;
   Moves moves_;
   std::vector<TensorId> results_;  // What the budget compares.
-  GraphRanges ranges_;             // In place of the draft's own.
+  GraphRanges ranges_;             // In place of the candidate's own.
   Move heads_;                     // Raised whenever anything is.
   bool is_asked_for_;
   Limits limits_;
@@ -358,10 +360,10 @@ class Search {
 
 absl::StatusOr<double> MeetBudget(const Budget& budget, const Judge& judge,
                                   const Tails& tails, int subgraph,
-                                  Draft& draft, AccuracyLog& log) {
+                                  Candidate& candidate, AccuracyLog& log) {
   QCAST_ASSIGN_OR_RETURN(
-      auto met, Search(budget, judge, tails, subgraph, draft, log).Run());
-  draft = std::move(met.first);
+      auto met, Search(budget, judge, tails, subgraph, candidate, log).Run());
+  candidate = std::move(met.first);
   return met.second;
 }
 

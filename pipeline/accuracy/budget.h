@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
+#include "improve/accuracy_log.h"
+#include "improve/tails.h"
 #include "pipeline/accuracy/judge.h"
-#include "pipeline/accuracy_log.h"
-#include "rewrite/tails.h"
 
 namespace qcast {
 
@@ -18,7 +18,7 @@ namespace qcast {
 constexpr double kSameShortfallDb = 1;
 
 struct Budget {
-  using Compare = std::function<absl::StatusOr<Comparison>(const Draft&)>;
+  using Compare = std::function<absl::StatusOr<Comparison>(const Candidate&)>;
 
   std::optional<double> min_sqnr_db;
   std::optional<double> max_drop_points;
@@ -27,12 +27,12 @@ struct Budget {
   std::optional<double> above_floor_db;
   // Otherwise all is raised at once, and then taken back in batches.
   bool uses_blame = true;
-  // Each compares the model that a draft would write with the user's: on all
-  // samples, and on those that the summary's figures are for.
+  // Each compares the model that a candidate would write with the user's: on
+  // all samples, and on those that the summary's figures are for.
   Compare compare;
   Compare compare_unseen;
   // If set, what that model loses in place of points of top-1.
-  std::function<absl::StatusOr<double>(const Draft&)> drop;
+  std::function<absl::StatusOr<double>(const Candidate&)> drop;
 };
 
 // The judge's probes are the outputs of `subgraph`, and its samples guide the
@@ -40,7 +40,7 @@ struct Budget {
 // Returns by how many dB the result misses the margins.
 absl::StatusOr<double> MeetBudget(const Budget& budget, const Judge& judge,
                                   const Tails& tails, int subgraph,
-                                  Draft& draft, AccuracyLog& log);
+                                  Candidate& candidate, AccuracyLog& log);
 
 }  // namespace qcast
 

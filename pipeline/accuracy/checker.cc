@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pipeline/accuracy/samples.h"
+#include "improve/split.h"
 #include "pipeline/check.h"
 #include "pipeline/steps.h"
 
@@ -21,7 +21,7 @@ constexpr int64_t kFewSteps = 1000;
 }  // namespace
 
 std::vector<int> Checker::Subgraphs() const {
-  std::vector<Sample> samples = draft_.calibration.reservoir.samples();
+  std::vector<Sample> samples = candidate_.calibration.reservoir.samples();
   std::ranges::sort(samples, {}, &Sample::index);
   std::vector<int> subgraphs;
   for (const Sample& sample : samples) {
@@ -38,7 +38,7 @@ bool Checker::LacksPast(int subgraph) const {
     return bytes.find_first_not_of('\0') == std::string_view::npos;
   };
   for (const Sample& sample :
-       SamplesFor(draft_.calibration.reservoir, subgraph)) {
+       SamplesFor(candidate_.calibration.reservoir, subgraph)) {
     bool is_empty = false;
     bool has_begun = false;
     for (size_t i = 0; i < names.size(); ++i) {
@@ -58,7 +58,7 @@ bool Checker::LacksPast(int subgraph) const {
 std::vector<int> Checker::SubgraphsForFloor() const {
   std::vector<int> subgraphs = Subgraphs();
   // In static mode such samples have set the ranges, too.
-  if (draft_.options.mode == Mode::kStatic) return subgraphs;
+  if (candidate_.options.mode == Mode::kStatic) return subgraphs;
   std::erase_if(subgraphs, [&](int subgraph) { return LacksPast(subgraph); });
   return subgraphs;
 }
@@ -74,7 +74,7 @@ absl::StatusOr<Comparison> Checker::Compare(const Model& model, int subgraph,
                                             bool with_layers) const {
   ComparisonOptions settings = {.with_layers = with_layers};
   if (samples == kFewUnseen || samples == kAllUnseen) {
-    settings.uncounted = draft_.learned;
+    settings.uncounted = candidate_.learned;
   }
   const bool wants_all = samples == kAll || samples == kAllUnseen;
   // An error in state builds up, which single samples do not show.
@@ -101,7 +101,8 @@ absl::StatusOr<Comparison> Checker::Compare(const Model& model, int subgraph,
 absl::StatusOr<Comparison> Checker::OnReservoir(
     const Model& model, int subgraph, Samples samples,
     ComparisonOptions settings) const {
-  std::vector<Sample> own = SamplesFor(draft_.calibration.reservoir, subgraph);
+  std::vector<Sample> own =
+      SamplesFor(candidate_.calibration.reservoir, subgraph);
   std::erase_if(own, [&](const Sample& sample) {
     return settings.uncounted.contains(sample.index);
   });
@@ -110,7 +111,7 @@ absl::StatusOr<Comparison> Checker::OnReservoir(
     own.resize(std::min(own.size(), options_.effort == Effort::kFast
                                         ? kLeastSamples
                                         : kSamplesToCheck));
-    if (draft_.is_settled) own = Affordable(model, std::move(own), kForFew);
+    if (candidate_.is_settled) own = Affordable(model, std::move(own), kForFew);
   } else if (samples == kReservoir) {
     own = Affordable(model, std::move(own), kForReservoir);
   }

@@ -1,12 +1,12 @@
-// Compares what a draft becomes with the user's model.
+// Compares what a candidate becomes with the user's model.
 
 #ifndef QCAST_PIPELINE_ACCURACY_CHECKER_H_
 #define QCAST_PIPELINE_ACCURACY_CHECKER_H_
 
 #include <vector>
 
-#include "compare/comparison.h"
-#include "pipeline/accuracy/draft.h"
+#include "evaluate/comparison.h"
+#include "improve/candidate.h"
 #include "pipeline/options.h"
 
 namespace qcast {
@@ -24,8 +24,8 @@ class Checker {
 
   // `source` is runnable. The arguments outlive this.
   Checker(const Model& source, const QuantizeOptions& options,
-          const Draft& draft)
-      : source_(source), options_(options), draft_(draft) {}
+          const Candidate& candidate)
+      : source_(source), options_(options), candidate_(candidate) {}
 
   // The entry points that have samples, the first with any data first.
   std::vector<int> Subgraphs() const;
@@ -52,7 +52,7 @@ class Checker {
 
   const Model& source_;
   const QuantizeOptions& options_;
-  const Draft& draft_;
+  const Candidate& candidate_;
 };
 
 }  // namespace qcast

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <map>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/status.h"
-#include "compare/language.h"
-#include "compare/metrics.h"
-#include "model/writer.h"
-#include "pipeline/accuracy/samples.h"
+#include "evaluate/language.h"
+#include "evaluate/metrics.h"
+#include "formats/tflite/writer.h"
+#include "improve/layerwise_runner.h"
+#include "improve/round/round_matrix.h"
+#include "improve/split.h"
 #include "pipeline/check.h"
-#include "rewrite/weights/round_matrix.h"
-#include "rewrite/weights/sweep.h"
 
 namespace qcast {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 constexpr Allowance kToMeasure = {2e10, 2};
 constexpr size_t kMostSamples = 32;
 
-struct Candidate {
+struct Matrix {
   Tensor weights;
   UniformType type;
   std::vector<Place> readers;
@@ -28,14 +28,14 @@ struct Candidate {
   double loss = 1;
 };
 
-using Candidates = std::map<ConstantKey, Candidate>;
+using Matrices = std::map<ConstantKey, Matrix>;
 
-absl::StatusOr<Candidates> FindCandidates(const Draft& draft) {
+absl::StatusOr<Matrices> FindCandidates(const Candidate& candidate) {
   // A scale and a zero point for each row.
   constexpr int64_t kRowBytes = sizeof(float) + sizeof(int64_t);
   constexpr int64_t kPaddingBytes = 64;
-  QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(draft));
-  Candidates candidates;
+  QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
+  Matrices candidates;
   for (int subgraph = 0; subgraph < std::ssize(planned.plan.subgraphs);
        ++subgraph) {
     const Subgraph& graph = planned.model.subgraphs[subgraph];
@@ -49,11 +49,11 @@ absl::StatusOr<Candidates> FindCandidates(const Draft& draft) {
         const int64_t saved =
             weights.num_elements() * (8 - types[i]->storage().bits()) / 8 -
             static_cast<int64_t>(types[i]->block_scales().size());
-        Candidate& candidate =
+        Matrix& candidate =
             candidates
                 .try_emplace(
                     ConstantKey(weights),
-                    Candidate{weights, *types[i], {}, saved + kPaddingBytes})
+                    Matrix{weights, *types[i], {}, saved + kPaddingBytes})
                 .first->second;
         candidate.readers.emplace_back(subgraph, op.outputs[0]);
         if (types[i]->block_size() > 0) {
@@ -81,12 +81,12 @@ class LossMeter {
                   [&](TensorId id) { return !graph_.tensors[id].is_float(); });
   }
 
-  absl::Status Measure(Candidates& candidates) {
-    Sweep start(program_, samples_, threads_);
+  absl::Status Measure(Matrices& candidates) {
+    LayerwiseRunner start(program_, samples_, threads_);
     for (const TensorId id : results_) start.Keep(id);
-    Sweep exact = start;
+    LayerwiseRunner exact = start;
     QCAST_RETURN_IF_ERROR(exact.RunUpTo(end()));
-    std::map<Place, Candidate*> first_readers;
+    std::map<Place, Matrix*> first_readers;
     for (auto& [key, candidate] : candidates) {
       candidate.loss = 0;
       const auto first =
@@ -98,12 +98,12 @@ class LossMeter {
       if (outputs.empty() || !first_readers.contains({subgraph_, outputs[0]})) {
         continue;
       }
-      Candidate& candidate = *first_readers[{subgraph_, outputs[0]}];
+      Matrix& candidate = *first_readers[{subgraph_, outputs[0]}];
       QCAST_RETURN_IF_ERROR(start.RunUpTo(index));
       QCAST_ASSIGN_OR_RETURN(
           const Tensor rounded,
           RoundToGrid(candidate.weights, candidate.type, threads_));
-      Sweep changed = start;
+      LayerwiseRunner changed = start;
       changed.Replace(candidate.weights, rounded);
       QCAST_RETURN_IF_ERROR(changed.RunUpTo(end()));
       candidate.loss = Loss(exact, changed);
@@ -115,7 +115,8 @@ class LossMeter {
   int end() const { return static_cast<int>(graph_.operators.size()); }
 
   // For logits the divergence; else the noise, as a share of each output.
-  double Loss(const Sweep& exact, const Sweep& changed) const {
+  double Loss(const LayerwiseRunner& exact,
+              const LayerwiseRunner& changed) const {
     TokenSums tokens;
     double noise = 0;
     for (const TensorId id : results_) {
@@ -146,9 +147,10 @@ class LossMeter {
 
 }  // namespace
 
-absl::StatusOr<int64_t> DraftSize(Draft draft, const Model& source) {
-  draft.options.searches_scales = false;
-  QCAST_ASSIGN_OR_RETURN(const Model model, FinishDraft(draft, source));
+absl::StatusOr<int64_t> CandidateSize(Candidate candidate,
+                                      const Model& source) {
+  candidate.options.searches_scales = false;
+  QCAST_ASSIGN_OR_RETURN(const Model model, FinishCandidate(candidate, source));
   QCAST_ASSIGN_OR_RETURN(const std::vector<Buffer> pieces,
                          SerializeModel(model));
   return TotalSize(pieces);
@@ -156,8 +158,8 @@ absl::StatusOr<int64_t> DraftSize(Draft draft, const Model& source) {
 
 absl::Status SpendBytes(int64_t spare,
                         const std::vector<std::vector<Sample>>& samples,
-                        Draft& draft) {
-  QCAST_ASSIGN_OR_RETURN(Candidates candidates, FindCandidates(draft));
+                        Candidate& candidate) {
+  QCAST_ASSIGN_OR_RETURN(Matrices candidates, FindCandidates(candidate));
   std::erase_if(candidates, [&](const auto& entry) {
     return entry.second.extra_bytes > spare;
   });
@@ -166,7 +168,7 @@ absl::Status SpendBytes(int64_t spare,
     total += candidate.extra_bytes;
   }
   if (total > spare && !samples.empty()) {
-    const Model& model = draft.model;
+    const Model& model = candidate.model;
     // Where there are logits, they are what counts.
     std::vector<Sample> few =
         *std::ranges::max_element(samples, {}, [&](const auto& own) {
@@ -176,20 +178,19 @@ absl::Status SpendBytes(int64_t spare,
     few.resize(std::min(few.size(), kMostSamples));
     QCAST_RETURN_IF_ERROR(
         LossMeter(model, Affordable(model, std::move(few), kToMeasure),
-                  draft.options.threads)
+                  candidate.options.threads)
             .Measure(candidates));
   }
-  std::vector<const Candidate*> order;
-  for (const auto& [key, candidate] : candidates) order.push_back(&candidate);
-  std::ranges::stable_sort(
-      order, std::greater(), [](const Candidate* candidate) {
-        return candidate->loss / static_cast<double>(candidate->extra_bytes);
-      });
-  for (const Candidate* candidate : order) {
-    if (candidate->extra_bytes > spare) continue;
-    spare -= candidate->extra_bytes;
-    for (const Place& reader : candidate->readers) {
-      draft.options.raises[reader] = {Level::kInt8Weights, "--max-size"};
+  std::vector<const Matrix*> order;
+  for (const auto& [key, matrix] : candidates) order.push_back(&matrix);
+  std::ranges::stable_sort(order, std::greater(), [](const Matrix* matrix) {
+    return matrix->loss / static_cast<double>(matrix->extra_bytes);
+  });
+  for (const Matrix* matrix : order) {
+    if (matrix->extra_bytes > spare) continue;
+    spare -= matrix->extra_bytes;
+    for (const Place& reader : matrix->readers) {
+      candidate.options.overrides[reader] = {Level::kInt8Weights, "--max-size"};
     }
   }
   return absl::OkStatus();

@@ -7,17 +7,17 @@
 #include <cstdint>
 #include <vector>
 
-#include "pipeline/accuracy/draft.h"
+#include "improve/candidate.h"
 
 namespace qcast {
 
-// Of the file that the draft would make.
-absl::StatusOr<int64_t> DraftSize(Draft draft, const Model& source);
+// Of the file that the candidate would make.
+absl::StatusOr<int64_t> CandidateSize(Candidate candidate, const Model& source);
 
 // `samples` are by entry point. Without any, the smallest weights go first.
 absl::Status SpendBytes(int64_t spare,
                         const std::vector<std::vector<Sample>>& samples,
-                        Draft& draft);
+                        Candidate& candidate);
 
 }  // namespace qcast
 

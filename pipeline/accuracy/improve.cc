@@ -9,10 +9,10 @@
 #include <numeric>
 
 #include "base/interrupt.h"
+#include "improve/round/gpu_moments.h"
+#include "improve/transform.h"
 #include "pipeline/accuracy/judge.h"
 #include "pipeline/accuracy/refine.h"
-#include "pipeline/accuracy/reshape.h"
-#include "rewrite/round/gpu_moments.h"
 
 namespace qcast {
 namespace {
@@ -28,36 +28,36 @@ constexpr double kClearGainDb = 0.3;
 // sample shows that, since the bounds hold all the calibration's.
 constexpr double kWorthClippingDb = 1;
 constexpr double kUnusable = -1000;
-// For the ranges of a candidate. The one that wins gets all the samples.
+// For the ranges of a variant. The one that wins gets all the samples.
 constexpr Allowance kToObserve = {3e9, 12};
 
 struct Techniques {
   bool operator==(const Techniques&) const = default;
 
-  ReshapeOptions reshape;
+  TransformOptions transform;
   RoundOptions round;
   bool clips = true;
 };
 
-struct Candidate {
+struct Variant {
   Techniques techniques;
-  Reshaped reshaped;
+  Transformed transformed;
   double sqnr_db = kUnusable;
 };
 
 class Improver {
  public:
   Improver(const SampleSplit& samples, const ImproveOptions& options,
-           const Draft& draft, Judge judge)
+           const Candidate& candidate, Judge judge)
       : fit_(samples.fit),
-        observed_(Affordable(draft.model, fit_, kToObserve)),
+        observed_(Affordable(candidate.model, fit_, kToObserve)),
         options_(options),
         threads_(options.run.parallel.threads),
-        base_(draft),
+        base_(candidate),
         subgraph_(fit_[0].subgraph),
         judge_(std::move(judge)) {}
 
-  absl::StatusOr<Draft> Run() {
+  absl::StatusOr<Candidate> Run() {
     QCAST_ASSIGN_OR_RETURN(plain_, judge_.Measure(base_));
     QCAST_RETURN_IF_ERROR(Measure());
     QCAST_ASSIGN_OR_RETURN(best_, Complete(Start(Everything())));
@@ -71,7 +71,7 @@ class Improver {
     }
     if (!steps_.empty()) steps_.push_back({"all together", gain, gain > 0});
     if (gain == 0) return base_;
-    return std::move(best_.reshaped.draft);
+    return std::move(best_.transformed.candidate);
   }
 
   const std::vector<AccuracyLog::Step>& steps() const { return steps_; }
@@ -109,15 +109,15 @@ class Improver {
   bool MayReshape() const { return is_int8() || HasPerTensorWeights(); }
 
   absl::Status Measure() {
-    QCAST_ASSIGN_OR_RETURN(Planned planned, PlanDraft(base_));
+    QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(base_));
     plan_ = std::move(planned.plan.subgraphs[subgraph_]);
     const Program program(base_.model, Device::kCpu);
     ChannelMeter channels(base_.model, subgraph_);
-    Watcher watcher;
-    if (MayReshape()) watcher = [&] { return channels.WatchSample(); };
-    QCAST_ASSIGN_OR_RETURN(moments_,
-                           MeasureMoments(program, fit_, threads_,
-                                          options_.run.gpu.get(), watcher));
+    ObserverFactory make_observer;
+    if (MayReshape()) make_observer = [&] { return channels.ObserveSample(); };
+    QCAST_ASSIGN_OR_RETURN(
+        moments_, MeasureMoments(program, fit_, threads_,
+                                 options_.run.gpu.get(), make_observer));
     if (!MayReshape()) return absl::OkStatus();
     sizes_ = channels.sizes();
     // The channels' extremes cannot leave out a wild sample.
@@ -133,87 +133,91 @@ class Improver {
         .round = {.searches_scales = !target.scales.power_of_two}};
     if (!MayReshape()) return all;
     const bool per_tensor = HasPerTensorWeights();
-    all.reshape.equalize = {.capped_strength = options_.may_clip ? 1.0F : 0.0F,
-                            .per_tensor = per_tensor};
+    all.transform.equalize = {
+        .capped_strength = options_.may_clip ? 1.0F : 0.0F,
+        .per_tensor = per_tensor};
     // A recipe decides each operator's types, and knows of no added ones.
     if (base_.options.recipe != nullptr) return all;
-    all.reshape.adds_scalers = true;
+    all.transform.adds_scalers = true;
     if (!is_int8()) return all;
-    all.reshape.widening = Widening::kBetweenProducts;
-    all.reshape.splits_gates =
+    all.transform.widening = Widening::kBetweenProducts;
+    all.transform.splits_gates =
         !per_tensor && target.Allows(OpCode::MUL, Form::kInt8) &&
         target.AllowsPerAxis(OpCode::DEPTHWISE_CONV_2D, Form::kInt8);
     return all;
   }
 
-  absl::Status Round(Reshaped& reshaped, const RoundOptions& options) const {
-    return RoundDraft({subgraph_, moments_, reshaped.factors}, options,
-                      threads_, reshaped.draft);
+  absl::Status Round(Transformed& transformed,
+                     const RoundOptions& options) const {
+    return RoundCandidate({subgraph_, moments_, transformed.factors}, options,
+                          threads_, transformed.candidate);
   }
 
-  absl::StatusOr<double> Score(const Draft& draft) const {
-    QCAST_ASSIGN_OR_RETURN(const Judge::Verdict verdict, judge_.Measure(draft));
+  absl::StatusOr<double> Score(const Candidate& candidate) const {
+    QCAST_ASSIGN_OR_RETURN(const Judge::Verdict verdict,
+                           judge_.Measure(candidate));
     return verdict.obstacles > plain_.obstacles ? kUnusable
                                                 : verdict.mean_sqnr_db();
   }
 
   // Options that do not apply to this model give the same graph.
-  bool HasBestGraph(const Reshaped& other) const {
-    const Reshaped& best = best_.reshaped;
+  bool HasBestGraph(const Transformed& other) const {
+    const Transformed& best = best_.transformed;
     return best_.sqnr_db > kUnusable && other.factors == best.factors &&
            other.changed == best.changed &&
-           other.draft.options.raises == best.draft.options.raises;
+           other.candidate.options.overrides ==
+               best.candidate.options.overrides;
   }
 
-  Candidate Start(const Techniques& techniques) const {
+  Variant Start(const Techniques& techniques) const {
     if (best_.sqnr_db > kUnusable &&
-        techniques.reshape == best_.techniques.reshape) {
-      return {techniques, best_.reshaped};
+        techniques.transform == best_.techniques.transform) {
+      return {techniques, best_.transformed};
     }
     return {techniques,
-            Reshape({base_, subgraph_, plan_, sizes_, judge_.probes()},
-                    techniques.reshape)};
+            Transform({base_, subgraph_, plan_, sizes_, judge_.probes()},
+                      techniques.transform)};
   }
 
-  absl::Status Build(Candidate& candidate) const {
-    auto& [wanted, reshaped, sqnr_db] = candidate;
-    const bool is_new = !HasBestGraph(reshaped);
-    reshaped.draft.range_options.clips = wanted.clips;
+  absl::Status Build(Variant& variant) const {
+    auto& [wanted, transformed, sqnr_db] = variant;
+    const bool is_new = !HasBestGraph(transformed);
+    transformed.candidate.range_options.clips = wanted.clips;
     if (is_new || wanted.clips != best_.techniques.clips) {
       QCAST_RETURN_IF_ERROR(ObserveChanges(
-          reshaped, is_new ? observed_ : std::vector<Sample>(), threads_));
+          transformed, is_new ? observed_ : std::vector<Sample>(), threads_));
     }
     if (is_new || wanted.round != best_.techniques.round) {
-      QCAST_RETURN_IF_ERROR(Round(reshaped, wanted.round));
+      QCAST_RETURN_IF_ERROR(Round(transformed, wanted.round));
     }
-    QCAST_ASSIGN_OR_RETURN(sqnr_db, Score(reshaped.draft));
+    QCAST_ASSIGN_OR_RETURN(sqnr_db, Score(transformed.candidate));
     return absl::OkStatus();
   }
 
   // A technique may lead to a model that cannot be planned, as with scales
   // beyond a target's. That only rules it out.
-  absl::StatusOr<Candidate> Complete(Candidate candidate) const {
-    const absl::Status status = Build(candidate);
+  absl::StatusOr<Variant> Complete(Variant variant) const {
+    const absl::Status status = Build(variant);
     if (EndsJob(status)) return status;
-    return candidate;
+    return variant;
   }
 
   // Nothing if the change makes no difference to this model.
-  absl::StatusOr<std::optional<Candidate>> Vary(const Change& change) const {
+  absl::StatusOr<std::optional<Variant>> Vary(const Change& change) const {
     Techniques other = best_.techniques;
     change(other);
     if (other == best_.techniques) return std::nullopt;
-    Candidate candidate = Start(other);
-    if (other.reshape != best_.techniques.reshape &&
-        HasBestGraph(candidate.reshaped)) {
+    Variant variant = Start(other);
+    if (other.transform != best_.techniques.transform &&
+        HasBestGraph(variant.transformed)) {
       return std::nullopt;
     }
-    return Complete(std::move(candidate));
+    return Complete(std::move(variant));
   }
 
   absl::Status Tune(const Change& change,
                     std::optional<double> least_gain_db = {}) {
-    QCAST_ASSIGN_OR_RETURN(std::optional<Candidate> other, Vary(change));
+    QCAST_ASSIGN_OR_RETURN(std::optional<Variant> other, Vary(change));
     if (other && other->sqnr_db - best_.sqnr_db >
                      least_gain_db.value_or(clear_gain_db())) {
       best_ = *std::move(other);
@@ -224,7 +228,7 @@ class Improver {
   // Keeps a technique if leaving it out loses more than `price_db`.
   absl::Status Justify(const char* name, double price_db,
                        const Change& leave_out) {
-    QCAST_ASSIGN_OR_RETURN(std::optional<Candidate> without, Vary(leave_out));
+    QCAST_ASSIGN_OR_RETURN(std::optional<Variant> without, Vary(leave_out));
     if (!without) {
       leave_out(best_.techniques);
       return absl::OkStatus();
@@ -239,50 +243,51 @@ class Improver {
 
   absl::Status TuneEqualization() {
     QCAST_RETURN_IF_ERROR(
-        Tune([](Techniques& t) { t.reshape.equalize->capped_strength = 0; },
+        Tune([](Techniques& t) { t.transform.equalize->capped_strength = 0; },
              -kWorthClippingDb));
     for (const float strength : {0.5F, 1.0F}) {
       QCAST_RETURN_IF_ERROR(Tune(
-          [&](Techniques& t) { t.reshape.equalize->strength = strength; }));
+          [&](Techniques& t) { t.transform.equalize->strength = strength; }));
       // If less is better, more is not.
-      if (best_.techniques.reshape.equalize->strength == strength) break;
+      if (best_.techniques.transform.equalize->strength == strength) break;
     }
     QCAST_RETURN_IF_ERROR(
-        Tune([](Techniques& t) { t.reshape.equalize->per_tensor = false; }));
+        Tune([](Techniques& t) { t.transform.equalize->per_tensor = false; }));
     return Tune(
-        [](Techniques& t) { t.reshape.equalize->capped_strength *= 0.6F; });
+        [](Techniques& t) { t.transform.equalize->capped_strength *= 0.6F; });
   }
 
   absl::Status ChooseReshaping() {
-    QCAST_RETURN_IF_ERROR(Justify(
-        base_.options.integer_only() ? "int16 between matrix products"
-                                     : "float between matrix products",
-        kWorthSlowingDb, [](Techniques& t) {
-          t.reshape.widening = std::min(t.reshape.widening, Widening::kHazards);
-        }));
-    if (best_.techniques.reshape.widening == Widening::kHazards) {
-      QCAST_RETURN_IF_ERROR(
-          Justify("int16 for fragile operators", kWorthSlowingDb,
-                  [](Techniques& t) { t.reshape.widening = Widening::kNone; }));
+    QCAST_RETURN_IF_ERROR(
+        Justify(base_.options.integer_only() ? "int16 between matrix products"
+                                             : "float between matrix products",
+                kWorthSlowingDb, [](Techniques& t) {
+                  t.transform.widening =
+                      std::min(t.transform.widening, Widening::kHazards);
+                }));
+    if (best_.techniques.transform.widening == Widening::kHazards) {
+      QCAST_RETURN_IF_ERROR(Justify(
+          "int16 for fragile operators", kWorthSlowingDb,
+          [](Techniques& t) { t.transform.widening = Widening::kNone; }));
     }
     QCAST_RETURN_IF_ERROR(
         Justify("a convolution for each gate", kWorthSlowingDb,
-                [](Techniques& t) { t.reshape.splits_gates = false; }));
+                [](Techniques& t) { t.transform.splits_gates = false; }));
     QCAST_RETURN_IF_ERROR(TuneEqualization());
     return Justify("equalization", kClearGainDb,
-                   [](Techniques& t) { t.reshape.equalize.reset(); });
+                   [](Techniques& t) { t.transform.equalize.reset(); });
   }
 
   absl::Status ObserveTheRest() {
-    if (observed_.size() == fit_.size() || best_.reshaped.changed.empty() ||
+    if (observed_.size() == fit_.size() || best_.transformed.changed.empty() ||
         best_.sqnr_db == kUnusable) {
       return absl::OkStatus();
     }
-    Reshaped wider = best_.reshaped;
+    Transformed wider = best_.transformed;
     QCAST_RETURN_IF_ERROR(ObserveChanges(
         wider, {fit_.begin() + std::ssize(observed_), fit_.end()}, threads_));
     // Some models swing with any change of their ranges.
-    if (const absl::StatusOr<double> sqnr_db = Score(wider.draft);
+    if (const absl::StatusOr<double> sqnr_db = Score(wider.candidate);
         sqnr_db.ok() && *sqnr_db > best_.sqnr_db - kLargeLossDb - chance_db()) {
       best_ = {best_.techniques, std::move(wider), *sqnr_db};
     }
@@ -307,71 +312,72 @@ class Improver {
                    [](Techniques& t) { t.round.corrects_bias = false; });
   }
 
-  absl::Status Offer(const char* name, absl::StatusOr<Draft> draft) {
+  absl::Status Offer(const char* name, absl::StatusOr<Candidate> candidate) {
     const absl::StatusOr<double> sqnr_db =
-        draft.ok() ? Score(*draft) : draft.status();
+        candidate.ok() ? Score(*candidate) : candidate.status();
     if (EndsJob(sqnr_db.status())) return sqnr_db.status();
     if (!sqnr_db.ok() || *sqnr_db == kUnusable) return absl::OkStatus();
     steps_.push_back(
         {name, *sqnr_db - best_.sqnr_db, *sqnr_db > best_.sqnr_db});
     if (*sqnr_db > best_.sqnr_db) {
       best_.sqnr_db = *sqnr_db;
-      best_.reshaped.draft = *std::move(draft);
+      best_.transformed.candidate = *std::move(candidate);
     }
     return absl::OkStatus();
   }
 
   absl::Status Refine() {
     if (best_.sqnr_db == kUnusable) return absl::OkStatus();
-    const Draft& draft = best_.reshaped.draft;
+    const Candidate& candidate = best_.transformed.candidate;
     if (chooses_ranges()) {
       QCAST_RETURN_IF_ERROR(Offer("a search over ranges",
-                                  SearchRanges(draft, fit_, options_.run)));
+                                  SearchRanges(candidate, fit_, options_.run)));
     }
     if (moments_.empty()) return absl::OkStatus();
     RoundOptions round = Everything().round;
     round.polishes = true;
-    Reshaped polished = best_.reshaped;
+    Transformed polished = best_.transformed;
     QCAST_RETURN_IF_ERROR(Round(polished, round));
-    QCAST_RETURN_IF_ERROR(Offer("learned rounding", std::move(polished.draft)));
+    QCAST_RETURN_IF_ERROR(
+        Offer("learned rounding", std::move(polished.candidate)));
     return Offer("a refit on quantized inputs",
-                 Refit(draft, fit_, round, threads_));
+                 Refit(candidate, fit_, round, threads_));
   }
 
   const std::vector<Sample>& fit_;
   std::vector<Sample> observed_;
   const ImproveOptions& options_;
   int threads_;
-  const Draft& base_;
+  const Candidate& base_;
   int subgraph_;
   Judge judge_;
 
-  // Of the draft as it came.
+  // Of the candidate as it came.
   Judge::Verdict plain_;
   SubgraphPlan plan_;
   ChannelSizes sizes_;
   GraphMoments moments_;
 
-  Candidate best_;
+  Variant best_;
   std::vector<AccuracyLog::Step> steps_;
 };
 
 }  // namespace
 
 absl::Status Improve(const SampleSplit& samples, const ImproveOptions& options,
-                     Draft& draft, AccuracyLog& log) {
+                     Candidate& candidate, AccuracyLog& log) {
   // State that carries over reaches values that the reservoir does not show.
   if (samples.fit.empty() || options.run.data.state.keep) {
     return absl::OkStatus();
   }
   QCAST_ASSIGN_OR_RETURN(Judge judge,
-                         Judge::Create(draft.model, Judge::Probes::kLogits,
+                         Judge::Create(candidate.model, Judge::Probes::kLogits,
                                        samples.held_out, options.run));
   if (judge.probes().empty()) return absl::OkStatus();
-  Improver improver(samples, options, draft, std::move(judge));
-  QCAST_ASSIGN_OR_RETURN(Draft improved, improver.Run());
-  draft = std::move(improved);
-  draft.NoteLearned(samples.fit);
+  Improver improver(samples, options, candidate, std::move(judge));
+  QCAST_ASSIGN_OR_RETURN(Candidate improved, improver.Run());
+  candidate = std::move(improved);
+  candidate.NoteLearned(samples.fit);
   std::ranges::copy(improver.steps(), std::back_inserter(log.steps));
   log.held_out_samples += static_cast<int>(samples.held_out.size());
   return absl::OkStatus();

@@ -4,8 +4,8 @@
 #ifndef QCAST_PIPELINE_ACCURACY_IMPROVE_H_
 #define QCAST_PIPELINE_ACCURACY_IMPROVE_H_
 
-#include "pipeline/accuracy/samples.h"
-#include "pipeline/accuracy_log.h"
+#include "improve/accuracy_log.h"
+#include "improve/split.h"
 #include "pipeline/options.h"
 
 namespace qcast {
@@ -19,9 +19,9 @@ struct ImproveOptions {
   bool expects_raises = false;
 };
 
-// Changes the part of the draft that the samples are for.
+// Changes the part of the candidate that the samples are for.
 absl::Status Improve(const SampleSplit& samples, const ImproveOptions& options,
-                     Draft& draft, AccuracyLog& log);
+                     Candidate& candidate, AccuracyLog& log);
 
 }  // namespace qcast
 

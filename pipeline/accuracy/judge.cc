@@ -4,15 +4,15 @@
 #include <list>
 #include <numeric>
 
-#include "calibrate/sample_runner.h"
-#include "compare/blame.h"
-#include "compare/tallies.h"
-#include "model/edit.h"
-#include "model/op_description.h"
+#include "data/sample_runner.h"
+#include "evaluate/blame.h"
+#include "evaluate/tallies.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "pipeline/check.h"
 #include "pipeline/steps.h"
 #include "rewrite/passes.h"
-#include "rewrite/target/obstacles.h"
+#include "targets/obstacles.h"
 
 namespace qcast {
 namespace {
@@ -112,8 +112,8 @@ void Judge::EndAtProbes(Model& model) const {
   for (Signature& signature : model.signatures) signature.outputs.clear();
 }
 
-absl::StatusOr<Model> Judge::Build(const Draft& draft) const {
-  QCAST_ASSIGN_OR_RETURN(Planned planned, PlanDraft(draft));
+absl::StatusOr<Model> Judge::Build(const Candidate& candidate) const {
+  QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
   EndAtProbes(planned.model);
   planned.plan.subgraphs[subgraph_].outputs.clear();
   return CarryOut(std::move(planned));
@@ -169,35 +169,37 @@ absl::StatusOr<Judge::Verdict> Judge::Compare(const Model& model) const {
   return verdict;
 }
 
-absl::StatusOr<Judge::Verdict> Judge::Measure(const Draft& draft) const {
-  QCAST_ASSIGN_OR_RETURN(const Model model, Build(draft));
+absl::StatusOr<Judge::Verdict> Judge::Measure(
+    const Candidate& candidate) const {
+  QCAST_ASSIGN_OR_RETURN(const Model model, Build(candidate));
   QCAST_ASSIGN_OR_RETURN(Verdict verdict, Compare(model));
   const Subgraph& graph = model.subgraphs[subgraph_];
   for (const Operator& op : graph.operators) {
-    if (FindObstacle(model, graph, op, draft.options.target)) {
+    if (FindObstacle(model, graph, op, candidate.options.target)) {
       ++verdict.obstacles;
     }
   }
   return verdict;
 }
 
-absl::StatusOr<Judge::Verdict> Judge::MeasureFloat(const Draft& draft) const {
-  Model model = draft.model;
+absl::StatusOr<Judge::Verdict> Judge::MeasureFloat(
+    const Candidate& candidate) const {
+  Model model = candidate.model;
   EndAtProbes(model);
   return Compare(model);
 }
 
 absl::StatusOr<std::map<TensorId, double>> Judge::FindBlame(
-    const Draft& draft) const {
+    const Candidate& candidate) const {
   // Names pair the tensors, and a model's own may be empty or repeated.
-  Draft named = draft;
+  Candidate named = candidate;
   named.scales.clear();
   std::vector<Tensor>& tensors = named.model.subgraphs[subgraph_].tensors;
   for (size_t id = 0; id < tensors.size(); ++id) {
     absl::StrAppend(&tensors[id].name, "#", id);
   }
   for (Operator& op : named.model.subgraphs[subgraph_].operators) {
-    InheritNames(draft.model.subgraphs[subgraph_], Operator(op), op);
+    InheritNames(candidate.model.subgraphs[subgraph_], Operator(op), op);
   }
   QCAST_ASSIGN_OR_RETURN(Model model, Build(named));
   EndAtProbes(named.model);

@@ -1,4 +1,4 @@
-// Measures drafts, as they would be written, against the float model.
+// Measures candidates, as they would be written, against the float model.
 
 #ifndef QCAST_PIPELINE_ACCURACY_JUDGE_H_
 #define QCAST_PIPELINE_ACCURACY_JUDGE_H_
@@ -6,8 +6,8 @@
 #include <map>
 #include <vector>
 
-#include "compare/comparison.h"
-#include "pipeline/accuracy/draft.h"
+#include "evaluate/comparison.h"
+#include "improve/candidate.h"
 #include "pipeline/options.h"
 
 namespace qcast {
@@ -40,13 +40,13 @@ class Judge {
   // The tensors that are compared. They must keep their values. May be empty.
   std::vector<TensorId> probes() const;
 
-  absl::StatusOr<Verdict> Measure(const Draft& draft) const;
-  // The draft's float model itself.
-  absl::StatusOr<Verdict> MeasureFloat(const Draft& draft) const;
+  absl::StatusOr<Verdict> Measure(const Candidate& candidate) const;
+  // The candidate's float model itself.
+  absl::StatusOr<Verdict> MeasureFloat(const Candidate& candidate) const;
 
-  // By the result of each operator: its Blame::Layer::influence.
+  // By the result of each operator: its Blame::Finding::influence.
   absl::StatusOr<std::map<TensorId, double>> FindBlame(
-      const Draft& draft) const;
+      const Candidate& candidate) const;
 
  private:
   struct Probe {
@@ -56,7 +56,7 @@ class Judge {
   using Results = std::vector<Tensor>;  // By probe.
 
   void EndAtProbes(Model& model) const;
-  absl::StatusOr<Model> Build(const Draft& draft) const;
+  absl::StatusOr<Model> Build(const Candidate& candidate) const;
   absl::Status KeepRunnable(Model& model) const;
   absl::Status Run(Model model, const std::function<void(Results)>& take) const;
   absl::StatusOr<Verdict> Compare(const Model& model) const;

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "pipeline/accuracy/made_up.h"
-#include "pipeline/accuracy/paired_sweep.h"
-#include "pipeline/accuracy/samples.h"
-#include "rewrite/match.h"
-#include "rewrite/weights/column_groups.h"
-#include "rewrite/weights/round_matrix.h"
-#include "rewrite/weights/sweep.h"
+#include "improve/balance/column_groups.h"
+#include "improve/layerwise_runner.h"
+#include "improve/round/paired_runner.h"
+#include "improve/round/round_matrix.h"
+#include "improve/split.h"
+#include "improve/synthetic_samples.h"
+#include "ir/match.h"
 
 namespace qcast {
 namespace {
@@ -33,9 +33,9 @@ struct Matrix {
 
 using Matrices = std::map<ConstantKey, Matrix>;
 
-absl::StatusOr<Matrices> FindMatrices(Draft draft) {
-  draft.options.searches_scales = false;
-  QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanDraft(draft));
+absl::StatusOr<Matrices> FindMatrices(Candidate candidate) {
+  candidate.options.searches_scales = false;
+  QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
   Matrices matrices;
   for (int subgraph = 0; subgraph < std::ssize(planned.plan.subgraphs);
        ++subgraph) {
@@ -141,19 +141,19 @@ ConstantKey MatrixKeyAt(const Model& model, const Place& layer) {
   return MatrixKey(graph, static_cast<int>(op - graph.operators.begin()));
 }
 
-bool IsSettled(const Draft& draft) {
+bool IsSettled(const Candidate& candidate) {
   double rounded = 0;
   double all = 0;
-  for (int subgraph = 0; subgraph < std::ssize(draft.model.subgraphs);
+  for (int subgraph = 0; subgraph < std::ssize(candidate.model.subgraphs);
        ++subgraph) {
-    const Subgraph& graph = draft.model.subgraphs[subgraph];
-    const auto layers = FindLayers(draft.model, subgraph);
+    const Subgraph& graph = candidate.model.subgraphs[subgraph];
+    const auto layers = FindLayers(candidate.model, subgraph);
     for (size_t index = 0; index < layers.size(); ++index) {
       if (!layers[index]) continue;
       const auto size = static_cast<double>(layers[index]->outputs *
                                             layers[index]->columns());
       all += size;
-      if (draft.matrices.contains(
+      if (candidate.matrices.contains(
               {subgraph, graph.operators[index].outputs[0]})) {
         rounded += size;
       }
@@ -164,22 +164,23 @@ bool IsSettled(const Draft& draft) {
 
 }  // namespace
 
-MatrixSteps::MatrixSteps(Effort effort, Draft& draft, AccuracyLog& log)
-    : draft_(draft), log_(log) {
-  const Model& model = draft.model;
-  const Mode mode = draft.options.mode;
+MatrixSteps::MatrixSteps(Effort effort, Candidate& candidate, AccuracyLog& log)
+    : candidate_(candidate), log_(log) {
+  const Model& model = candidate.model;
+  const Mode mode = candidate.options.mode;
   const bool is_language_model = IsLanguageModel(model);
   applies_ = effort != Effort::kFast &&
              (mode == Mode::kDynamic || mode == Mode::kWeightOnly) &&
-             (draft.options.is_narrow() || is_language_model);
-  is_made_up_ = draft.calibration.reservoir.samples().empty();
-  if (is_made_up_ && (!applies_ || !is_language_model)) return;
+             (candidate.options.is_narrow() || is_language_model);
+  is_synthetic_ = candidate.calibration.reservoir.samples().empty();
+  if (is_synthetic_ && (!applies_ || !is_language_model)) return;
   for (const EntryPoint& entry : EntryPoints(model)) {
     std::vector<Sample> own =
-        is_made_up_ ? MakeUpSamples(model, entry)
-                    : SamplesFor(draft.calibration.reservoir, entry.subgraph);
+        is_synthetic_
+            ? SyntheticSamples(model, entry)
+            : SamplesFor(candidate.calibration.reservoir, entry.subgraph);
     // The summary's figure is for the first few.
-    if (!is_made_up_ && own.size() > kLeastSamples) {
+    if (!is_synthetic_ && own.size() > kLeastSamples) {
       own.erase(own.begin(),
                 own.begin() + std::clamp<int64_t>(std::ssize(own) / 8, 1, 8));
     }
@@ -189,8 +190,8 @@ MatrixSteps::MatrixSteps(Effort effort, Draft& draft, AccuracyLog& log)
     return WidestInput(model.subgraphs[own[0].subgraph]) * std::ssize(own);
   });
   if (!applies_ || samples_.empty()) return;
-  rounds_ = !is_made_up_ || effort == Effort::kMax ||
-            (draft.options.is_narrow() &&
+  rounds_ = !is_synthetic_ || effort == Effort::kMax ||
+            (candidate.options.is_narrow() &&
              CountWeights(model.subgraphs[samples_[0][0].subgraph]) <=
                  kMostWeightsWithoutData);
 }
@@ -198,11 +199,11 @@ MatrixSteps::MatrixSteps(Effort effort, Draft& draft, AccuracyLog& log)
 absl::Status MatrixSteps::Balance() {
   if (!applies_ || samples_.empty()) return absl::OkStatus();
   for (const std::vector<Sample>& samples : samples_) {
-    if (!is_made_up_) draft_.NoteLearned(samples);
+    if (!is_synthetic_) candidate_.NoteLearned(samples);
   }
-  Model& model = draft_.model;
-  const int threads = draft_.options.threads;
-  QCAST_ASSIGN_OR_RETURN(Matrices open, FindMatrices(draft_));
+  Model& model = candidate_.model;
+  const int threads = candidate_.options.threads;
+  QCAST_ASSIGN_OR_RETURN(Matrices open, FindMatrices(candidate_));
   std::vector<ColumnGroup> groups = FindColumnGroups(model);
   // Rows that share a scale have to stay alike.
   std::erase_if(groups, [&](const ColumnGroup& group) {
@@ -214,13 +215,14 @@ absl::Status MatrixSteps::Balance() {
   const Program program(model, Device::kCpu);
   for (const std::vector<Sample>& samples : samples_) {
     const int subgraph = samples[0].subgraph;
-    Sweep sweep(program, Affordable(model, samples, kToBalance), threads);
+    LayerwiseRunner runner(program, Affordable(model, samples, kToBalance),
+                           threads);
     for (const Stop& stop : StopsFor(program, subgraph, open)) {
-      const absl::Status status = sweep.RunUpTo(stop.layers[0]);
+      const absl::Status status = runner.RunUpTo(stop.layers[0]);
       // A model may demand more of its inputs than could be guessed.
-      if (is_made_up_ && !status.ok()) break;
+      if (is_synthetic_ && !status.ok()) break;
       QCAST_RETURN_IF_ERROR(status);
-      const std::vector<Array> values = sweep.Values(stop.input);
+      const std::vector<Array> values = runner.Values(stop.input);
       const Rows rows = SplitRows(values, stop.columns);
       const std::vector<Matrix> matrices =
           TakeMatrices(model.subgraphs[subgraph], stop, open);
@@ -253,9 +255,10 @@ absl::Status MatrixSteps::Balance() {
     }
   }
   std::ranges::copy(ScaleColumns(groups, threads, model),
-                    std::back_inserter(draft_.scales));
+                    std::back_inserter(candidate_.scales));
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
-    draft_.ranges[subgraph].resize(model.subgraphs[subgraph].tensors.size());
+    candidate_.ranges[subgraph].resize(
+        model.subgraphs[subgraph].tensors.size());
   }
   for (auto& [layer, energies, lookups, group] : found) {
     for (size_t k = 0; k < energies.size(); ++k) {
@@ -266,7 +269,7 @@ absl::Status MatrixSteps::Balance() {
       if (!lookups.empty()) energies[k] += lookups[k] /= square;
     }
     const ConstantKey key = MatrixKeyAt(model, layer);
-    draft_.options.importance[key] = energies;
+    candidate_.options.importance[key] = energies;
     if (!lookups.empty()) lookup_energies_[key] = lookups;
   }
   LogMean("scaled columns, as predicted at each layer", gains_db, log_);
@@ -275,9 +278,9 @@ absl::Status MatrixSteps::Balance() {
 
 absl::Status MatrixSteps::Round() {
   if (!rounds_) return absl::OkStatus();
-  const Model& model = draft_.model;
-  const int threads = draft_.options.threads;
-  QCAST_ASSIGN_OR_RETURN(Matrices open, FindMatrices(draft_));
+  const Model& model = candidate_.model;
+  const int threads = candidate_.options.threads;
+  QCAST_ASSIGN_OR_RETURN(Matrices open, FindMatrices(candidate_));
   std::vector<std::pair<Tensor, Tensor>> done;
   std::vector<double> gains_db;
   const Program program(model, Device::kCpu);
@@ -289,13 +292,13 @@ absl::Status MatrixSteps::Round() {
     samples.resize(std::min(
         samples.size(), std::max<size_t>(kMostTensorBytes / WidestInput(graph),
                                          kLeastSamples)));
-    PairedSweep sweep(program, Affordable(model, std::move(samples), kToRound),
-                      threads);
+    PairedRunner runner(
+        program, Affordable(model, std::move(samples), kToRound), threads);
     for (const auto& [weights, rounded] : done) {
-      sweep.Replace(weights, rounded);
+      runner.Replace(weights, rounded);
     }
     for (const Stop& stop : stops) {
-      QCAST_ASSIGN_OR_RETURN(const bool has_rows, sweep.RunTo(stop));
+      QCAST_ASSIGN_OR_RETURN(const bool has_rows, runner.RunTo(stop));
       if (!has_rows) continue;
       const std::vector<Matrix> matrices = TakeMatrices(graph, stop, open);
       if (matrices.empty()) continue;
@@ -305,24 +308,25 @@ absl::Status MatrixSteps::Round() {
             lookup_energies_.find(ConstantKey(matrix.planned.weights));
         if (own != lookup_energies_.end()) lookups = own->second;
       }
-      const MatrixRounder rounder(sweep.rows(), {.lookups = lookups,
-                                                 .undoes_drift = !is_made_up_,
-                                                 .threads = threads});
+      const MatrixRounder rounder(runner.rows(),
+                                  {.lookups = lookups,
+                                   .undoes_drift = !is_synthetic_,
+                                   .threads = threads});
       for (const auto& [planned, readers] : matrices) {
         QCAST_ASSIGN_OR_RETURN(const Tensor rounded,
-                               sweep.Choose(rounder, planned));
-        sweep.Replace(planned.weights, rounded);
+                               runner.Choose(rounder, planned));
+        runner.Replace(planned.weights, rounded);
         done.emplace_back(planned.weights, rounded);
         for (const auto& [reader, input] : readers) {
-          draft_.matrices[reader] = {{.weights = input}, rounded};
+          candidate_.matrices[reader] = {{.weights = input}, rounded};
         }
       }
     }
-    std::ranges::copy(sweep.gains_db(), std::back_inserter(gains_db));
-    log_.held_out_samples += static_cast<int>(sweep.held_out());
+    std::ranges::copy(runner.gains_db(), std::back_inserter(gains_db));
+    log_.held_out_samples += static_cast<int>(runner.held_out());
   }
   LogMean("Hessian-based rounding, at each layer", gains_db, log_);
-  draft_.is_settled = IsSettled(draft_);
+  candidate_.is_settled = IsSettled(candidate_);
   return absl::OkStatus();
 }
 

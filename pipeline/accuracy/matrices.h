@@ -8,8 +8,8 @@
 #include <map>
 #include <vector>
 
-#include "pipeline/accuracy/draft.h"
-#include "pipeline/accuracy_log.h"
+#include "improve/accuracy_log.h"
+#include "improve/candidate.h"
 #include "pipeline/options.h"
 
 namespace qcast {
@@ -17,7 +17,7 @@ namespace qcast {
 class MatrixSteps {
  public:
   // The steps do nothing for other models, and at Effort::kFast.
-  MatrixSteps(Effort effort, Draft& draft, AccuracyLog& log);
+  MatrixSteps(Effort effort, Candidate& candidate, AccuracyLog& log);
 
   // Scales the columns, and notes how much each one counts (AWQ).
   absl::Status Balance();
@@ -26,14 +26,14 @@ class MatrixSteps {
   absl::Status Round();
 
   // By entry point, the one with the most rows first. A language model without
-  // data has made-up ones.
+  // data has synthetic ones.
   const std::vector<std::vector<Sample>>& samples() const { return samples_; }
 
  private:
-  Draft& draft_;
+  Candidate& candidate_;
   AccuracyLog& log_;
   bool applies_ = false;
-  bool is_made_up_ = false;
+  bool is_synthetic_ = false;
   bool rounds_ = false;
   std::vector<std::vector<Sample>> samples_;
   // By column of a table that is also a layer: how much its lookups count.

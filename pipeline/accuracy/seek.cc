@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/writer.h"
+#include "formats/tflite/writer.h"
 #include "pipeline/accuracy/budget.h"
 #include "pipeline/accuracy/checker.h"
 #include "pipeline/accuracy/improve.h"
@@ -30,14 +30,14 @@ constexpr double kAboveFloorDb = 6;
 class Seeker {
  public:
   Seeker(const Model& source, const QuantizeOptions& options, int subgraph,
-         Draft& draft, AccuracyLog& log)
+         Candidate& candidate, AccuracyLog& log)
       : source_(source),
         options_(options),
         subgraph_(subgraph),
-        draft_(draft),
+        candidate_(candidate),
         log_(log),
-        checker_(source, options, draft),
-        split_(SampleSplit::Of(draft, subgraph)) {}
+        checker_(source, options, candidate),
+        split_(SampleSplit::Of(candidate, subgraph)) {}
 
   absl::Status Run() {
     ImproveOptions steps = {options_.effort, options_.run};
@@ -45,23 +45,25 @@ class Seeker {
     QCAST_RETURN_IF_ERROR(CheckBudgetCanShow());
     QCAST_ASSIGN_OR_RETURN(std::vector<Sample> guides,
                            Guides(checker_.ReadsData(subgraph_)));
-    QCAST_ASSIGN_OR_RETURN(const Judge judge,
-                           Judge::Create(draft_.model, Judge::Probes::kOutputs,
-                                         std::move(guides), options_.run));
+    QCAST_ASSIGN_OR_RETURN(
+        const Judge judge,
+        Judge::Create(candidate_.model, Judge::Probes::kOutputs,
+                      std::move(guides), options_.run));
     QCAST_REQUIRE(!judge.probes().empty(),
                   "an accuracy budget needs a float output that qcast can "
                   "compute. Leave out the budget.");
     const double goal_db = min_sqnr().value_or(kMaxDropDb);
-    QCAST_ASSIGN_OR_RETURN(const Judge::Verdict start, judge.Measure(draft_));
+    QCAST_ASSIGN_OR_RETURN(const Judge::Verdict start,
+                           judge.Measure(candidate_));
     steps.expects_raises = start.worst_sqnr_db() < goal_db;
-    const Draft plain = draft_;
+    const Candidate plain = candidate_;
     const AccuracyLog log = log_;
     QCAST_RETURN_IF_ERROR(Improve(steps));
     QCAST_ASSIGN_OR_RETURN(const Judge::Verdict ceiling,
-                           judge.MeasureFloat(draft_));
+                           judge.MeasureFloat(candidate_));
     // No precision wins back what RELU6 clips.
     if (ceiling.worst_sqnr_db() < goal_db + kHeadroomDb) {
-      draft_ = plain;
+      candidate_ = plain;
       log_ = log;
       steps.may_clip = false;
       QCAST_RETURN_IF_ERROR(Improve(steps));
@@ -70,30 +72,34 @@ class Seeker {
                      .max_drop_points = options_.max_drop,
                      .compare = CompareOn(Checker::Samples::kAll),
                      .compare_unseen = CompareOn(Checker::Samples::kAllUnseen)};
-    if (options_.has_floor() && MayRaise(draft_.options))
+    if (options_.has_floor() && MayRaise(candidate_.options))
       budget.above_floor_db = 0;
     if (options_.metric_drop) {
-      budget.drop = [this](const Draft& draft) { return MetricDrop(draft); };
+      budget.drop = [this](const Candidate& candidate) {
+        return MetricDrop(candidate);
+      };
     }
-    const Tails tails(draft_.model, subgraph_, plain.calibration,
-                      draft_.range_options);
-    return MeetBudget(budget, judge, tails, subgraph_, draft_, log_).status();
+    const Tails tails(candidate_.model, subgraph_, plain.calibration,
+                      candidate_.range_options);
+    return MeetBudget(budget, judge, tails, subgraph_, candidate_, log_)
+        .status();
   }
 
   absl::StatusOr<double> RaiseAboveFloor() {
     QCAST_ASSIGN_OR_RETURN(std::vector<Sample> guides, Guides(false));
-    QCAST_ASSIGN_OR_RETURN(const Judge judge,
-                           Judge::Create(draft_.model, Judge::Probes::kOutputs,
-                                         std::move(guides), options_.run));
+    QCAST_ASSIGN_OR_RETURN(
+        const Judge judge,
+        Judge::Create(candidate_.model, Judge::Probes::kOutputs,
+                      std::move(guides), options_.run));
     if (judge.probes().empty()) return 0;
-    const Tails tails(draft_.model, subgraph_, draft_.calibration,
-                      draft_.range_options);
+    const Tails tails(candidate_.model, subgraph_, candidate_.calibration,
+                      candidate_.range_options);
     return MeetBudget(
         {.above_floor_db = kAboveFloorDb,
-         .uses_blame = IsBlameAffordable(draft_.model),
+         .uses_blame = IsBlameAffordable(candidate_.model),
          .compare = CompareOn(Checker::Samples::kReservoir),
          .compare_unseen = CompareOn(Checker::Samples::kFewUnseen)},
-        judge, tails, subgraph_, draft_, log_);
+        judge, tails, subgraph_, candidate_, log_);
   }
 
  private:
@@ -123,40 +129,40 @@ class Seeker {
   }
 
   bool Improves() const {
-    return options_.effort != Effort::kFast && !draft_.is_settled &&
-           draft_.options.mode != Mode::kFloat16;
+    return options_.effort != Effort::kFast && !candidate_.is_settled &&
+           candidate_.options.mode != Mode::kFloat16;
   }
 
   absl::Status Improve(const ImproveOptions& steps) {
     if (!Improves()) return absl::OkStatus();
-    const absl::Status status = qcast::Improve(split_, steps, draft_, log_);
+    const absl::Status status = qcast::Improve(split_, steps, candidate_, log_);
     // What qcast cannot run, it cannot judge. The check warns of that.
     return absl::IsUnimplemented(status) ? absl::OkStatus() : status;
   }
 
   std::vector<Sample> Reserved() const {
-    return SamplesFor(draft_.calibration.reservoir, subgraph_);
+    return SamplesFor(candidate_.calibration.reservoir, subgraph_);
   }
 
   // Samples that nothing has been fitted to, if there are enough.
   absl::StatusOr<std::vector<Sample>> Guides(bool reads_data) const {
     std::vector<Sample> samples = Reserved();
     if (reads_data && !options_.run.data.state.any()) {
-      const Subgraph& graph = draft_.model.subgraphs[subgraph_];
+      const Subgraph& graph = candidate_.model.subgraphs[subgraph_];
       int64_t bytes = 1;
       for (const auto* ids : {&graph.inputs, &graph.outputs}) {
         for (const TensorId id : *ids) bytes += graph.tensors[id].num_bytes();
       }
       QCAST_ASSIGN_OR_RETURN(
           const Reservoir more,
-          PickSamples(draft_.model, options_.run,
+          PickSamples(candidate_.model, options_.run,
                       std::clamp<size_t>(kGuideBytes / bytes,
                                          kLeastUnseenSamples, kGuideSamples)));
       samples = SamplesFor(more, subgraph_);
     }
     std::vector<Sample> unseen = samples;
     std::erase_if(unseen, [&](const Sample& sample) {
-      return draft_.learned.contains(sample.index) ||
+      return candidate_.learned.contains(sample.index) ||
              (Improves() &&
               std::ranges::count(split_.fit, sample.index, &Sample::index) > 0);
     });
@@ -164,16 +170,19 @@ class Seeker {
     return samples.empty() ? Reserved() : samples;
   }
 
-  absl::StatusOr<double> MetricDrop(const Draft& draft) const {
-    QCAST_ASSIGN_OR_RETURN(const Model model, FinishDraft(draft, source_));
+  absl::StatusOr<double> MetricDrop(const Candidate& candidate) const {
+    QCAST_ASSIGN_OR_RETURN(const Model model,
+                           FinishCandidate(candidate, source_));
     QCAST_ASSIGN_OR_RETURN(const std::vector<Buffer> pieces,
                            SerializeModel(model));
     return options_.metric_drop(pieces);
   }
 
   Budget::Compare CompareOn(Checker::Samples samples) const {
-    return [this, samples](const Draft& draft) -> absl::StatusOr<Comparison> {
-      QCAST_ASSIGN_OR_RETURN(const Model model, FinishDraft(draft, source_));
+    return [this,
+            samples](const Candidate& candidate) -> absl::StatusOr<Comparison> {
+      QCAST_ASSIGN_OR_RETURN(const Model model,
+                             FinishCandidate(candidate, source_));
       return checker_.Compare(model, subgraph_, samples);
     };
   }
@@ -181,7 +190,7 @@ class Seeker {
   const Model& source_;
   const QuantizeOptions& options_;
   int subgraph_;
-  Draft& draft_;
+  Candidate& candidate_;
   AccuracyLog& log_;
   Checker checker_;
   SampleSplit split_;
@@ -190,8 +199,8 @@ class Seeker {
 }  // namespace
 
 absl::Status SeekAccuracy(const Model& source, const QuantizeOptions& options,
-                          Draft& draft, Summary& summary) {
-  std::vector<int> subgraphs = Checker(source, options, draft).Subgraphs();
+                          Candidate& candidate, Summary& summary) {
+  std::vector<int> subgraphs = Checker(source, options, candidate).Subgraphs();
   std::ranges::sort(subgraphs);
   if (subgraphs.empty() && options.has_budget()) {
     return UsageError(
@@ -199,7 +208,7 @@ absl::Status SeekAccuracy(const Model& source, const QuantizeOptions& options,
   }
   for (const int subgraph : subgraphs) {
     QCAST_RETURN_IF_ERROR(
-        Seeker(source, options, subgraph, draft, summary.accuracy).Run());
+        Seeker(source, options, subgraph, candidate, summary.accuracy).Run());
   }
   return absl::OkStatus();
 }
@@ -221,17 +230,17 @@ bool MayRaise(const PlanOptions& options) {
 
 absl::StatusOr<double> RaiseAboveFloor(const Model& source,
                                        const QuantizeOptions& options,
-                                       Draft& draft,
+                                       Candidate& candidate,
                                        AccuracyLog::Repair& repair) {
   double shortfall_db = 0;
   double all_work = 1;
   for (const int subgraph :
-       Checker(source, options, draft).SubgraphsForFloor()) {
-    const double work = WorkOf(draft.model.subgraphs[subgraph]);
+       Checker(source, options, candidate).SubgraphsForFloor()) {
+    const double work = WorkOf(candidate.model.subgraphs[subgraph]);
     all_work += work;
     AccuracyLog log;
     const absl::StatusOr<double> own =
-        Seeker(source, options, subgraph, draft, log).RaiseAboveFloor();
+        Seeker(source, options, subgraph, candidate, log).RaiseAboveFloor();
     if (absl::IsUnimplemented(own.status())) continue;
     QCAST_RETURN_IF_ERROR(own.status());
     shortfall_db = std::max(shortfall_db, *own);

@@ -3,7 +3,7 @@
 #ifndef QCAST_PIPELINE_ACCURACY_SEEK_H_
 #define QCAST_PIPELINE_ACCURACY_SEEK_H_
 
-#include "pipeline/accuracy/draft.h"
+#include "improve/candidate.h"
 #include "pipeline/pipeline.h"
 
 namespace qcast {
@@ -11,7 +11,7 @@ namespace qcast {
 // Improves each entry point that the reservoir has samples for, and makes it
 // meet the budget if there is one. `source` is the user's model, runnable.
 absl::Status SeekAccuracy(const Model& source, const QuantizeOptions& options,
-                          Draft& draft, Summary& summary);
+                          Candidate& candidate, Summary& summary);
 
 // Whether the options leave a layer's precision open: narrow weights and a
 // recipe's rules are asked for by name.
@@ -24,7 +24,7 @@ bool IsBlameAffordable(const Model& model);
 // or as little as it can have. Returns by how many dB that is missed.
 absl::StatusOr<double> RaiseAboveFloor(const Model& source,
                                        const QuantizeOptions& options,
-                                       Draft& draft,
+                                       Candidate& candidate,
                                        AccuracyLog::Repair& repair);
 
 }  // namespace qcast

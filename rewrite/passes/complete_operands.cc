@@ -1,5 +1,5 @@
-#include "model/recurrent.h"
-#include "rewrite/match.h"
+#include "ir/match.h"
+#include "ir/recurrent.h"
 #include "rewrite/passes.h"
 
 namespace qcast {

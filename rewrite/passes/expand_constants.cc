@@ -1,9 +1,9 @@
+#include "formats/tflite/sparse.h"
+#include "ir/edit.h"
+#include "ir/fake_quant.h"
 #include "kernels/dispatch.h"
-#include "model/edit.h"
-#include "model/fake_quant.h"
-#include "model/sparse.h"
+#include "rewrite/chunks.h"
 #include "rewrite/passes.h"
-#include "rewrite/weights/chunks.h"
 
 namespace qcast {
 namespace {
@@ -41,7 +41,7 @@ absl::StatusOr<Tensor> Expand(const Subgraph& graph, const Operator& op) {
 
 absl::Status ExpandConstants(Subgraph& graph) {
   for (Tensor& tensor : graph.tensors) {
-    if (!tensor.is_sparse() || !tensor.is_constant()) continue;
+    if (!tensor.is_sparse || !tensor.is_constant()) continue;
     QCAST_ASSIGN_OR_RETURN(tensor,
                            At(Densify(tensor), "tensor '", tensor.name, "'"));
   }

@@ -1,8 +1,8 @@
 #include <map>
 
-#include "model/convert.h"
-#include "model/edit.h"
-#include "model/op_description.h"
+#include "ir/convert.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -29,7 +29,7 @@ absl::Status ExpandHybridWeights(Subgraph& graph) {
         expanded[id] = AddTensor(graph, std::move(values));
       }
       id = expanded[id];
-      op.options.Erase("asymmetric_quantize_inputs");
+      op.attributes.asymmetric_quantize_inputs = false;
       op.version = 1;
       op.was_hybrid = true;
     }

@@ -2,10 +2,10 @@
 #include <span>
 #include <utility>
 
+#include "ir/control_flow.h"
+#include "ir/edit.h"
+#include "ir/match.h"
 #include "kernels/dispatch.h"
-#include "model/control_flow.h"
-#include "model/edit.h"
-#include "rewrite/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "ir/match.h"
 #include "quant/dense.h"
+#include "rewrite/chunks.h"
 #include "rewrite/masks.h"
-#include "rewrite/match.h"
 #include "rewrite/passes.h"
-#include "rewrite/weights/chunks.h"
 
 namespace qcast {
 namespace {
@@ -66,8 +66,7 @@ class Folder {
     for (Operator& op : graph_.operators) {
       const OpDescription* description = FindDescription(op.code);
       if (description == nullptr || !description->is_layer() ||
-          op.options.type().empty() || !IsPlainFloat(graph_, op) ||
-          !IsFloatConstant(graph_, op.inputs[1])) {
+          !IsPlainFloat(graph_, op) || !IsFloatConstant(graph_, op.inputs[1])) {
         continue;
       }
       // Scaling shared weights would store them twice, and scaling those of a
@@ -133,8 +132,7 @@ class Folder {
     layer.inputs[bias_input] = AddTensor(
         graph_, MakeConstant(graph_.tensors[op.outputs[0]].name + "/bias",
                              ElementType::FLOAT32, {channels}, sums));
-    layer.options.Set("fused_activation_function",
-                      op.options.Int("fused_activation_function"));
+    layer.attributes.activation = op.attributes.activation;
     Absorb(graph_, layer, op);
     erase_[next] = true;
     return true;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "kernels/dispatch.h"
-#include "model/edit.h"
-#include "model/op_description.h"
 #include "rewrite/passes.h"
 
 namespace qcast {

@@ -1,28 +1,27 @@
-#include "model/geometry.h"
-#include "rewrite/match.h"
+#include "ir/geometry.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
 namespace {
 
 // The convolution's options with SAME padding, if that does what `pad` does.
-std::optional<Table> WithSamePadding(const Subgraph& graph, const Operator& pad,
-                                     const Operator& layer) {
+std::optional<Attributes> WithSamePadding(const Subgraph& graph,
+                                          const Operator& pad,
+                                          const Operator& layer) {
   const Tensor& image = graph.tensors[pad.inputs[0]];
   const Tensor& padded = graph.tensors[pad.outputs[0]];
   const Shape& filter = graph.tensors[layer.inputs[1]].shape;
   const auto pads = ConstantInts(graph, pad.inputs[1]);
   if (!pads || pads->size() != 8 || filter.size() != 4 ||
-      !IsStatic(image, 1, 3) ||
-      layer.options.Int("padding") !=
-          static_cast<int>(schema::Padding::VALID)) {
+      !IsStatic(image, 1, 3) || layer.attributes.padding != Padding::VALID) {
     return std::nullopt;
   }
-  Table options = layer.options;
-  options.Set("padding", static_cast<int>(schema::Padding::SAME));
+  Attributes attributes = layer.attributes;
+  attributes.padding = Padding::SAME;
   const auto valid =
-      MakeWindow(layer.options, padded.shape, filter[1], filter[2]);
-  const auto same = MakeWindow(options, image.shape, filter[1], filter[2]);
+      MakeWindow(layer.attributes, padded.shape, filter[1], filter[2]);
+  const auto same = MakeWindow(attributes, image.shape, filter[1], filter[2]);
   if (!valid.ok() || !same.ok()) return std::nullopt;
   // Padding at the far end that no window reaches makes no difference.
   const std::vector<int64_t> wanted = {0,
@@ -37,7 +36,7 @@ std::optional<Table> WithSamePadding(const Subgraph& graph, const Operator& pad,
       same->columns.output != valid->columns.output) {
     return std::nullopt;
   }
-  return options;
+  return attributes;
 }
 
 }  // namespace
@@ -55,8 +54,9 @@ void FoldPads(Subgraph& graph) {
       continue;
     }
     const Operator& pad = graph.operators[producer];
-    if (std::optional<Table> options = WithSamePadding(graph, pad, op)) {
-      op.options = *std::move(options);
+    if (std::optional<Attributes> attributes =
+            WithSamePadding(graph, pad, op)) {
+      op.attributes = *std::move(attributes);
       op.inputs[0] = pad.inputs[0];
     }
   }

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "rewrite/match.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -22,15 +22,15 @@ void FoldTransposes(Subgraph& graph) {
   const Uses uses(graph);
   for (Operator& op : graph.operators) {
     if (op.code != OpCode::BATCH_MATMUL || !IsPlainFloat(graph, op)) continue;
-    for (const auto& [input, flag] : {std::pair(0, "adj_x"), {1, "adj_y"}}) {
+    for (const auto& [input, flag] :
+         {std::pair(0, &op.attributes.adj_x), {1, &op.attributes.adj_y}}) {
       const int producer = uses.producer(op.inputs[input]);
       if (producer == Uses::kNone ||
           !SwapsLastAxes(graph, graph.operators[producer])) {
         continue;
       }
-      if (op.options.type().empty()) op.options = Table("BatchMatMulOptions");
       op.inputs[input] = graph.operators[producer].inputs[0];
-      op.options.Set(flag, !op.options.Bool(flag));
+      *flag = !*flag;
     }
   }
   RemoveDeadCode(graph);

@@ -1,7 +1,7 @@
 #include <optional>
 
-#include "model/geometry.h"
-#include "rewrite/match.h"
+#include "ir/geometry.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -27,12 +27,11 @@ std::optional<Range> AsClamp(const Subgraph& graph, const Operator& op) {
   return clamp.empty() ? std::nullopt : std::optional(clamp);
 }
 
-// The options, with the fused activation that clamps to `clamp`, if one does.
-std::optional<Table> WithClamp(Table options, const Range& clamp) {
-  using enum schema::ActivationFunctionType;
-  for (const auto activation : {RELU, RELU6, RELU_N1_TO_1}) {
-    options.Set("fused_activation_function", static_cast<int>(activation));
-    if (*FusedClamp(options) == clamp) return options;
+// The fused activation that clamps to `clamp`, if one does.
+std::optional<Activation> ActivationFor(const Range& clamp) {
+  using enum Activation;
+  for (const Activation activation : {RELU, RELU6, RELU_N1_TO_1}) {
+    if (*FusedClamp({.activation = activation}) == clamp) return activation;
   }
   return std::nullopt;
 }
@@ -44,23 +43,22 @@ void FuseActivations(Subgraph& graph) {
   std::vector<bool> erase(graph.operators.size());
   for (Operator& op : graph.operators) {
     if (!IsPlainFloat(graph, op) ||
-        !FindDescription(op.code)->fuses_activation ||
-        op.options.type().empty()) {
+        !FindDescription(op.code)->fuses_activation) {
       continue;
     }
     // MINIMUM with 6 is no activation until MAXIMUM with 0 follows, so clamps
     // wait here until together they make one.
     std::vector<int> waiting;
-    Range clamp = *FusedClamp(op.options);
+    Range clamp = *FusedClamp(op.attributes);
     for (int next = uses.sole_consumer(op.outputs[0]); next != Uses::kNone;
          next = uses.sole_consumer(graph.operators[next].outputs[0])) {
       const std::optional<Range> limits = AsClamp(graph, graph.operators[next]);
       if (!limits) break;
       clamp = clamp.ClampedTo(*limits);
       waiting.push_back(next);
-      const std::optional<Table> options = WithClamp(op.options, clamp);
-      if (!options) continue;
-      op.options = *options;
+      const std::optional<Activation> activation = ActivationFor(clamp);
+      if (!activation) continue;
+      op.attributes.activation = *activation;
       for (const int fused : std::exchange(waiting, {})) {
         Absorb(graph, op, graph.operators[fused]);
         erase[fused] = true;

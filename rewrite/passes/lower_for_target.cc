@@ -2,8 +2,8 @@
 #include <cmath>
 #include <utility>
 
-#include "model/recurrent.h"
-#include "rewrite/match.h"
+#include "ir/match.h"
+#include "ir/recurrent.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -90,13 +90,14 @@ class Lowering {
   }
 
   // Returns the result, which is shaped like the output.
-  TensorId Emit(OpCode code, std::vector<TensorId> inputs, Table options = {}) {
+  TensorId Emit(OpCode code, std::vector<TensorId> inputs,
+                Attributes attributes = {}) {
     const TensorId result = AddTensor(
         graph_, ActivationLike(output(), absl::StrCat("/step", steps_.size())));
     steps_.push_back({.code = code,
                       .inputs = std::move(inputs),
                       .outputs = {result},
-                      .options = std::move(options)});
+                      .attributes = std::move(attributes)});
     return result;
   }
 
@@ -110,9 +111,7 @@ class Lowering {
   bool Multiply(TensorId factor) {
     if (!options_.Allows(MUL)) return false;
     Emit(MUL, {op_.inputs[0], factor},
-         Table("MulOptions")
-             .Set("fused_activation_function",
-                  op_.options.Int("fused_activation_function")));
+         {.activation = op_.attributes.activation});
     return true;
   }
 
@@ -131,7 +130,7 @@ class Lowering {
     if (!options_.Allows(ADD) || op_.inputs.size() < 2) return false;
     TensorId sum = op_.inputs[0];
     for (size_t i = 1; i < op_.inputs.size(); ++i) {
-      sum = Emit(ADD, {sum, op_.inputs[i]}, Table("AddOptions"));
+      sum = Emit(ADD, {sum, op_.inputs[i]});
     }
     return true;
   }
@@ -152,8 +151,7 @@ class Lowering {
     for (const TensorId id : parts) {
       shape[axis] += graph_.tensors[id].shape[axis];
     }
-    const TensorId joined = Emit(
-        CONCATENATION, parts, Table("ConcatenationOptions").Set("axis", axis));
+    const TensorId joined = Emit(CONCATENATION, parts, {.axis = axis});
     graph_.tensors[joined].shape = shape;
     graph_.tensors[joined].shape_signature.clear();
     return joined;
@@ -186,20 +184,18 @@ class Lowering {
 
   bool PoolWholeImage() {
     const Shape image = input(0).shape;
-    const bool keeps_rank = op_.options.Bool("keep_dims");
+    const bool keeps_rank = op_.attributes.keep_dims;
     if (!options_.Allows(AVERAGE_POOL_2D) || image.size() != 4 ||
         (!keeps_rank && !options_.Allows(RESHAPE)) || !IsStatic(input(0), 1) ||
         ConstantInts(graph_, op_.inputs[1]) != std::vector<int64_t>{1, 2}) {
       return false;
     }
-    const TensorId pooled =
-        Emit(AVERAGE_POOL_2D, {op_.inputs[0]},
-             Table("Pool2DOptions")
-                 .Set("padding", static_cast<int>(schema::Padding::VALID))
-                 .Set("stride_h", 1)
-                 .Set("stride_w", 1)
-                 .Set("filter_height", image[1])
-                 .Set("filter_width", image[2]));
+    const TensorId pooled = Emit(AVERAGE_POOL_2D, {op_.inputs[0]},
+                                 {.padding = Padding::VALID,
+                                  .stride_h = 1,
+                                  .stride_w = 1,
+                                  .filter_height = image[1],
+                                  .filter_width = image[2]});
     if (keeps_rank) return true;
     Tensor& tensor = graph_.tensors[pooled];
     for (Shape* shape : {&tensor.shape, &tensor.shape_signature}) {

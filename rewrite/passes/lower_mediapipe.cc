@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "rewrite/match.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -30,10 +30,9 @@ void LowerMediapipe(Subgraph& graph) {
         .code = OpCode::TRANSPOSE_CONV,
         .inputs = {shape, op.inputs[1], op.inputs[0], op.inputs[2]},
         .outputs = op.outputs,
-        .options = Table("TransposeConvOptions")};
-    lowered.options.Set("padding", options.padding - 1)
-        .Set("stride_w", options.stride_width)
-        .Set("stride_h", options.stride_height);
+        .attributes = {.padding = static_cast<Padding>(options.padding - 1),
+                       .stride_h = options.stride_height,
+                       .stride_w = options.stride_width}};
     ReplaceOperator(graph, op, std::move(lowered));
   }
 }

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "model/op_description.h"
-#include "rewrite/match.h"
+#include "ir/match.h"
+#include "ir/op_description.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -26,14 +26,6 @@ constexpr std::pair<OpCode, OpCode> kTwins[] = {
 constexpr OpCode kComparisons[] = {EQUAL,   NOT_EQUAL,  GREATER_EQUAL,
                                    GREATER, LESS_EQUAL, LESS};
 
-// XNNPACK reads these operators' options without checking that they are there.
-Table EmptyOptions(OpCode code) {
-  if (code == ADD) return Table("AddOptions");
-  if (code == SUB) return Table("SubOptions");
-  if (code == MUL) return Table("MulOptions");
-  return code == DIV ? Table("DivOptions") : Table();
-}
-
 class Lowering {
  public:
   Lowering(Subgraph& graph, const Operator& op)
@@ -42,30 +34,32 @@ class Lowering {
   std::optional<Operator> Lower() {
     for (const auto& [stable, builtin] : kTwins) {
       if (op_.code == stable) {
-        return Make(builtin, op_.inputs, EmptyOptions(builtin));
+        return Make(builtin, op_.inputs);
       }
     }
     switch (op_.code) {
       case STABLEHLO_COMPARE: {
-        const size_t direction = op_.options.Int("comparison_direction");
+        const size_t direction = op_.attributes.comparison_direction;
         if (direction >= std::size(kComparisons)) return std::nullopt;
         return Make(kComparisons[direction], op_.inputs);
       }
       case STABLEHLO_CONCATENATE:
         return Make(CONCATENATION, op_.inputs,
-                    Table("ConcatenationOptions")
-                        .Set("axis", op_.options.Int("dimension")));
+                    {.axis = op_.attributes.dimension});
       case STABLEHLO_RESHAPE:
         if (!IsStatic(output_)) return std::nullopt;
         return Make(RESHAPE,
                     {op_.inputs[0], Constant("/shape", output_.shape)});
       case STABLEHLO_TRANSPOSE:
-        return Make(TRANSPOSE, {op_.inputs[0], Option("permutation")});
+        return Make(TRANSPOSE,
+                    {op_.inputs[0],
+                     Constant("/permutation", op_.attributes.permutation)});
       case STABLEHLO_SLICE:
         return Make(STRIDED_SLICE,
-                    {op_.inputs[0], Option("start_indices"),
-                     Option("limit_indices"), Option("strides")},
-                    Table("StridedSliceOptions"));
+                    {op_.inputs[0],
+                     Constant("/start_indices", op_.attributes.start_indices),
+                     Constant("/limit_indices", op_.attributes.limit_indices),
+                     Constant("/strides", op_.attributes.strides)});
       case STABLEHLO_PAD:
         return LowerPad();
       default:
@@ -75,27 +69,24 @@ class Lowering {
 
  private:
   Operator Make(OpCode code, std::vector<TensorId> inputs,
-                Table options = {}) const {
+                Attributes attributes = {}) const {
     return {.code = code,
             .inputs = std::move(inputs),
             .outputs = op_.outputs,
-            .options = std::move(options)};
+            .attributes = std::move(attributes)};
   }
 
-  TensorId Constant(const std::string& suffix, const std::vector<int>& values) {
-    return AddInt32Constant(graph_, output_.name + suffix, values);
-  }
-
-  TensorId Option(const std::string& name) {
-    const auto values = op_.options.Get<Table::Ints>(name);
-    return Constant("/" + name, {values.begin(), values.end()});
+  template <typename Int>
+  TensorId Constant(const std::string& suffix, const std::vector<Int>& values) {
+    return AddInt32Constant(graph_, output_.name + suffix,
+                            {values.begin(), values.end()});
   }
 
   // PADV2 can neither crop nor pad between elements.
   std::optional<Operator> LowerPad() {
-    const auto low = op_.options.Get<Table::Ints>("edge_padding_low");
-    const auto high = op_.options.Get<Table::Ints>("edge_padding_high");
-    const auto interior = op_.options.Get<Table::Ints>("interior_padding");
+    const auto low = op_.attributes.edge_padding_low;
+    const auto high = op_.attributes.edge_padding_high;
+    const auto interior = op_.attributes.interior_padding;
     if (op_.inputs.size() != 2 || low.size() != high.size() || low.size() > 4 ||
         std::ranges::any_of(interior, [](int64_t size) { return size != 0; })) {
       return std::nullopt;

@@ -1,7 +1,7 @@
 #include <map>
 
-#include "base/large.h"
-#include "rewrite/match.h"
+#include "base/os/large.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -46,7 +46,7 @@ void MatmulToFullyConnected(Subgraph& graph) {
   std::map<std::pair<TensorId, bool>, TensorId> made;
   for (Operator& op : graph.operators) {
     if (op.code != OpCode::BATCH_MATMUL || !IsPlainFloat(graph, op) ||
-        op.options.Bool("adj_x") || !IsFloatConstant(graph, op.inputs[1])) {
+        op.attributes.adj_x || !IsFloatConstant(graph, op.inputs[1])) {
       continue;
     }
     const Tensor& matrix = graph.tensors[op.inputs[1]];
@@ -55,16 +55,15 @@ void MatmulToFullyConnected(Subgraph& graph) {
         NumElements(matrix.shape, 0, matrix.rank() - 2) != 1) {
       continue;
     }
-    const std::pair key(op.inputs[1], op.options.Bool("adj_y"));
+    const std::pair key(op.inputs[1], op.attributes.adj_y);
     if (!made.contains(key)) {
       made[key] = AddTensor(graph, AsWeights(matrix, key.second));
     }
-    ReplaceOperator(
-        graph, op,
-        {.code = OpCode::FULLY_CONNECTED,
-         .inputs = {op.inputs[0], made[key], kNoTensor},
-         .outputs = op.outputs,
-         .options = Table("FullyConnectedOptions").Set("keep_num_dims", true)});
+    ReplaceOperator(graph, op,
+                    {.code = OpCode::FULLY_CONNECTED,
+                     .inputs = {op.inputs[0], made[key], kNoTensor},
+                     .outputs = op.outputs,
+                     .attributes = {.keep_num_dims = true}});
   }
 }
 

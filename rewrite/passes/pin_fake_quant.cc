@@ -1,5 +1,5 @@
-#include "model/edit.h"
-#include "model/fake_quant.h"
+#include "ir/edit.h"
+#include "ir/fake_quant.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -7,7 +7,7 @@ namespace qcast {
 void PinFakeQuant(Subgraph& graph) {
   std::vector<Operator> operators;
   for (Operator& op : graph.operators) {
-    if (op.code == OpCode::FAKE_QUANT && op.options.Int("num_bits") == 8) {
+    if (op.code == OpCode::FAKE_QUANT && op.attributes.num_bits == 8) {
       if (const absl::StatusOr<UniformType> type = FakeQuantType(op);
           type.ok()) {
         const TensorId codes = AddTensor(

@@ -1,5 +1,5 @@
-#include "model/geometry.h"
-#include "rewrite/match.h"
+#include "ir/geometry.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -12,8 +12,8 @@ void PoolToMean(Subgraph& graph) {
     }
     const Tensor& image = graph.tensors[op.inputs[0]];
     const auto window =
-        MakeWindow(op.options, image.shape, op.options.Int("filter_height"),
-                   op.options.Int("filter_width"));
+        MakeWindow(op.attributes, image.shape, op.attributes.filter_height,
+                   op.attributes.filter_width);
     const auto is_whole = [](const WindowAxis& axis) {
       return axis.output == 1 && axis.Covered(0) == std::pair(0, axis.input);
     };
@@ -23,12 +23,11 @@ void PoolToMean(Subgraph& graph) {
     }
     const TensorId axes = AddInt32Constant(
         graph, graph.tensors[op.outputs[0]].name + "/axes", {1, 2});
-    ReplaceOperator(
-        graph, op,
-        {.code = OpCode::MEAN,
-         .inputs = {op.inputs[0], axes},
-         .outputs = op.outputs,
-         .options = Table("ReducerOptions").Set("keep_dims", true)});
+    ReplaceOperator(graph, op,
+                    {.code = OpCode::MEAN,
+                     .inputs = {op.inputs[0], axes},
+                     .outputs = op.outputs,
+                     .attributes = {.keep_dims = true}});
   }
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "model/edit.h"
-#include "model/op_description.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "rewrite/passes.h"
 
 namespace qcast {

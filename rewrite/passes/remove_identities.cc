@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "rewrite/match.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {

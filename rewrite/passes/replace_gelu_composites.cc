@@ -3,10 +3,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "ir/control_flow.h"
+#include "ir/edit.h"
 #include "kernels/dispatch.h"
 #include "kernels/executor.h"
-#include "model/control_flow.h"
-#include "model/edit.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -16,7 +16,7 @@ Operator Gelu(TensorId input, TensorId output, bool approximate) {
   return {.code = OpCode::GELU,
           .inputs = {input},
           .outputs = {output},
-          .options = Table("GeluOptions").Set("approximate", approximate)};
+          .attributes = {.approximate = approximate}};
 }
 
 // Converters name the two forms of GELU in several ways, so the decomposition
@@ -58,9 +58,8 @@ void ReplaceGeluComposites(Model& model) {
     for (Operator& op : graph.operators) {
       if (op.code != OpCode::STABLEHLO_COMPOSITE || op.inputs.size() != 1 ||
           op.outputs.size() != 1 ||
-          !absl::StrContains(
-              absl::AsciiStrToLower(op.options.Get<std::string>("name")),
-              "gelu") ||
+          !absl::StrContains(absl::AsciiStrToLower(op.attributes.name),
+                             "gelu") ||
           !graph.tensors[op.inputs[0]].is_float()) {
         continue;
       }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "model/control_flow.h"
-#include "rewrite/match.h"
+#include "ir/control_flow.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {

@@ -1,4 +1,4 @@
-#include "rewrite/match.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -13,16 +13,13 @@ void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options) {
       const TensorId difference = AddTensor(
           graph, ActivationLike(graph.tensors[op.outputs[0]], "/difference"));
       Operator& subtract = operators.emplace_back(op);
-      ReplaceOperator(graph, subtract,
-                      {.code = OpCode::SUB,
-                       .inputs = op.inputs,
-                       .outputs = {difference},
-                       .options = Table("SubOptions")});
+      ReplaceOperator(
+          graph, subtract,
+          {.code = OpCode::SUB, .inputs = op.inputs, .outputs = {difference}});
       ReplaceOperator(graph, op,
                       {.code = OpCode::MUL,
                        .inputs = {difference, difference},
-                       .outputs = op.outputs,
-                       .options = Table("MulOptions")});
+                       .outputs = op.outputs});
     }
     operators.push_back(std::move(op));
   }

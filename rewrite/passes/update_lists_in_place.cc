@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "rewrite/match.h"
+#include "ir/match.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -50,7 +50,7 @@ void UpdateListsInPlace(Subgraph& graph) {
   for (Operator op : graph.operators) {
     const auto slice = [&](int input) {
       return op.code == OpCode::CONCATENATION && op.inputs.size() == 3 &&
-                     op.options.Int("axis") == 0 && !op.has_activation()
+                     op.attributes.axis == 0 && !op.has_activation()
                  ? MadeBy(OpCode::SLICE, graph, uses, op.inputs[input])
                  : nullptr;
     };
@@ -76,8 +76,7 @@ void UpdateListsInPlace(Subgraph& graph) {
             graph, op,
             {.code = OpCode::DYNAMIC_UPDATE_SLICE,
              .inputs = {before->inputs[0], op.inputs[1], start.outputs[0]},
-             .outputs = op.outputs,
-             .options = Table("DynamicUpdateSliceOptions")});
+             .outputs = op.outputs});
       }
     }
     operators.push_back(std::move(op));

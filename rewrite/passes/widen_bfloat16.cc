@@ -1,14 +1,13 @@
-#include "model/convert.h"
+#include "ir/convert.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
 
 absl::Status WidenBfloat16(Subgraph& graph) {
   for (Operator& op : graph.operators) {
-    for (const char* field : {"in_data_type", "out_data_type"}) {
-      if (op.options.Int(field) == static_cast<int>(ElementType::BFLOAT16)) {
-        op.options.Erase(field);
-      }
+    for (ElementType* type :
+         {&op.attributes.in_data_type, &op.attributes.out_data_type}) {
+      if (*type == ElementType::BFLOAT16) *type = ElementType::FLOAT32;
     }
   }
   for (Tensor& tensor : graph.tensors) {

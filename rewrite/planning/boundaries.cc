@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "model/control_flow.h"
+#include "ir/control_flow.h"
 #include "quant/choose.h"
 #include "rewrite/planning/steps.h"
 

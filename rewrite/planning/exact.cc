@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "rewrite/match.h"
+#include "ir/match.h"
 #include "rewrite/planning/steps.h"
 
 namespace qcast::planning {

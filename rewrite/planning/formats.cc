@@ -123,7 +123,7 @@ WeightFormat FitFormat(const Context& context, const Operator& op,
                         wanted.block > 0;
   if (wanted.bits == 8 || !weights.is_constant() ||
       weights.num_elements() == 0 ||
-      context.RaiseOf(op).level != Level::kNone) {
+      context.OverrideOf(op).level != Level::kNone) {
     return {.granularity = wanted.granularity,
             .is_symmetric = wanted.is_symmetric};
   }

@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "base/disjoint_sets.h"
-#include "model/control_flow.h"
-#include "model/geometry.h"
+#include "ir/control_flow.h"
+#include "ir/geometry.h"
+#include "ir/match.h"
 #include "rewrite/masks.h"
-#include "rewrite/match.h"
 #include "rewrite/planning/steps.h"
 
 namespace qcast::planning {
@@ -152,7 +152,7 @@ bool ResizeDrifts(const Subgraph& graph, const Operator& op) {
   }
   return std::ranges::any_of(std::array{1, 2}, [&](int axis) {
     if (to[axis] == 0) return false;
-    const auto ratio = ResizeRatio::Of(op.options, from[axis], to[axis]);
+    const auto ratio = ResizeRatio::Of(op.attributes, from[axis], to[axis]);
     const double error =
         static_cast<double>(ratio.FixedStep()) / ResizeRatio::kUnit -
         static_cast<double>(ratio.input) / ratio.output;

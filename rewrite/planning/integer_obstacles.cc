@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include "kernels/dispatch.h"
-#include "rewrite/match.h"
+#include "ir/match.h"
+#include "ir/runnable.h"
 #include "rewrite/planning/steps.h"
 
 namespace qcast::planning {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/match.h"
 #include "quant/choose.h"
-#include "rewrite/match.h"
 #include "rewrite/planning/steps.h"
 
 namespace qcast::planning {

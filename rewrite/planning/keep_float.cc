@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/edit.h"
+#include "ir/edit.h"
 
 namespace qcast::planning {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "model/graph.h"
+#include "ir/graph.h"
 
 namespace qcast::planning {
 

@@ -1,4 +1,4 @@
-#include "model/recurrent.h"
+#include "ir/recurrent.h"
 
 #include <algorithm>
 #include <cmath>
@@ -116,7 +116,7 @@ absl::Status PlanSvdf(const Context& context, const Operator& op,
 }  // namespace
 
 std::string RecurrentObstacle(const Context& context, const Operator& op) {
-  using enum schema::ActivationFunctionType;
+  using enum Activation;
   const std::vector<TensorId> states = InputsWithRole(op, Role::kState);
   const bool is_svdf = op.code == OpCode::SVDF;
   if (states.size() != (is_svdf ? 1U : 2U) ||
@@ -131,11 +131,11 @@ std::string RecurrentObstacle(const Context& context, const Operator& op) {
     if (context.rules().symmetric) {
       return "the integer SVDF has no symmetric output";
     }
-    return op.activation() == RELU
+    return op.attributes.activation == RELU
                ? ""
                : "the integer SVDF has only the RELU activation";
   }
-  if (op.activation() != TANH) {
+  if (op.attributes.activation != TANH) {
     return "the integer LSTM has only the TANH activation";
   }
   if (op.intermediates.size() != lstm::kIntermediates) {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "model/edit.h"
-#include "model/op_description.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "rewrite/plan.h"
 #include "rewrite/ranges.h"
 
@@ -23,9 +23,9 @@ using KnownTypes =
 struct Context {
   const ScaleRules& rules() const { return options.target.scales; }
 
-  Raise RaiseOf(const Operator& op) const {
-    return op.outputs.empty() ? Raise()
-                              : options.RaiseAt({subgraph, op.outputs[0]});
+  PrecisionOverride OverrideOf(const Operator& op) const {
+    return op.outputs.empty() ? PrecisionOverride()
+                              : options.OverrideAt({subgraph, op.outputs[0]});
   }
 
   const Model& model;

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/control_flow.h"
+#include "ir/control_flow.h"
+#include "ir/match.h"
 #include "quant/choose.h"
 #include "quant/float16.h"
-#include "rewrite/match.h"
+#include "rewrite/chunks.h"
 #include "rewrite/planning/steps.h"
-#include "rewrite/weights/chunks.h"
 
 namespace qcast::planning {
 namespace {
@@ -149,7 +149,7 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
       return 0;
     }
     if (op.code == OpCode::BATCH_MATMUL) {
-      return constant.rank() - (op.options.Bool("adj_x") ? 1 : 2);
+      return constant.rank() - (op.attributes.adj_x ? 1 : 2);
     }
     return std::nullopt;
   }
@@ -185,7 +185,7 @@ bool HasHybridKernel(const Context& context, const Operator& op) {
   const Tensor& weights =
       graph.tensors[InputsWithRole(op, Role::kWeights).at(0)];
   if (op.code == OpCode::BATCH_MATMUL) {
-    return weights.rank() == 2 && !op.options.Bool("adj_x");
+    return weights.rank() == 2 && !op.attributes.adj_x;
   }
   // The hybrid kernel of a grouped convolution fails on a single scale.
   return op.code != OpCode::CONV_2D ||
@@ -281,7 +281,7 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
   // loss nothing can measure are not rounded.
   const bool wants_hybrid =
       (treatment.mode != Mode::kWeightOnly && step.reason != kUnmeasurable &&
-       context.RaiseOf(op).level <= Level::kInt8Weights) ||
+       context.OverrideOf(op).level <= Level::kInt8Weights) ||
       (op.code == OpCode::EMBEDDING_LOOKUP && treatment.weights.is_symmetric) ||
       op.was_hybrid;
   const bool is_hybrid = wants_hybrid && HasHybridKernel(context, op);

@@ -1,7 +1,7 @@
 // Reads the rules of a recipe.
 
-#include "model/graph.h"
-#include "rewrite/json_fields.h"
+#include "base/json_fields.h"
+#include "ir/graph.h"
 #include "rewrite/recipe/recipe.h"
 
 namespace qcast {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "model/edit.h"
+#include "ir/edit.h"
 
 namespace qcast {
 namespace {

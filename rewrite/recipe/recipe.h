@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "model/graph.h"
+#include "ir/graph.h"
 #include "rewrite/recipe/pattern.h"
 #include "rewrite/treatment.h"
 

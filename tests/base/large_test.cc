@@ -1,4 +1,4 @@
-#include "base/large.h"
+#include "base/os/large.h"
 
 #include <algorithm>
 

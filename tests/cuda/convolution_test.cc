@@ -16,14 +16,13 @@ using Sizes = std::array<int, 4>;
 TEST(CudnnDescriptors, GiveTheOutputsShape) {
   for (int i = 0; i < 2 * 3 * 3 * 5 * 4 * 2; ++i) {
     SCOPED_TRACE(i);
-    const Table options = Table()
-                              .Set("padding", i % 2)
-                              .Set("stride_h", 1 + i / 2 % 3)
-                              .Set("stride_w", 2)
-                              .Set("dilation_h_factor", 1 + i / 6 % 3);
+    const Attributes attributes = {.padding = static_cast<Padding>(i % 2),
+                                   .stride_h = 1 + i / 2 % 3,
+                                   .stride_w = 2,
+                                   .dilation_h_factor = 1 + i / 6 % 3};
     const Shape filter = {4, 1 + i / 18 % 5, 3, i < 360 ? 6 : 3};
     const Shape images = {2, 13 + i / 90 % 4, 20, 6};
-    const Window window = *MakeWindow(options, images, filter[1], filter[2]);
+    const Window window = *MakeWindow(attributes, images, filter[1], filter[2]);
     const auto sizes = gpu::DescribeConvolution(images, filter, window);
     Convolution ready;
     ASSERT_EQ(ready.Describe(sizes), CUDNN_STATUS_SUCCESS);
@@ -38,10 +37,10 @@ TEST(CudnnDescriptors, GiveTheOutputsShape) {
 
 TEST(CudnnDescriptors, PutChannelsLastAndKeepToFloat32) {
   const Shape images = {2, 5, 7, 3};
-  const Table options = Table().Set("stride_h", 1).Set("stride_w", 1);
+  const Attributes attributes = {.stride_h = 1, .stride_w = 1};
   Convolution ready;
   ASSERT_EQ(ready.Describe(gpu::DescribeConvolution(
-                images, {4, 3, 3, 3}, *MakeWindow(options, images, 3, 3))),
+                images, {4, 3, 3, 3}, *MakeWindow(attributes, images, 3, 3))),
             CUDNN_STATUS_SUCCESS);
 
   cudnnDataType_t type = CUDNN_DATA_HALF;

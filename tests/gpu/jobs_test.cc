@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "calibrate/gpu/observe.h"
+#include "improve/round/gpu_moments.h"
 #include "quant/dense.h"
-#include "rewrite/round/gpu_moments.h"
 #include "tests/gpu/rig.h"
 
 namespace qcast::gpu {
@@ -16,10 +16,10 @@ using enum Session::Use;
 
 const CalibratorOptions kEverything = {.with_channels = true};
 
-Table Strided(int stride, int activation) {
-  return Options("", {{"stride_h", stride},
-                      {"stride_w", stride},
-                      {"fused_activation_function", activation}});
+Attributes Strided(int stride, int activation) {
+  return {.activation = static_cast<Activation>(activation),
+          .stride_h = stride,
+          .stride_w = stride};
 }
 
 // It has a layer of each kind, and perhaps work for the CPU between them.
@@ -27,12 +27,12 @@ Model Network(bool bounces = false, int size = 8) {
   Random random(3);
   Builder b;
   const auto layer = [&](OpCode code, TensorId x, const Shape& filter,
-                         const Table& options) {
+                         const Attributes& attributes) {
     const int outputs = filter[code == DEPTHWISE_CONV_2D ? 3 : 0];
     return b.Add(code,
                  {x, b.Constant(random.Array(filter, 0.2F)),
                   b.Constant(random.Array({outputs}, 0.2F))},
-                 options);
+                 attributes);
   };
   TensorId x = b.Input({1, size, size, 3});
   x = layer(CONV_2D, x, {6, 3, 3, 3}, Strided(2, 1));

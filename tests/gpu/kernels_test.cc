@@ -6,11 +6,11 @@
 #include <numeric>
 
 #include "calibrate/gpu/outputs.h"
+#include "formats/mlir/mlir_text.h"
+#include "ir/op_description.h"
 #include "kernels/executor.h"
 #include "kernels/gpu/descriptors.h"
 #include "kernels/gpu/lowering.h"
-#include "model/mlir_text.h"
-#include "model/op_description.h"
 #include "tests/gpu/rig.h"
 #include "tests/kernels/random_case.h"
 
@@ -36,7 +36,7 @@ class MovementCase {
 
   std::optional<Model> Build() {
     Operator op = {.code = code_};
-    op.inputs = Inputs(op.options);
+    op.inputs = Inputs(op.attributes);
     if (op.inputs.empty()) return std::nullopt;
     while (std::ssize(op.outputs) < outputs_) {
       op.outputs.push_back(b_.Constant({.type = type_}));
@@ -83,8 +83,9 @@ class MovementCase {
   }
   TensorId Pads() { return b_.Ints(Some(2 * rank_, 0, 1), {rank_, 2}); }
 
-  std::vector<TensorId> Inputs(Table& options) {
-    options.Set("axis", Coin() ? axis_ : axis_ - rank_).Set("block_size", 2);
+  std::vector<TensorId> Inputs(Attributes& attributes) {
+    attributes.axis = Coin() ? axis_ : axis_ - rank_;
+    attributes.block_size = 2;
     switch (code_) {
       case RESHAPE:
         return {Data(shape_), b_.Ints({-1, shape_[0]})};
@@ -105,8 +106,9 @@ class MovementCase {
         return {Data(shape_), b_.Ints(Some(rank_, 0, 1)),
                 b_.Ints(Shape(rank_, Coin() ? 1 : -1))};
       case STRIDED_SLICE:
-        options.Set("begin_mask", 1).Set("end_mask", 3);
-        options.Set("shrink_axis_mask", Coin() ? 2 : 0);
+        attributes.begin_mask = 1;
+        attributes.end_mask = 3;
+        attributes.shrink_axis_mask = Coin() ? 2 : 0;
         return {Data(shape_), b_.Ints({0, 1}), b_.Ints({0, 0}),
                 b_.Ints({random_.Pick({-2, -1, 1, 3}), random_.Pick({1, 2})})};
       case REVERSE_V2:
@@ -114,20 +116,19 @@ class MovementCase {
       case CONCATENATION:
         return {Data(shape_), Data(With(1)), Data(With(3))};
       case PACK:
-        options.Set("values_count", 2);
         return {Data(shape_), Data(shape_)};
       case UNPACK:
-        options.Set("num", outputs_ = shape_[axis_]);
+        outputs_ = shape_[axis_];
         return {Data(shape_)};
       case SPLIT:
-        options.Set("num_splits", outputs_ = 3);
+        outputs_ = 3;
         return {b_.Ints({axis_}), Data(With(6))};
       case SPLIT_V:
-        options.Set("num_splits", outputs_ = 2);
+        outputs_ = 2;
         return {Data(With(5)), b_.Ints({2, -1}), b_.Ints({axis_})};
       case PAD:
       case MIRROR_PAD:
-        options.Set("mode", random_.Between(0, 1));
+        attributes.mode = static_cast<MirrorMode>(random_.Between(0, 1));
         return {Data(shape_), Pads()};
       case PADV2:
         return {Data(shape_), Pads(), Data(Coin() ? Shape() : Shape{1})};
@@ -144,12 +145,13 @@ class MovementCase {
         return {Truths(Shrunk(shape_)), Data(Shrunk(shape_)),
                 Data(Shrunk(shape_))};
       case GATHER:
-        options.Set("batch_dims", axis_ > 0 && Coin() ? 1 : 0);
+        attributes.batch_dims = axis_ > 0 && Coin() ? 1 : 0;
         return {Data(shape_), Indices({shape_[0], 3})};
       case EMBEDDING_LOOKUP:
         return {Indices({7}), Data(shape_)};
       case RESIZE_NEAREST_NEIGHBOR:
-        options.Set(Coin() ? "align_corners" : "half_pixel_centers", 1);
+        (Coin() ? attributes.align_corners : attributes.half_pixel_centers) =
+            true;
         return {Data(Some(4, 1, 5)), b_.Ints(Some(2, 1, 9))};
       case ADD_N:
         return {Data(shape_), Data(shape_), Data(shape_)};
@@ -240,9 +242,9 @@ INSTANTIATE_TEST_SUITE_P(Gpu, GpuKernelTest,
 TEST(GpuKernels, SplitLongLinesAmongThreads) {
   Builder b;
   const TensorId x = b.Input({70, 3, 197});
-  std::vector<TensorId> results = {
-      b.Add(SOFTMAX, {x}, Table().Set("beta", 1.0F)), b.Add(LOG_SOFTMAX, {x}),
-      b.Add(L2_NORMALIZATION, {x})};
+  std::vector<TensorId> results = {b.Add(SOFTMAX, {x}, {.beta = 1.0F}),
+                                   b.Add(LOG_SOFTMAX, {x}),
+                                   b.Add(L2_NORMALIZATION, {x})};
   for (const OpCode code : {MEAN, REDUCE_MAX, REDUCE_MIN}) {
     for (const Shape& axes : {Shape{0}, {2}, {0, 2}, {0, 1}, {0, 1, 2}}) {
       results.push_back(b.Add(code, {x, b.Ints(axes)}));
@@ -298,7 +300,7 @@ TEST(GpuDescriptors, StackABatchThatSharesItsWeights) {
 TEST(GpuDescriptors, GrowAnImageThatIsPaddedMoreAtItsEnd) {
   using Sizes = std::array<int, 4>;
   const Shape images = {2, 8, 9, 6};
-  const Table same = Options("", {{"stride_h", 2}, {"stride_w", 2}});
+  const Attributes same = {.stride_h = 2, .stride_w = 2};
   const auto sizes = DescribeConvolution(images, {4, 3, 5, 3},
                                          *MakeWindow(same, images, 3, 5));
   EXPECT_EQ(sizes.x, (Sizes{2, 6, 9, 9}));

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <deque>
 
+#include "formats/mlir/mlir_text.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/reference/kernels.h"
-#include "model/mlir_text.h"
 #include "tests/kernels/random_case.h"
 #include "tests/test_util.h"
 
@@ -24,7 +24,7 @@ class Int8Case {
  public:
   Int8Case(const Subgraph& graph, uint32_t seed)
       : op_(graph.operators.front()), random_(seed) {
-    op_.options.Erase("fused_activation_function");
+    op_.attributes.activation = Activation::NONE;
     AddInput<int8_t>(graph.tensors[op_.inputs[0]], kInputZero);
     operands_.front().quantization = &input_type_;
     AddInput<int8_t>(graph.tensors[op_.inputs[1]], 0);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "model/op_description.h"
+#include "ir/op_description.h"
 #include "tests/test_util.h"
 
 namespace qcast {
@@ -54,36 +54,36 @@ class RandomCase {
     return shape;
   }
 
-  Table Fused() {
-    return Options("", {{"fused_activation_function", random_.Between(0, 3)}});
+  Attributes Fused() {
+    return {.activation = static_cast<Activation>(random_.Between(0, 3))};
   }
 
-  Table Window(bool dilates) {
-    Table options = Fused();
-    options.Set("padding", random_.Between(0, 1))
-        .Set("stride_h", random_.Between(1, 3))
-        .Set("stride_w", random_.Between(1, 3));
+  Attributes Window(bool dilates) {
+    Attributes attributes = Fused();
+    attributes.padding = static_cast<Padding>(random_.Between(0, 1));
+    attributes.stride_h = random_.Between(1, 3);
+    attributes.stride_w = random_.Between(1, 3);
     if (dilates) {
-      options.Set("dilation_h_factor", random_.Pick({1, 1, 2}))
-          .Set("dilation_w_factor", random_.Pick({1, 1, 2}));
+      attributes.dilation_h_factor = random_.Pick({1, 1, 2});
+      attributes.dilation_w_factor = random_.Pick({1, 1, 2});
     }
-    return options;
+    return attributes;
   }
 
-  Shape Image(const Table& window, int channels) {
-    const int least = window.Int("padding") == 0 ? 1 : 9;
+  Shape Image(const Attributes& window, int channels) {
+    const int least = window.padding == Padding::SAME ? 1 : 9;
     return {random_.Between(1, 2), random_.Between(least, 13),
             random_.Between(least, 13), channels};
   }
 
   TensorId Layer(std::vector<TensorId> inputs, int channels,
-                 const Table& options) {
+                 const Attributes& attributes) {
     if (random_.Between(0, 3) > 0) inputs.push_back(Weights({channels}));
-    return builder_.Add(code_, inputs, options);
+    return builder_.Add(code_, inputs, attributes);
   }
 
   TensorId Convolution() {
-    const Table options = Window(code_ != TRANSPOSE_CONV);
+    const Attributes attributes = Window(code_ != TRANSPOSE_CONV);
     const int factor = random_.Pick({1, 1, 1, 2});
     Shape filter = {Channels(), random_.Between(1, 5), random_.Between(1, 5),
                     Channels()};
@@ -92,40 +92,42 @@ class RandomCase {
       filter[1] = filter[2] = random_.Pick({1, 3, 5});
     filter[0] = random_.Pick({filter[0], filter[0], 48, 64, 100});
     if (code_ == TRANSPOSE_CONV) {
-      Shape output = Image(options, filter[0]);
-      const auto size = [&](int axis, const char* stride) {
+      Shape output = Image(attributes, filter[0]);
+      const auto size = [&](int axis, int stride) {
         return (output[axis] -
-                (options.Int("padding") == 0 ? 1 : filter[axis])) /
-                   options.Int(stride) +
+                (attributes.padding == Padding::SAME ? 1 : filter[axis])) /
+                   stride +
                1;
       };
-      const TensorId input = Input(
-          {output[0], size(1, "stride_h"), size(2, "stride_w"), filter[3]});
+      const TensorId input = Input({output[0], size(1, attributes.stride_h),
+                                    size(2, attributes.stride_w), filter[3]});
       return Layer({builder_.Ints(output), Weights(filter), input}, filter[0],
-                   options);
+                   attributes);
     }
     const bool is_depthwise = code_ == DEPTHWISE_CONV_2D;
     const TensorId input =
-        Input(Image(options, filter[3] * (is_depthwise ? 1 : factor)));
+        Input(Image(attributes, filter[3] * (is_depthwise ? 1 : factor)));
     if (is_depthwise) filter[0] = 1;
     const int channels = filter[is_depthwise ? 3 : 0] *= factor;
-    return Layer({input, Weights(filter)}, channels, options);
+    return Layer({input, Weights(filter)}, channels, attributes);
   }
 
   TensorId Matmul() {
     const Shape batch = AnyShape();
     const int depth = Channels();
-    Table options;
-    const auto matrices = [&](const char* flag, Shape last) {
-      options.Set(flag, random_.Between(0, 1));
-      if (options.Bool(flag)) std::swap(last[0], last[1]);
+    Attributes attributes;
+    const auto matrices = [&](bool& flag, Shape last) {
+      flag = random_.Between(0, 1) == 1;
+      if (flag) std::swap(last[0], last[1]);
       Shape shape = Broadcastable({batch.begin(), batch.end() - 1});
       shape.insert(shape.end(), last.begin(), last.end());
       return shape;
     };
-    const TensorId left = Input(matrices("adj_x", {Channels(), depth}));
-    const TensorId right = Weights(matrices("adj_y", {depth, Channels()}));
-    return builder_.Add(code_, {left, right}, options);
+    const TensorId left =
+        Input(matrices(attributes.adj_x, {Channels(), depth}));
+    const TensorId right =
+        Weights(matrices(attributes.adj_y, {depth, Channels()}));
+    return builder_.Add(code_, {left, right}, attributes);
   }
 
   TensorId Build() {
@@ -144,20 +146,20 @@ class RandomCase {
         return Matmul();
       case AVERAGE_POOL_2D:
       case MAX_POOL_2D: {
-        Table options = Window(false);
-        options.Set("filter_height", random_.Between(1, 5))
-            .Set("filter_width", random_.Between(1, 5));
-        return builder_.Add(code_, {Input(Image(options, Channels()))},
-                            options);
+        Attributes attributes = Window(false);
+        attributes.filter_height = random_.Between(1, 5);
+        attributes.filter_width = random_.Between(1, 5);
+        return builder_.Add(code_, {Input(Image(attributes, Channels()))},
+                            attributes);
       }
-      case RESIZE_BILINEAR:
+      case RESIZE_BILINEAR: {
+        const int kind = random_.Between(0, 2);
         return builder_.Add(
             code_,
             {Input(Image({}, Channels())),
              builder_.Ints({Channels(), Channels()})},
-            Options("", {{random_.Between(0, 1) == 0 ? "align_corners"
-                                                     : "half_pixel_centers",
-                          random_.Between(0, 1)}}));
+            {.align_corners = kind == 1, .half_pixel_centers = kind == 2});
+      }
       case MEAN:
       case REDUCE_MAX:
       case REDUCE_MIN:
@@ -174,13 +176,14 @@ class RandomCase {
     if (FindDescription(code_)->inputs.size() == 2) {
       return builder_.Add(
           code_, {Input(Broadcastable(shape)), Weights(Broadcastable(shape))},
-          FindDescription(code_)->fuses_activation ? Fused() : Table());
+          FindDescription(code_)->fuses_activation ? Fused() : Attributes());
     }
-    Table options = Options("", {{"approximate", random_.Between(0, 1)}});
-    options.Set("alpha", 0.2F).Set("beta", 0.7F);
+    Attributes attributes = {.approximate = random_.Between(0, 1) == 1};
+    attributes.alpha = 0.2F;
+    attributes.beta = 0.7F;
     return builder_.Add(
         code_, {Input(shape, static_cast<float>(random_.Pick({1, 4, 100})))},
-        options);
+        attributes);
   }
 
   OpCode code_;

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <deque>
 
+#include "formats/mlir/mlir_text.h"
 #include "kernels/cpu/kernels.h"
-#include "model/mlir_text.h"
 #include "tests/kernels/random_case.h"
 #include "tests/test_util.h"
 

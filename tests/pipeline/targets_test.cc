@@ -1,9 +1,9 @@
 // The C++ interface follows a target's arithmetic, as the program does.
 
-#include "calibrate/npy.h"
-#include "model/writer.h"
+#include "data/npy.h"
+#include "formats/tflite/writer.h"
 #include "pipeline/pipeline.h"
-#include "rewrite/target/profile.h"
+#include "targets/profile.h"
 #include "tests/test_util.h"
 
 namespace qcast {

@@ -20,7 +20,7 @@ class CastsTest : public testing::Test {
         b.Add(FULLY_CONNECTED,
               {b.Input({1, 2}), b.Constant(random.Array({2, 2})),
                b.Floats({2}, {1, 2})},
-              Options("FullyConnected"));
+              {});
     model = original = b.Finish(
         {b.Add(TANH, {b.Add(RESHAPE, {b.Add(SIN, {dense}), b.Ints({2})})})});
   }

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <functional>
 
-#include "model/control_flow.h"
-#include "model/mlir_text.h"
+#include "formats/mlir/mlir_text.h"
+#include "ir/control_flow.h"
 #include "tests/test_util.h"
 
 namespace qcast {
@@ -50,37 +50,35 @@ class PassTest : public testing::Test {
   }
 
   TensorId Dense(int activation = 0) {
-    return b.Add(
-        FULLY_CONNECTED, {b.Input({2, 3}), b.Constant(random.Array({3, 3}))},
-        Options("FullyConnected", {{"fused_activation_function", activation}}));
+    return b.Add(FULLY_CONNECTED,
+                 {b.Input({2, 3}), b.Constant(random.Array({3, 3}))},
+                 {.activation = static_cast<Activation>(activation)});
   }
 
   TensorId PaddedConvolution(int before, int after) {
     const TensorId padded = b.Add(
         PAD, {b.Input({1, 6, 6, 1}),
               b.Ints({0, 0, before, after, before, after, 0, 0}, {4, 2})});
-    return b.Add(
-        CONV_2D, {padded, b.Constant(random.Array({1, 3, 3, 1}))},
-        Options("Conv2D", {{"padding", 1}, {"stride_h", 2}, {"stride_w", 2}}));
+    return b.Add(CONV_2D, {padded, b.Constant(random.Array({1, 3, 3, 1}))},
+                 {.padding = Padding::VALID, .stride_h = 2, .stride_w = 2});
   }
 
   TensorId Pool(int size) {
     return b.Add(AVERAGE_POOL_2D, {b.Input({1, 4, 4, 2})},
-                 Options("Pool2D", {{"padding", 1},
-                                    {"stride_h", 4},
-                                    {"stride_w", 4},
-                                    {"filter_height", size},
-                                    {"filter_width", size}}));
+                 {.padding = Padding::VALID,
+                  .stride_h = 4,
+                  .stride_w = 4,
+                  .filter_height = size,
+                  .filter_width = size});
   }
 
   Model Composite(OpCode inner) {
     Builder callee;
-    const Model decomposition = callee.Finish({callee.Add(
-        inner, {callee.Input({5})}, Options("Gelu", {{"approximate", 1}}))});
-    Table options =
-        Options("StableHLOComposite", {{"decomposition_subgraph_index", 1}});
-    Model model = b.Finish({b.Add(STABLEHLO_COMPOSITE, {b.Input({5})},
-                                  options.Set("name", "odml.gelu"))});
+    const Model decomposition = callee.Finish(
+        {callee.Add(inner, {callee.Input({5})}, {.approximate = true})});
+    Model model = b.Finish(
+        {b.Add(STABLEHLO_COMPOSITE, {b.Input({5})},
+               {.decomposition_subgraph_index = 1, .name = "odml.gelu"})});
     model.subgraphs.push_back(decomposition.subgraphs[0]);
     return model;
   }
@@ -96,10 +94,9 @@ class PassTest : public testing::Test {
     const TensorId x = body.Input({1});
     const TensorId factor = body.Input({1});
     const TensorId product = body.Add(MUL, {x, factor});
-    const TensorId result = b.Add(
-        WHILE, {b.Input({1}), b.Floats({1}, {2})},
-        Options("While",
-                {{"cond_subgraph_index", 1}, {"body_subgraph_index", 2}}));
+    const TensorId result =
+        b.Add(WHILE, {b.Input({1}), b.Floats({1}, {2})},
+              {.cond_subgraph_index = 1, .body_subgraph_index = 2});
     b.graph.operators[0].outputs.push_back(b.Constant({.shape = {1}}));
     return {
         .subgraphs = {
@@ -182,7 +179,7 @@ TEST_F(PassTest, FoldBatchNorm) {
   const TensorId scaled = b.Add(MUL, {Dense(), b.Floats({3}, {2, -1, 0.5})});
   Expect(On(FoldBatchNorm),
          b.Finish({b.Add(ADD, {b.Floats({1, 3}, {1, 2, 3}), scaled},
-                         Options("Add", {{"fused_activation_function", 1}}))}),
+                         {.activation = Activation::RELU})}),
          R"mlir(
 %1 = "tfl.fully_connected"(%arg0, %0)
 %3 = "tfl.mul"(%1, %2)
@@ -299,9 +296,7 @@ TEST_F(PassTest, CompleteOperands) {
 TEST_F(PassTest, PinFakeQuant) {
   const auto fake = [&](int bits) {
     return b.Finish({b.Add(FAKE_QUANT, {b.Input({9})},
-                           Options("FakeQuant", {{"num_bits", bits}})
-                               .Set("min", -2.0F)
-                               .Set("max", 3.0F))});
+                           {.min = -2.0F, .max = 3.0F, .num_bits = bits})});
   };
   Expect(On(PinFakeQuant), fake(8), R"mlir(
 %0 = "tfl.fake_quant"(%arg0) {max = 3.0 : f32, min = -2.0 : f32, num_bits = 8})mlir",
@@ -314,11 +309,10 @@ TEST_F(PassTest, PinFakeQuant) {
 
 TEST_F(PassTest, LowerStablehlo) {
   const auto padded_sum = [&](int64_t interior) {
-    Table options = Options("StablehloPad");
-    options.Set("edge_padding_low", Table::Ints{1})
-        .Set("edge_padding_high", Table::Ints{0})
-        .Set("interior_padding", Table::Ints{interior});
-    return b.Add(STABLEHLO_PAD, {b.Input({2}), b.Floats({}, {7})}, options);
+    return b.Add(STABLEHLO_PAD, {b.Input({2}), b.Floats({}, {7})},
+                 {.edge_padding_low = {1},
+                  .edge_padding_high = {0},
+                  .interior_padding = {interior}});
   };
   ExpectNoChange(On(LowerStablehlo), b.Finish({padded_sum(1)}));
   const TensorId padded = padded_sum(0);

@@ -72,7 +72,7 @@ std::optional<std::array<int, 2>> PlainShifts(const Node& node) {
     }
     shifts[side] = std::min(*output - *input, 31);
   }
-  const bool is_allowed = node.options().Bool("pot_scale_int16");
+  const bool is_allowed = node.attributes().pot_scale_int16;
   if (!is_allowed || std::ranges::min(shifts) > 0) return std::nullopt;
   return shifts;
 }

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "model/convert.h"
-#include "model/geometry.h"
+#include "ir/convert.h"
+#include "ir/geometry.h"
 
 namespace qcast::integer {
 namespace {
@@ -81,7 +81,8 @@ CodeRange CodeRange::Of(const Operand& operand, Range reals) {
 }
 
 CodeRange CodeRange::Fused(const Node& node) {
-  return Of(node.output(), FusedClamp(node.options()).value_or(Range::All()));
+  return Of(node.output(),
+            FusedClamp(node.attributes()).value_or(Range::All()));
 }
 
 void StoreCodes(std::span<const int32_t> codes, CodeRange range,

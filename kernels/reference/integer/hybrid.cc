@@ -5,12 +5,12 @@
 
 #include <cmath>
 
+#include "ir/op_description.h"
 #include "kernels/loops.h"
 #include "kernels/reference/integer/codes.h"
 #include "kernels/reference/integer/kernels.h"
 #include "kernels/reference/integer/sums.h"
 #include "kernels/reference/kernels.h"
-#include "model/op_description.h"
 
 namespace qcast::integer {
 namespace {
@@ -43,7 +43,7 @@ float QuantizeDynamically(std::span<const float> values, bool is_asymmetric,
 
 // The data in steps, with a scale for each row or batch item.
 struct DynamicData {
-  DynamicData(const Layer& layer, bool is_asymmetric) {
+  DynamicData(const IntegerLayer& layer, bool is_asymmetric) {
     const std::span<float> given = layer.data.floats();
     const std::vector<float> values =
         layer.InRows(std::vector(given.begin(), given.end()));
@@ -62,9 +62,9 @@ struct DynamicData {
   std::vector<float> scales;
 };
 
-bool IsAsymmetric(const Layer& layer) {
+bool IsAsymmetric(const IntegerLayer& layer) {
   if (layer.is_matrix_product) {
-    return layer.node.options().Bool("asymmetric_quantize_inputs");
+    return layer.node.attributes().asymmetric_quantize_inputs;
   }
   const std::vector<double>& scales = layer.weights.quantization->scales();
   return layer.node.op->code != OpCode::CONV_2D ||
@@ -72,7 +72,7 @@ bool IsAsymmetric(const Layer& layer) {
          std::ranges::count(scales, scales[0]) != std::ssize(scales);
 }
 
-void Multiply(const Layer& layer, const DynamicData& data) {
+void Multiply(const IntegerLayer& layer, const DynamicData& data) {
   const std::vector<int64_t> sums = layer.Sums(data.steps, /*is_wide=*/false);
   const bool weights_first =
       layer.node.op->code == OpCode::CONV_2D && IsAsymmetric(layer);
@@ -90,7 +90,7 @@ void Multiply(const Layer& layer, const DynamicData& data) {
 }
 
 // TRANSPOSE_CONV scales each product, and sums in float.
-void MultiplyTransposed(const Layer& layer, const DynamicData& data) {
+void MultiplyTransposed(const IntegerLayer& layer, const DynamicData& data) {
   const std::vector<int16_t> weights = layer.WeightSteps();
   const int64_t depth = layer.weights.shape[3];
   const int64_t filter_size = NumElements(layer.weights.shape, 1);
@@ -113,8 +113,8 @@ void MultiplyTransposed(const Layer& layer, const DynamicData& data) {
 }
 
 absl::Status RunLayer(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.options()));
-  const Layer layer(node);
+  QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.attributes()));
+  const IntegerLayer layer(node);
   const DynamicData data(layer, IsAsymmetric(layer));
   if (node.op->code == OpCode::TRANSPOSE_CONV) {
     MultiplyTransposed(layer, data);
@@ -153,8 +153,7 @@ void HybridMultiplyAdd(const Node& node, const Operand& weights,
   std::vector<int16_t> steps(values.size());
   const float scale =
       Scale(weights) *
-      QuantizeDynamically(values,
-                          node.options().Bool("asymmetric_quantize_inputs"),
+      QuantizeDynamically(values, node.attributes().asymmetric_quantize_inputs,
                           steps.data());
   const std::vector<int16_t> matrix = Codes<int16_t>(weights);
   for (size_t row = 0; row < sums.size(); ++row) {
@@ -173,7 +172,7 @@ Prepared PrepareHybrid(const Node& node, Runtime /*runtime*/) {
   if (description.IndexOf(Role::kState) >= 0) {
     return reference::FindKernel(node.op->code);
   }
-  return Layer(node).HasIntegerWeights() ? RunLayer : Kernel();
+  return IntegerLayer(node).HasIntegerWeights() ? RunLayer : Kernel();
 }
 
 }  // namespace qcast::integer

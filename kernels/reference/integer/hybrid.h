@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "model/node.h"
+#include "ir/node.h"
 
 namespace qcast::integer {
 

@@ -53,9 +53,9 @@ std::vector<ResizeTap> FixedPointTaps(const Node& node, int axis) {
   const int input = node.input(0).shape[axis];
   const int output = node.output().shape[axis];
   const int64_t step =
-      ResizeRatio::Of(node.options(), input, output).FixedStep();
+      ResizeRatio::Of(node.attributes(), input, output).FixedStep();
   const int64_t start =
-      node.options().Bool("half_pixel_centers") ? step / 2 - kUnit / 2 : 0;
+      node.attributes().half_pixel_centers ? step / 2 - kUnit / 2 : 0;
   const auto inside = [&](int64_t position) {
     return static_cast<int>(std::clamp<int64_t>(position, 0, input - 1));
   };
@@ -72,7 +72,7 @@ std::vector<ResizeTap> FixedPointTaps(const Node& node, int axis) {
 // pixel, so it shows only in the rounding.
 std::vector<ResizeTap> FloatTaps(const Node& node, int axis) {
   std::vector<ResizeTap> taps = ResizeTaps(node, axis);
-  if (!node.options().Bool("half_pixel_centers")) return taps;
+  if (!node.attributes().half_pixel_centers) return taps;
   const float step = static_cast<float>(node.input(0).shape[axis]) /
                      static_cast<float>(taps.size());
   for (size_t i = 0; i < taps.size(); ++i) {

@@ -1,7 +1,7 @@
 #include "kernels/reference/integer/kernels.h"
 
+#include "ir/op_description.h"
 #include "kernels/reference/integer/codes.h"
-#include "model/op_description.h"
 
 namespace qcast::integer {
 namespace {

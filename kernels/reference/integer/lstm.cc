@@ -4,11 +4,11 @@
 #include <array>
 #include <cmath>
 
+#include "ir/recurrent.h"
 #include "kernels/reference/integer/codes.h"
 #include "kernels/reference/integer/kernels.h"
 #include "kernels/reference/integer/sums.h"
 #include "kernels/reference/integer/tables.h"
-#include "model/recurrent.h"
 
 namespace qcast::integer {
 namespace {
@@ -64,8 +64,7 @@ bool IsInteger(const Node& node) {
 
 // A clipping option in codes; zero for none.
 template <typename T>
-int32_t Clip(const Node& node, const char* option, const Operand& operand) {
-  const auto limit = node.options().Get<float>(option);
+int32_t Clip(float limit, const Operand& operand) {
   return limit > 0 ? Saturate<T>(ToInt(limit / Scale(operand))) : 0;
 }
 
@@ -119,8 +118,9 @@ class Lstm {
           Multiplier::Of(Scale(node.input(lstm::kProjectionWeights)) *
                          Scale(*hidden) / Scale(state)));
     }
-    cell_clip_ = Clip<int16_t>(node, "cell_clip", node.input(lstm::kCellState));
-    projection_clip_ = Clip<int8_t>(node, "proj_clip", node.output());
+    cell_clip_ = Clip<int16_t>(node.attributes().cell_clip,
+                               node.input(lstm::kCellState));
+    projection_clip_ = Clip<int8_t>(node.attributes().proj_clip, node.output());
     return absl::OkStatus();
   }
 

@@ -10,16 +10,15 @@ namespace qcast::integer {
 namespace {
 
 // Whether the sums have 64 bits.
-bool IsWide(const Layer& layer) {
+bool IsWide(const IntegerLayer& layer) {
   if (layer.bias != nullptr) return layer.bias->type == ElementType::INT64;
   return IsInt16(layer.data) &&
-         layer.node.options().Int("quantized_bias_type") !=
-             static_cast<int>(ElementType::INT32);
+         layer.node.attributes().quantized_bias_type != ElementType::INT32;
 }
 
 // What turns a channel's sum into steps of the output. Some kernels multiply
 // the first two scales in float32, which shows in the last bit.
-double Factor(const Layer& layer, int64_t channel) {
+double Factor(const IntegerLayer& layer, int64_t channel) {
   const float data = Scale(layer.data);
   const float weights = layer.weights.quantization->scale(channel);
   const bool is_short =
@@ -31,10 +30,10 @@ double Factor(const Layer& layer, int64_t channel) {
 
 // rescale(sum, channel) gives the output's steps.
 template <typename Rescale>
-Kernel MakeKernel(const Layer& prepared, const Rescale& rescale) {
+Kernel MakeKernel(const IntegerLayer& prepared, const Rescale& rescale) {
   return [rescale, is_wide = IsWide(prepared),
           range = CodeRange::Fused(prepared.node)](const Node& node) {
-    const Layer layer(node);
+    const IntegerLayer layer(node);
     const std::vector<int64_t> sums =
         layer.Sums(layer.InRows(Steps<int16_t>(layer.data)), is_wide);
     const std::vector<int64_t> bias =
@@ -56,7 +55,7 @@ Kernel MakeKernel(const Layer& prepared, const Rescale& rescale) {
 }  // namespace
 
 Prepared PrepareProduct(const Node& node, Runtime runtime) {
-  const Layer layer(node);
+  const IntegerLayer layer(node);
   if (!layer.HasIntegerWeights() ||
       (IsInt16(layer.data) && ZeroPoint(layer.data) != 0) ||
       (layer.bias != nullptr && layer.bias->type != ElementType::INT32 &&

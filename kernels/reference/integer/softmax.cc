@@ -118,7 +118,7 @@ Prepared Softmax16(double scale) {
 Prepared PrepareSoftmax(const Node& node, Runtime runtime) {
   const Operand& input = node.input(0);
   const bool is_log = node.op->code == OpCode::LOG_SOFTMAX;
-  const float beta = is_log ? 1 : node.options().Get<float>("beta");
+  const float beta = is_log ? 1 : node.attributes().beta;
   const double scale = double{Scale(input)} * beta;
   // LiteRT lets the output's scale be a thousandth off.
   const auto writes_bits = [&](int bits) {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "ir/op_description.h"
 #include "kernels/loops.h"
 #include "kernels/reference/integer/codes.h"
-#include "model/op_description.h"
 
 namespace qcast::integer {
 namespace {
@@ -94,7 +94,7 @@ struct Summation {
     Multiply(product.rows, product.depth);
   }
 
-  const Layer& layer;
+  const IntegerLayer& layer;
   const Shorts& steps;
   Shorts weights;
   int64_t (*dot)(const int16_t*, const int16_t*, int64_t);
@@ -107,7 +107,7 @@ int32_t Dot(const int16_t* a, const int16_t* b, int64_t count) {
   return static_cast<int32_t>(DotAs<uint32_t>(a, b, count));
 }
 
-Layer::Layer(const Node& node)
+IntegerLayer::IntegerLayer(const Node& node)
     : node(node),
       data(*InputAs(node, Role::kData)),
       weights(*InputAs(node, Role::kWeights)),
@@ -116,7 +116,7 @@ Layer::Layer(const Node& node)
       is_matrix_product(node.op->code == OpCode::FULLY_CONNECTED ||
                         node.op->code == OpCode::BATCH_MATMUL) {}
 
-bool Layer::HasIntegerWeights() const {
+bool IntegerLayer::HasIntegerWeights() const {
   const UniformType* type = weights.quantization;
   const int axis = WeightAxis(*node.op, weights.rank());
   return type != nullptr && type->axis().value_or(axis) == axis &&
@@ -124,26 +124,27 @@ bool Layer::HasIntegerWeights() const {
           (IsInt16(weights) && ZeroPoint(weights) == 0));
 }
 
-bool Layer::HonoursZeroPoint() const {
+bool IntegerLayer::HonoursZeroPoint() const {
   return !weights.quantization->axis() &&
          (is_matrix_product || weights.type == ElementType::UINT8);
 }
 
-Shorts Layer::WeightSteps() const {
+Shorts IntegerLayer::WeightSteps() const {
   return Codes<int16_t>(weights, HonoursZeroPoint() ? ZeroPoint(weights) : 0);
 }
 
 template <typename T>
-std::vector<T> Layer::InRows(std::vector<T> values) const {
+std::vector<T> IntegerLayer::InRows(std::vector<T> values) const {
   if (node.op->code != OpCode::BATCH_MATMUL) return values;
   const MatrixProduct product = *BatchProduct(node);
   return Matrices(values, product, product.rows, product.left);
 }
 
-template Shorts Layer::InRows(Shorts) const;
-template std::vector<float> Layer::InRows(std::vector<float>) const;
+template Shorts IntegerLayer::InRows(Shorts) const;
+template std::vector<float> IntegerLayer::InRows(std::vector<float>) const;
 
-std::vector<int64_t> Layer::Sums(const Shorts& steps, bool is_wide) const {
+std::vector<int64_t> IntegerLayer::Sums(const Shorts& steps,
+                                        bool is_wide) const {
   Summation summation = {*this, steps, WeightSteps(),
                          is_wide ? DotAs<int64_t> : DotAs<uint32_t>,
                          std::vector<int64_t>(node.output().size())};

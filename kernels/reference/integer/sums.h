@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/node.h"
+#include "ir/node.h"
 
 namespace qcast::integer {
 
@@ -14,8 +14,8 @@ namespace qcast::integer {
 int32_t Dot(const int16_t* a, const int16_t* b, int64_t count);
 
 // A convolution or a matrix product, with its operands by role.
-struct Layer {
-  explicit Layer(const Node& node);
+struct IntegerLayer {
+  explicit IntegerLayer(const Node& node);
 
   // Whether the weights are integers of up to 16 bits, with one scale or one
   // for each of the output's channels.

@@ -1,9 +1,9 @@
 // SVDF on int8 data, with its history in int16.
 
+#include "ir/recurrent.h"
 #include "kernels/reference/integer/codes.h"
 #include "kernels/reference/integer/kernels.h"
 #include "kernels/reference/integer/sums.h"
-#include "model/recurrent.h"
 
 namespace qcast::integer {
 namespace {
@@ -16,7 +16,7 @@ void RunSvdf(const Node& node, Multiplier to_state, Multiplier to_output) {
   const int64_t depth = node.input(0).shape[1];
   const int64_t memory = time.shape[1];
   const int units = node.output().shape[1];
-  const int rank = node.options().Int("rank");
+  const int rank = node.attributes().rank;
   auto* history = node.input(svdf::kState).as<int16_t>();
   Ints steps;
   for (int64_t item = 0; item < node.output().shape[0]; ++item) {

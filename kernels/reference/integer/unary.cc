@@ -145,8 +145,8 @@ absl::StatusOr<Formula> FormulaOf(const Node& node, Runtime runtime) {
     case QUANTIZE:
       return Bend(double{input} / output, double{input} / output);
     case LEAKY_RELU:
-      return Bend(ratio, Ratio(runtime, input,
-                               node.options().Get<float>("alpha"), output));
+      return Bend(ratio,
+                  Ratio(runtime, input, node.attributes().alpha, output));
     case ABS:
       return Absolute(ratio);
     case HARD_SWISH:
@@ -155,7 +155,7 @@ absl::StatusOr<Formula> FormulaOf(const Node& node, Runtime runtime) {
     case TANH:
       return Sigmoid(node);
     case GELU:
-      return Sample(node, Gelu(node.options().Bool("approximate")));
+      return Sample(node, Gelu(node.attributes().approximate));
     case ELU:
       return Sample(node, [](float x) { return x < 0 ? std::expm1(x) : x; });
     case EXP:

@@ -1,0 +1,230 @@
+#include "data/file_source.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "data/array_source.h"
+#include "data/picture.h"
+#include "data/sound.h"
+
+namespace qcast {
+namespace {
+
+namespace fs = std::filesystem;
+using enum FileKind;
+
+// Whether it is a link to a folder through which the walk has come.
+bool LeadsBack(const fs::directory_entry& entry) {
+  std::error_code ignored;
+  if (!entry.is_symlink(ignored)) return false;
+  for (fs::path folder = entry.path().parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (fs::equivalent(folder, entry.path(), ignored)) return true;
+  }
+  return false;
+}
+
+// A folder's samples are its files of the lowest rank, so that a stray .bin
+// among pictures is none.
+int Rank(const std::string& file) {
+  const FileKind kind = KindOf(file);
+  return static_cast<int>(kind == kPicture ? kNpy : kind);
+}
+
+// Relative to the folder, or its last part if `path` is the file itself.
+std::string NameIn(const std::string& path, const std::string& file) {
+  return file == path ? BaseName(file)
+                      : fs::path(file).lexically_relative(path).string();
+}
+
+class Files final : public Source {
+ public:
+  Files(const std::string& path, std::vector<std::string> files,
+        const Destination& to)
+      : Source(Kind::kArrays, path, to), files_(std::move(files)) {}
+
+  absl::Status Prepare() {
+    if (KindOf(files_[0]) == kSound) return PrepareSounds();
+    if (KindOf(files_[0]) == kRaw) kind = Kind::kRaw;
+    const auto picture = std::ranges::find(files_, kPicture, KindOf);
+    if (picture != files_.end()) return PreparePictures(*picture);
+    // The first file that opens stands for all.
+    for (const std::string& file : files_) {
+      const absl::StatusOr<Tensor> first = Load(file);
+      if (!first.ok()) continue;
+      return first->type == ElementType::UINT8 ? ScalePixels()
+                                               : absl::OkStatus();
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t size() const override { return std::ssize(files_); }
+  std::string Place(int64_t index) const override { return files_[index]; }
+  std::string Name(int64_t index) const override {
+    return NameIn(path, files_[index]);
+  }
+  bool has_files() const override { return true; }
+
+  absl::StatusOr<Finish> Take(int64_t index) override {
+    return [this, &file = files_[index]]() -> absl::StatusOr<Tensor> {
+      QCAST_ASSIGN_OR_RETURN(const Tensor values, Load(file));
+      // The metadata's scale is for pixels alone.
+      const bool is_spared = is_scaled_by_model_ && values.is_float();
+      return AdaptToInput(
+          values, to.input,
+          is_spared ? Normalization() : to.scaling.normalization);
+    };
+  }
+
+ private:
+  absl::Status PreparePictures(const std::string& first) {
+    kind = Kind::kPictures;
+    QCAST_ASSIGN_OR_RETURN(picture_, PictureLayout::Of(to.input.open_shape()));
+    picture_.resize = to.format.resize;
+    picture_.bgr = to.scaling.bgr = to.format.bgr;
+    const Normalization given = to.scaling.normalization;
+    QCAST_RETURN_IF_ERROR(ScalePixels());
+    is_scaled_by_model_ = given.empty() && to.is_scaled() && !lacks_scale;
+    picture_.takes_bytes =
+        is_scaled_by_model_ ||
+        (given.empty() && to.input.type == ElementType::UINT8);
+    is_deep = !picture_.takes_bytes && IsDeepPicture(first);
+    QCAST_REQUIRE(!is_deep || !given.is_for_bytes(), NameIn(path, first),
+                  " has 16 bits, so its values run to 65535, and ",
+                  given.AsFlags(),
+                  " is for 8 bits. Multiply those numbers by 257, as in --std "
+                  "65535.");
+    return absl::OkStatus();
+  }
+
+  absl::Status PrepareSounds() {
+    // Nearly every model of speech or of other sounds takes this rate.
+    constexpr int kUsualRate = 16000;
+    kind = Kind::kSounds;
+    QCAST_ASSIGN_OR_RETURN(sound_, SoundLayout::Of(to.input.open_shape()));
+    sound_.is_pcm16 =
+        to.input.type == ElementType::INT16 && !to.input.quantization;
+    sound_.rate = to.format.sample_rate > 0
+                      ? to.format.sample_rate
+                      : to.metadata.value_or(InputMetadata()).sample_rate;
+    sound_.resamples = sound_.rate > 0;
+    // Otherwise the first sound that opens sets the rate for all.
+    for (size_t i = 0; i < files_.size() && sound_.rate == 0; ++i) {
+      const absl::StatusOr<SoundInfo> info = DescribeSound(files_[i]);
+      if (!info.ok()) continue;
+      sound_.rate = info->rate;
+      if (info->frames == sound_.frames) break;
+      const std::string facts = absl::StrCat(
+          NameIn(path, files_[i]), " has ", info->frames, " frames at ",
+          info->rate, " Hz, and the model does not say which rate input '",
+          to.input.name, "' takes.");
+      QCAST_REQUIRE(info->rate == kUsualRate, facts,
+                    " Give it, as in --sample-rate ", kUsualRate,
+                    "; --sample-rate ", info->rate,
+                    " takes the sounds as they are.");
+      notes.push_back(facts + " Confirm or change that with --sample-rate.");
+    }
+    to.scaling.sample_rate = sound_.rate;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensor> Load(const std::string& file) const {
+    const FileKind own = KindOf(file);
+    if (own == kSound) return LoadSound(file, sound_);
+    if (own == kNpy) {
+      QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(file));
+      return arrays[0].ReadAll();
+    }
+    if (own == kRaw) {
+      QCAST_ASSIGN_OR_RETURN(NpyReader array, OpenRaw(file, to));
+      QCAST_REQUIRE(array.shape()[0] == 1, "it has the bytes of ",
+                    array.shape()[0],
+                    " samples, and a file in a folder holds one. Give the "
+                    "type of its values with --raw-type.");
+      return array.Read(0, to.input.shape);
+    }
+    QCAST_ASSIGN_OR_RETURN(Tensor picture, LoadPicture(file, picture_));
+    const int bits = BitWidth(picture.type);
+    QCAST_REQUIRE((bits == 16) == is_deep, "it has ", bits,
+                  " bits, and the first picture ", is_deep ? 16 : 8,
+                  ", so no one scale fits both. Save all with one depth.");
+    if (to.input.rank() == 3 && picture_.channels == 1) {
+      picture.shape.pop_back();
+    }
+    return picture;
+  }
+
+  std::vector<std::string> files_;
+  PictureLayout picture_;
+  bool is_scaled_by_model_ = false;
+  SoundLayout sound_;
+};
+
+}  // namespace
+
+FileKind KindOf(const std::string& path) {
+  static const auto* const kinds = new std::map<std::string, FileKind>{
+      {".jpg", kPicture},  {".jpeg", kPicture}, {".jpe", kPicture},
+      {".jfif", kPicture}, {".png", kPicture},  {".webp", kPicture},
+      {".bmp", kPicture},  {".npy", kNpy},      {".wav", kSound},
+      {".flac", kSound},   {".ogg", kSound},    {".oga", kSound},
+      {".opus", kSound},   {".mp3", kSound},    {".bin", kRaw},
+      {".csv", kTable},    {".tsv", kTable},    {".txt", kTable},
+      {".avif", kUnread},  {".gif", kUnread},   {".heic", kUnread},
+      {".pgm", kUnread},   {".ppm", kUnread},   {".tif", kUnread},
+      {".tiff", kUnread},  {".m4a", kUnread}};
+  const auto found =
+      kinds->find(absl::AsciiStrToLower(fs::path(path).extension().string()));
+  return found == kinds->end() ? kOther : found->second;
+}
+
+absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return std::vector{path};
+  std::vector<std::string> files;
+  for (fs::recursive_directory_iterator entry(
+           path, fs::directory_options::follow_directory_symlink, error);
+       !error && entry != fs::recursive_directory_iterator();
+       entry.increment(error)) {
+    const FileKind kind = KindOf(entry->path());
+    if (entry->path().filename().string().starts_with('.') ||
+        LeadsBack(*entry)) {
+      entry.disable_recursion_pending();
+    } else if (std::error_code ignored; kind != kOther && kind != kTable &&
+                                        !entry->is_directory(ignored)) {
+      files.push_back(entry->path());
+    }
+  }
+  QCAST_REQUIRE(!error, "cannot read ", path, ": ", error.message(),
+                ". Check the folder.");
+  std::ranges::sort(files);
+  return files;
+}
+
+absl::StatusOr<std::unique_ptr<Source>> FileSource(const std::string& path,
+                                                   const Destination& to) {
+  QCAST_ASSIGN_OR_RETURN(std::vector<std::string> all, ListFiles(path));
+  const int rank = all.empty() ? 0 : Rank(std::ranges::min(all, {}, Rank));
+  std::vector<std::string> files;
+  std::vector<std::string> others;
+  for (std::string& file : all) {
+    const bool is_sample = Rank(file) == rank && KindOf(file) != kUnread;
+    (is_sample ? files : others).push_back(std::move(file));
+  }
+  QCAST_REQUIRE(!files.empty(), path,
+                " holds no samples. Give JPEG, PNG, WebP, BMP, WAV, FLAC, Ogg, "
+                "MP3, .npy or .bin files.");
+  auto source = std::make_unique<Files>(path, std::move(files), to);
+  if (!others.empty()) {
+    source->notes.push_back(absl::StrCat(
+        BaseName(path), ": ", others.size(),
+        " files of other kinds are left out, such as ", NameIn(path, others[0]),
+        ". Convert those that are samples."));
+  }
+  QCAST_RETURN_IF_ERROR(At(source->Prepare(), path));
+  return source;
+}
+
+}  // namespace qcast

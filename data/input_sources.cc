@@ -1,0 +1,115 @@
+#include "data/input_sources.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_join.h"
+#include "data/array_source.h"
+#include "data/file_source.h"
+#include "data/metadata.h"
+#include "data/table_source.h"
+
+namespace qcast {
+namespace {
+
+using Opener = absl::StatusOr<std::unique_ptr<Source>> (*)(const std::string&,
+                                                           const Destination&);
+
+// Null for a NumPy file, the one kind that may serve several inputs.
+Opener OpenerOf(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return FileSource;
+  switch (KindOf(path)) {
+    case FileKind::kTable:
+      return TableSource;
+    case FileKind::kRaw:
+      return RawSource;
+    case FileKind::kNpy:
+    case FileKind::kOther:
+      return nullptr;
+    default:
+      return FileSource;
+  }
+}
+
+}  // namespace
+
+int FindPort(const std::string& name, const std::vector<std::string>& names,
+             const Subgraph& graph, const std::vector<TensorId>& ids) {
+  if (const auto place = std::ranges::find(names, name); place != names.end()) {
+    return static_cast<int>(place - names.begin());
+  }
+  const auto place = std::ranges::find_if(ids, [&](TensorId id) {
+    return !name.empty() && graph.tensors[id].name == name;
+  });
+  return place == ids.end() ? -1 : static_cast<int>(place - ids.begin());
+}
+
+std::string QuotedNames(const std::vector<std::string>& names) {
+  return absl::StrCat("'", absl::StrJoin(names, "', '"), "'");
+}
+
+bool PathExists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {
+  int named = needed_.size() == 1 ? needed_[0] : -1;
+  bool is_explicit = false;
+  if (const size_t equals = path.find('=');
+      equals != std::string::npos && !PathExists(path)) {
+    named = Find(path.substr(0, equals));
+    QCAST_REQUIRE(named >= 0, path, " is no file, and the model has no input '",
+                  path.substr(0, equals), "'. Its inputs are ",
+                  QuotedNames(point_.inputs), ".");
+    path.erase(0, equals + 1);
+    is_explicit = true;
+  }
+  const absl::Status ambiguous =
+      Invalid("which input is ", path, " for? Give --data INPUT=", path,
+              ", or an .npz with an array for each of ",
+              QuotedNames(point_.inputs), ".");
+  Sources sources;
+  if (const Opener open = OpenerOf(path)) {
+    if (named < 0) return ambiguous;
+    QCAST_ASSIGN_OR_RETURN(sources[named], open(path, To(named)));
+    headings_[named] = sources[named]->to.scaling.columns;
+    return sources;
+  }
+  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
+  std::vector<std::string> keys;
+  for (NpyReader& array : arrays) {
+    keys.push_back(array.name());
+    const int input =
+        arrays.size() == 1 && named >= 0 ? named : Find(array.name());
+    if (input < 0 || (is_explicit && input != named)) continue;
+    QCAST_ASSIGN_OR_RETURN(sources[input],
+                           ArraySource(path, std::move(array), To(input)));
+  }
+  if (sources.empty() && arrays.size() == 1) return ambiguous;
+  QCAST_REQUIRE(!sources.empty(), path, " has the arrays ", QuotedNames(keys),
+                ", and the model's inputs are ", QuotedNames(point_.inputs),
+                ". Name the arrays after the inputs.");
+  return sources;
+}
+
+int InputSources::Find(const std::string& name) const {
+  return FindPort(name, point_.inputs, graph_, graph_.inputs);
+}
+
+Destination InputSources::To(int position) const {
+  Tensor input = graph_.tensors[graph_.inputs[position]];
+  input.name = point_.inputs[position];
+  Scaling scaling = {.normalization = options_.normalization,
+                     .columns = headings_[position]};
+  for (const auto& [name, own] : options_.input_normalizations) {
+    if (Find(name) != position) continue;
+    if (!own.mean.empty()) scaling.normalization.mean = own.mean;
+    if (!own.std.empty()) scaling.normalization.std = own.std;
+  }
+  return {input, scaling, options_.format,
+          ReadInputMetadata(model_, point_.subgraph, position)};
+}
+
+}  // namespace qcast

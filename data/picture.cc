@@ -1,0 +1,135 @@
+#include "data/picture.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/os/file.h"
+#include "data/pixels.h"
+#include "data/plane.h"
+
+namespace qcast {
+namespace {
+
+constexpr int kRgba = Pixels::kRgba;
+
+struct Box {
+  int width;
+  int height;
+  int left = 0;
+  int top = 0;
+};
+
+// The largest box of the proportions of `like` in the middle of `frame`.
+Box Inscribed(const Box& like, const Box& frame) {
+  const double scale =
+      std::min(static_cast<double>(frame.width) / like.width,
+               static_cast<double>(frame.height) / like.height);
+  const int width = std::max<int>(std::lround(like.width * scale), 1);
+  const int height = std::max<int>(std::lround(like.height * scale), 1);
+  return {width, height, (frame.width - width) / 2,
+          (frame.height - height) / 2};
+}
+
+// One channel of that part of a picture. Grey is ITU-R 601 luma.
+Plane Extract(const Pixels& pixels, const Box& part, int channel,
+              const PictureLayout& layout) {
+  const int stored = layout.bgr && channel < 3 ? 2 - channel : channel;
+  Plane plane(part.width, part.height);
+  for (int y = 0; y < part.height; ++y) {
+    float* row = plane.row(y);
+    for (int x = 0; x < part.width; ++x) {
+      const auto value = [&](int c) {
+        return static_cast<float>(pixels.value(part.left + x, part.top + y, c));
+      };
+      row[x] = layout.channels > 1
+                   ? value(stored)
+                   : 0.299F * value(0) + 0.587F * value(1) + 0.114F * value(2);
+    }
+  }
+  return plane;
+}
+
+// Twice the input's, so that the filter still decides how sharp the result is.
+LeastSize LeastSizeFor(const PictureLayout& layout) {
+  if (layout.width < 0 || layout.height < 0) return {};
+  return {int64_t{2} * layout.width, int64_t{2} * layout.height};
+}
+
+// The values are whole numbers of type T, divided by `divisor`.
+template <typename T>
+absl::StatusOr<Tensor> Arrange(const Pixels& pixels,
+                               const PictureLayout& layout, ElementType type,
+                               float divisor) {
+  const Box whole = {pixels.width, pixels.height};
+  const Box size = {layout.width < 0 ? whole.width : layout.width,
+                    layout.height < 0 ? whole.height : layout.height};
+  const size_t count = static_cast<size_t>(size.width) * size.height;
+  QCAST_REQUIRE(count <= Pixels::kMaxCount,
+                "the input takes over 2^28 pixels. Check the model's shapes.");
+  const Box source =
+      layout.resize == Resize::kCrop ? Inscribed(size, whole) : whole;
+  const Box target =
+      layout.resize == Resize::kLetterbox ? Inscribed(whole, size) : size;
+  const size_t step = layout.channels_first ? 1 : layout.channels;
+  std::vector<T> values(count * layout.channels);
+  for (int c = 0; c < layout.channels; ++c) {
+    QCAST_ASSIGN_OR_RETURN(Plane plane,
+                           Extract(pixels, source, c, layout)
+                               .Resized(target.width, target.height));
+    for (int y = 0; y < target.height; ++y) {
+      const float* from = plane.row(y);
+      const size_t first =
+          static_cast<size_t>(target.top + y) * size.width + target.left;
+      T* to = &values[first * step + (layout.channels_first ? c * count : c)];
+      for (int x = 0; x < target.width; ++x) {
+        to[x * step] = static_cast<T>(std::lrint(from[x] / divisor));
+      }
+    }
+  }
+  Shape shape = {size.height, size.width};
+  shape.insert(layout.channels_first ? shape.begin() : shape.end(),
+               layout.channels);
+  return MakeConstant("", type, shape, std::move(values));
+}
+
+}  // namespace
+
+absl::StatusOr<PictureLayout> PictureLayout::Of(const Shape& shape) {
+  const auto is_channels = [](int size) {
+    return size == 1 || size == 3 || size == kRgba;
+  };
+  if (shape.size() >= 3 && std::ranges::count(shape, 0) == 0) {
+    const bool is_single = std::abs(shape[0]) == 1;
+    const auto last = shape.end() - 3;
+    if (shape.size() == 3 && is_single) {
+      return PictureLayout{last[1], last[2], 1};
+    }
+    if (shape.size() == 3 || (shape.size() == 4 && is_single)) {
+      if (is_channels(last[2])) return PictureLayout{last[0], last[1], last[2]};
+      if (is_channels(last[0])) {
+        return PictureLayout{last[1], last[2], last[0], true};
+      }
+    }
+  }
+  return Invalid("an input of shape ", ToString(shape),
+                 " does not take a picture. Give its samples as .npy or .npz.");
+}
+
+absl::StatusOr<Tensor> LoadPicture(const std::string& path,
+                                   const PictureLayout& layout) {
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+  QCAST_ASSIGN_OR_RETURN(const Pixels pixels,
+                         DecodePicture(file, LeastSizeFor(layout)));
+  if (pixels.is_deep && !layout.takes_bytes) {
+    return Arrange<uint16_t>(pixels, layout, ElementType::UINT16, 1);
+  }
+  return Arrange<uint8_t>(pixels, layout, ElementType::UINT8,
+                          pixels.is_deep ? 65535 / 255 : 1);
+}
+
+bool IsDeepPicture(const std::string& path) {
+  return IsDeepPicture(MapFile(path).value_or(Buffer()));
+}
+
+}  // namespace qcast

@@ -1,0 +1,331 @@
+#include "data/pixels.h"
+
+#include <libexif/exif-data.h>
+#include <png.h>
+#include <stb_image.h>
+#include <webp/demux.h>
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/strip.h"
+// It needs <cstdio> first.
+#include <jerror.h>
+#include <jpeglib.h>
+
+namespace qcast {
+namespace {
+
+constexpr int kRgba = Pixels::kRgba;
+constexpr const char* kTooLarge = "it has over 2^28 pixels";
+constexpr std::string_view kPngMark = "\x89PNG";
+constexpr std::string_view kExifMark("Exif\0\0", 6);
+
+struct Decoded {
+  Pixels pixels;
+  std::string exif;  // Empty, or from kExifMark on.
+};
+
+absl::Status Undecodable(const std::string& cause) {
+  return Invalid("cannot decode the picture (", cause,
+                 "). Replace or remove it.");
+}
+
+// From 1, which is upright, to 8.
+int Orientation(const std::string& exif) {
+  if (exif.empty()) return 1;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(
+      exif_data_new_from_data(reinterpret_cast<const uint8_t*>(exif.data()),
+                              exif.size()),
+      exif_data_unref);
+  if (data == nullptr) throw std::bad_alloc();
+  const ExifEntry* entry =
+      exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT ||
+      entry->size < sizeof(ExifShort)) {
+    return 1;
+  }
+  const int value =
+      exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return value >= 1 && value <= 8 ? value : 1;
+}
+
+bool Transposes(int orientation) { return orientation >= 5; }
+
+// libjpeg reports an error by calling a function that must not return.
+struct JpegErrors : jpeg_error_mgr {
+  static void Fail(j_common_ptr decoder) {
+    auto* errors = static_cast<JpegErrors*>(decoder->err);
+    errors->format_message(decoder, errors->message.data());
+    std::longjmp(errors->resume, 1);
+  }
+
+  // It only warns of a truncated file, and paints the rest grey.
+  static void Warn(j_common_ptr decoder, int level) {
+    const int code = decoder->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER)) {
+      Fail(decoder);
+    }
+  }
+
+  std::jmp_buf resume;
+  std::array<char, JMSG_LENGTH_MAX> message;
+};
+
+// By 1, 2, 4 or 8, for which libjpeg is quickest.
+unsigned Reduction(int64_t width, int64_t height, const LeastSize& least) {
+  unsigned factor = 8;
+  while (factor > 1 &&
+         (width / factor < least.width || height / factor < least.height)) {
+    factor /= 2;
+  }
+  return factor;
+}
+
+// Nothing here has a destructor, which the jump would skip.
+bool DecodeJpegInto(const Buffer& file, const LeastSize& least,
+                    jpeg_decompress_struct& decoder, JpegErrors& errors,
+                    Decoded& decoded) {
+  if (setjmp(errors.resume) != 0) return false;
+  jpeg_create_decompress(&decoder);
+  jpeg_mem_src(&decoder, file.As<uint8_t>().data(), file.size());
+  jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xFFFF);
+  jpeg_read_header(&decoder, TRUE);
+  for (auto* marker = decoder.marker_list;
+       marker != nullptr && decoded.exif.empty(); marker = marker->next) {
+    const std::string_view data(reinterpret_cast<char*>(marker->data),
+                                marker->data_length);
+    if (data.starts_with(kExifMark)) decoded.exif = data;
+  }
+  Pixels& pixels = decoded.pixels;
+  const bool is_cmyk = decoder.out_color_space == JCS_CMYK;
+  if (!is_cmyk) decoder.out_color_space = JCS_EXT_RGBA;
+  // A progressive file takes memory by its whole size, at any scale.
+  if (uint64_t{decoder.image_width} * decoder.image_height >
+      Pixels::kMaxCount) {
+    std::snprintf(errors.message.data(), errors.message.size(), kTooLarge);
+    return false;
+  }
+  decoder.scale_num = 1;
+  decoder.scale_denom =
+      Transposes(Orientation(decoded.exif))
+          ? Reduction(decoder.image_height, decoder.image_width, least)
+          : Reduction(decoder.image_width, decoder.image_height, least);
+  jpeg_calc_output_dimensions(&decoder);
+  pixels.Allocate(decoder.output_width, decoder.output_height);
+  jpeg_start_decompress(&decoder);
+  while (decoder.output_scanline < decoder.output_height) {
+    uint8_t* row = pixels.at(0, static_cast<int>(decoder.output_scanline));
+    jpeg_read_scanlines(&decoder, &row, 1);
+  }
+  // The inks are stored inverted, so each colour is its ink times black.
+  for (size_t i = 0; is_cmyk && i < pixels.rgba.size(); ++i) {
+    const int black = pixels.rgba[i | 3];
+    pixels.rgba[i] =
+        i % kRgba == 3 ? 255 : (pixels.rgba[i] * black + 127) / 255;
+  }
+  return true;
+}
+
+absl::StatusOr<Decoded> DecodeJpeg(const Buffer& file, const LeastSize& least) {
+  JpegErrors errors{};
+  jpeg_decompress_struct decoder{};
+  decoder.err = jpeg_std_error(&errors);
+  errors.error_exit = JpegErrors::Fail;
+  errors.emit_message = JpegErrors::Warn;
+  const absl::Cleanup release = [&] { jpeg_destroy_decompress(&decoder); };
+  Decoded decoded;
+  if (!DecodeJpegInto(file, least, decoder, errors, decoded)) {
+    return Undecodable(errors.message.data());
+  }
+  return decoded;
+}
+
+// libpng reports an error as libjpeg does.
+struct PngInput {
+  static void Read(png_structp decoder, png_bytep to, size_t count) {
+    auto* input = static_cast<PngInput*>(png_get_io_ptr(decoder));
+    if (count > input->rest.size()) png_error(decoder, "it ends early");
+    input->rest.remove_prefix(
+        input->rest.copy(reinterpret_cast<char*>(to), count));
+  }
+
+  static void Fail(png_structp decoder, png_const_charp message) {
+    static_cast<PngInput*>(png_get_error_ptr(decoder))->message = message;
+    png_longjmp(decoder, 1);
+  }
+
+  std::string_view rest;
+  std::string message;
+};
+
+bool DecodePngInto(png_structp decoder, png_infop info, Decoded& decoded) {
+  if (setjmp(png_jmpbuf(decoder)) != 0) return false;
+  png_read_info(decoder, info);
+  Pixels& pixels = decoded.pixels;
+  pixels.is_deep = png_get_bit_depth(decoder, info) == 16;
+  if (!pixels.Allocate(png_get_image_width(decoder, info),
+                       png_get_image_height(decoder, info))) {
+    png_error(decoder, kTooLarge);
+  }
+  png_set_expand(decoder);
+  png_set_gray_to_rgb(decoder);
+  png_set_add_alpha(decoder, 0xFFFF, PNG_FILLER_AFTER);
+  const int passes = png_set_interlace_handling(decoder);
+  png_read_update_info(decoder, info);
+  for (int pass = 0; pass < passes; ++pass) {
+    for (int y = 0; y < pixels.height; ++y) {
+      png_read_row(decoder, pixels.at(0, y), nullptr);
+    }
+  }
+  png_read_end(decoder, info);
+  png_uint_32 size = 0;
+  if (png_bytep exif = nullptr; png_get_eXIf_1(decoder, info, &size, &exif)) {
+    decoded.exif.assign(kExifMark).append(reinterpret_cast<char*>(exif), size);
+  }
+  return true;
+}
+
+absl::StatusOr<Decoded> DecodePng(const Buffer& file) {
+  PngInput input = {file.view()};
+  png_structp decoder =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, &input, PngInput::Fail,
+                             [](png_structp, png_const_charp) {});
+  png_infop info = png_create_info_struct(decoder);
+  const absl::Cleanup release = [&] {
+    png_destroy_read_struct(&decoder, &info, nullptr);
+  };
+  if (info == nullptr) throw std::bad_alloc();
+  png_set_read_fn(decoder, &input, PngInput::Read);
+  Decoded decoded;
+  if (!DecodePngInto(decoder, info, decoded)) return Undecodable(input.message);
+  return decoded;
+}
+
+// Of an animation, the first frame.
+absl::StatusOr<Decoded> DecodeWebp(const Buffer& file) {
+  const WebPData data = {file.As<uint8_t>().data(), file.size()};
+  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
+      WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  const absl::Status damaged = Undecodable("it is truncated or corrupt");
+  WebPAnimInfo info{};
+  if (WebPAnimDecoderGetInfo(decoder.get(), &info) == 0) return damaged;
+  Decoded decoded;
+  Pixels& pixels = decoded.pixels;
+  if (!pixels.Allocate(info.canvas_width, info.canvas_height)) {
+    return Undecodable(kTooLarge);
+  }
+  uint8_t* rgba = nullptr;
+  if (int time = 0; WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) {
+    return damaged;
+  }
+  std::copy_n(rgba, pixels.rgba.size(), pixels.rgba.begin());
+  if (WebPChunkIterator exif{}; WebPDemuxGetChunk(
+          WebPAnimDecoderGetDemuxer(decoder.get()), "EXIF", 1, &exif)) {
+    decoded.exif = absl::StrCat(
+        std::string(kExifMark),
+        absl::StripPrefix(
+            {reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size},
+            {kExifMark.data(), kExifMark.size()}));
+    WebPDemuxReleaseChunkIterator(&exif);
+  }
+  return decoded;
+}
+
+// stb would paint the rest of a truncated file black, and say nothing.
+struct BmpInput {
+  static int Read(void* self, char* to, int count) {
+    auto& [rest, is_cut] = *static_cast<BmpInput*>(self);
+    is_cut = is_cut || rest.empty();
+    const size_t size = rest.copy(to, count);
+    rest.remove_prefix(size);
+    return static_cast<int>(size);
+  }
+  static void Skip(void* self, int count) {
+    std::string_view& rest = static_cast<BmpInput*>(self)->rest;
+    rest.remove_prefix(std::min<size_t>(count, rest.size()));
+  }
+  static int HasEnded(void* self) {
+    return static_cast<BmpInput*>(self)->rest.empty() ? 1 : 0;
+  }
+
+  std::string_view rest;
+  bool is_cut = false;
+};
+
+absl::StatusOr<Decoded> DecodeBmp(const Buffer& file) {
+  const stbi_io_callbacks calls = {BmpInput::Read, BmpInput::Skip,
+                                   BmpInput::HasEnded};
+  BmpInput input = {file.view()};
+  int width = 0;
+  int height = 0;
+  const std::unique_ptr<uint8_t, void (*)(void*)> rgba(
+      stbi_load_from_callbacks(&calls, &input, &width, &height, nullptr, kRgba),
+      stbi_image_free);
+  if (rgba == nullptr) return Undecodable(stbi_failure_reason());
+  if (input.is_cut) return Undecodable("it ends early");
+  Decoded decoded;
+  Pixels& pixels = decoded.pixels;
+  if (!pixels.Allocate(width, height)) return Undecodable(kTooLarge);
+  std::copy_n(rgba.get(), pixels.rgba.size(), pixels.rgba.begin());
+  return decoded;
+}
+
+// Pictures from the web often have another format's extension.
+absl::StatusOr<Decoded> Decode(const Buffer& file, const LeastSize& least) {
+  const std::string_view bytes = file.view();
+  if (bytes.starts_with("\xFF\xD8")) return DecodeJpeg(file, least);
+  if (bytes.starts_with(kPngMark)) return DecodePng(file);
+  if (bytes.starts_with("RIFF")) return DecodeWebp(file);
+  if (bytes.starts_with("BM")) return DecodeBmp(file);
+  return Undecodable("it is no JPEG, PNG, WebP or BMP");
+}
+
+Pixels Upright(Pixels from, int orientation) {
+  if (orientation == 1) return from;
+  const bool transposes = Transposes(orientation);
+  const bool mirrors = orientation % 4 >= 2;
+  const bool flips = (orientation - 1) % 4 >= 2;
+  Pixels to = {.is_deep = from.is_deep};
+  to.Allocate(transposes ? from.height : from.width,
+              transposes ? from.width : from.height);
+  for (int y = 0; y < to.height; ++y) {
+    for (int x = 0; x < to.width; ++x) {
+      const int across = mirrors ? to.width - 1 - x : x;
+      const int down = flips ? to.height - 1 - y : y;
+      std::copy_n(transposes ? from.at(down, across) : from.at(across, down),
+                  to.pixel_size(), to.at(x, y));
+    }
+  }
+  return to;
+}
+
+}  // namespace
+
+bool Pixels::Allocate(uint64_t new_width, uint64_t new_height) {
+  if (new_width * new_height > kMaxCount) return false;
+  width = static_cast<int>(new_width);
+  height = static_cast<int>(new_height);
+  rgba.assign(new_width * new_height * pixel_size(), 0);
+  return true;
+}
+
+bool IsDeepPicture(const Buffer& file) {
+  constexpr size_t kDepthAt = 24;
+  return file.view().starts_with(kPngMark) && file.size() > kDepthAt &&
+         file.view()[kDepthAt] == 16;
+}
+
+absl::StatusOr<Pixels> DecodePicture(const Buffer& file,
+                                     const LeastSize& least) {
+  QCAST_ASSIGN_OR_RETURN(Decoded decoded, Decode(file, least));
+  return Upright(std::move(decoded.pixels), Orientation(decoded.exif));
+}
+
+}  // namespace qcast

@@ -1,0 +1,162 @@
+#include "data/stored_bytes.h"
+
+#include <fcntl.h>
+#include <libdeflate.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zip.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+#include <utility>
+
+namespace qcast {
+namespace {
+
+// Deflate cannot pass 1032 to 1, even on zeros.
+constexpr uint64_t kMaxExpansion = 1100;
+constexpr uint64_t kAlwaysAllowedBytes = 1 << 20;
+constexpr int64_t kMaxMembers = 1 << 16;
+
+absl::Status CannotRead(const std::string& path, const std::string& cause) {
+  return Invalid("cannot read ", path, ": ", cause, ". Check the path.");
+}
+
+std::string LastError() { return std::generic_category().message(errno); }
+
+class Member {
+ public:
+  Member(std::shared_ptr<zip_t> archive, const zip_stat_t& info)
+      : archive_(std::move(archive)), info_(info) {}
+
+  absl::Status Read(uint64_t offset, char* to, size_t count) {
+    absl::Status status = Seek(offset);
+    if (status.ok()) status = ReadNext(to, count);
+    // libzip's errors stick to the open member, whose place is now unknown.
+    if (!status.ok()) file_.reset();
+    return status;
+  }
+
+ private:
+  absl::Status Seek(uint64_t offset) {
+    // libzip's checksum takes longer than the reading. It gives that up for a
+    // member that is opened and then sought in, and ours takes over.
+    const bool is_stored = info_.comp_method == ZIP_CM_STORE;
+    if (file_ == nullptr || offset < position_ ||
+        (is_stored && is_from_start_)) {
+      is_from_start_ = offset == 0;
+      file_.reset(zip_fopen_index(archive_.get(), info_.index, 0));
+      if (file_ == nullptr) return Damaged(zip_strerror(archive_.get()));
+      position_ = 0;
+    }
+    if (is_stored && offset > position_) {
+      if (zip_fseek(file_.get(), static_cast<zip_int64_t>(offset), SEEK_SET) !=
+          0) {
+        return Damaged(zip_file_strerror(file_.get()));
+      }
+      position_ = offset;
+    }
+    while (position_ < offset) {
+      std::array<char, 1 << 16> skipped;
+      QCAST_RETURN_IF_ERROR(
+          ReadNext(skipped.data(),
+                   std::min<uint64_t>(skipped.size(), offset - position_)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadNext(char* to, size_t count) {
+    const zip_int64_t got = zip_fread(file_.get(), to, count);
+    if (got < 0) return Damaged(zip_file_strerror(file_.get()));
+    if (std::cmp_not_equal(got, count)) return Damaged();
+    if (position_ <= checked_ && checked_ < position_ + count) {
+      const size_t known = checked_ - position_;
+      checksum_ = libdeflate_crc32(checksum_, to + known, count - known);
+      checked_ = position_ + count;
+    }
+    if (checked_ == info_.size && checksum_ != info_.crc)
+      return Damaged("CRC error");
+    position_ += count;
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<zip_t> archive_;
+  zip_stat_t info_;
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_{nullptr, zip_fclose};
+  uint64_t position_ = 0;
+  bool is_from_start_ = false;
+  uint64_t checked_ = 0;  // So many bytes are in the checksum.
+  uint32_t checksum_ = 0;
+};
+
+}  // namespace
+
+absl::Status Damaged(const std::string& cause) {
+  return Invalid("the file is truncated or damaged (", cause,
+                 "). Save or copy it again.");
+}
+
+absl::StatusOr<StoredBytes> OpenBytes(const std::string& path) {
+  // Without O_NONBLOCK, a pipe would wait for its writer.
+  const int opened = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (opened < 0) return CannotRead(path, LastError());
+  const std::shared_ptr<const int> file(new int(opened), [](const int* own) {
+    close(*own);
+    delete own;
+  });
+  struct stat info{};
+  if (fstat(opened, &info) != 0) return CannotRead(path, LastError());
+  QCAST_REQUIRE(S_ISREG(info.st_mode), "cannot read ", path,
+                ": it is not a regular file. Save the data to a file.");
+  const auto read = [file](uint64_t offset, char* to, size_t count) {
+    for (size_t done = 0; done < count;) {
+      const ssize_t got = pread(*file, to + done, count - done,
+                                static_cast<off_t>(offset + done));
+      if (got == 0) return Damaged();
+      if (got < 0 && errno != EINTR) return Damaged(LastError());
+      if (got > 0) done += got;
+    }
+    return absl::OkStatus();
+  };
+  return StoredBytes{.size = static_cast<uint64_t>(info.st_size), .read = read};
+}
+
+absl::StatusOr<std::vector<StoredBytes>> OpenZipMembers(
+    const std::string& path) {
+  zip_t* opened = zip_open(path.c_str(), ZIP_RDONLY, nullptr);
+  if (opened == nullptr) return Damaged("it is not a whole zip");
+  const std::shared_ptr<zip_t> archive(opened, zip_discard);
+  const int64_t count = zip_get_num_entries(opened, 0);
+  QCAST_REQUIRE(count <= kMaxMembers, "it has ", count,
+                " members, and the limit is ", kMaxMembers,
+                ". Stack the samples in one array for each input.");
+  std::error_code ignored;
+  const uint64_t file_size = std::filesystem::file_size(path, ignored);
+  std::vector<StoredBytes> members;
+  for (int64_t index = 0; index < count; ++index) {
+    zip_stat_t info;
+    if (zip_stat_index(opened, index, 0, &info) != 0) {
+      return Damaged(zip_strerror(opened));
+    }
+    if (info.comp_size > file_size ||
+        (info.comp_method == ZIP_CM_STORE && info.size > info.comp_size)) {
+      return Damaged();
+    }
+    QCAST_REQUIRE(info.size <= kAlwaysAllowedBytes ||
+                      info.size / kMaxExpansion <= info.comp_size,
+                  "'", info.name, "' expands from ", info.comp_size, " to ",
+                  info.size, " bytes, and the limit is ", kMaxExpansion,
+                  " times. Save it with numpy.savez or savez_compressed.");
+    members.push_back({info.name, info.size,
+                       std::bind_front(&Member::Read, std::make_shared<Member>(
+                                                          archive, info))});
+  }
+  return members;
+}
+
+}  // namespace qcast

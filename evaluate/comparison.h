@@ -1,0 +1,140 @@
+// Running a float model and a quantized one side by side.
+
+#ifndef QCAST_EVALUATE_COMPARISON_H_
+#define QCAST_EVALUATE_COMPARISON_H_
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "calibrate/histogram.h"
+#include "data/dataset.h"
+#include "data/labels.h"
+#include "evaluate/metrics.h"
+#include "evaluate/pairing.h"
+#include "kernels/program.h"
+
+namespace qcast {
+
+struct ComparisonOptions {
+  // Compare inner tensors too, and find the layers to blame.
+  bool with_layers = false;
+  Labels labels;  // May be empty.
+  // The indices of samples that count in no figure. They still pass state on.
+  std::set<int64_t> uncounted;
+  StateOptions state;
+  ParallelOptions parallel;
+};
+
+struct Comparison {
+  // The values of a tensor that have one index along one axis.
+  struct Slice {
+    int axis = 0;
+    int64_t index = 0;
+    double sqnr_db = 0;
+  };
+
+  struct Output {
+    std::string name;
+    ErrorSums error;
+    // The standard error of its SQNR, from how the samples differ.
+    double sqnr_error_db = 0;
+    // Nothing for an output of one value, or of changing shape.
+    std::optional<Slice> worst_slice;
+    // The share of the float output's energy that differs between samples.
+    double variation = 1;
+    // For an output of ids or truths: the share of its values that are equal.
+    std::optional<double> equal_share;
+    bool is_cache = false;
+  };
+
+  // An input, or an operator's result.
+  struct Layer {
+    // The share of the type's range that the values never reach.
+    double unused_share() const;
+
+    std::string name;
+    std::string op;
+    Arithmetic arithmetic = Arithmetic::kFloat;
+    std::string precision;
+    ErrorSums error;  // All that has built up.
+    // See Blame::Finding.
+    std::optional<ErrorSums> own_error;
+    std::optional<double> blame;
+
+    // The float values, with their channels scaled as the quantized model's.
+    Range observed;
+    Histogram histogram;
+    // Those of the lowest and the highest code; empty if it is not rounded.
+    Range range;
+    double clipped_share = 0;
+  };
+
+  // The rest takes the first output for the scores of classes.
+  struct Score {
+    Share of_float;
+    Share of_quantized;
+  };
+  struct Accuracy {
+    Score top1;
+    std::optional<Score> top5;  // With more than five classes.
+    Share top1_drop;
+    int64_t classes = 0;
+
+    // Whether the float model is right hardly more often than a guess.
+    bool is_near_chance() const;
+  };
+  struct Change {
+    int64_t index = 0;
+    std::string sample;
+    int64_t float_class = 0;
+    int64_t quantized_class = 0;
+    std::optional<int64_t> label;
+  };
+
+  // Of a model that maps tokens to the logits of the next ones.
+  struct Language {
+    int64_t tokens = 0;
+    // Nothing if no sample has a token that follows another.
+    std::optional<double> float_perplexity;
+    std::optional<double> quantized_perplexity;
+    double kl_divergence = 0;  // In nats for each token, from the float model.
+    double top_token_agreement = 0;
+  };
+
+  double worst_sqnr_db() const;
+  // The layers that have any blame, the worst first.
+  std::vector<const Layer*> LayersByBlame() const;
+
+  int64_t samples = 0;
+  int64_t blame_samples = 0;
+  std::vector<Output> outputs;
+  // The outputs behind an operator that cannot run, and that operator's inputs.
+  // Those show nothing of the outputs, unless they are poor themselves.
+  std::vector<std::string> unmeasured;
+  std::vector<Output> stand_ins;
+  std::vector<Layer> layers;
+  // Whether the first output could name a class: it is one row of several
+  // values, a probability or an index. And whether the graph suggests so.
+  bool has_classes = false;
+  bool is_classifier = false;
+  double top1_agreement = 0;
+  bool has_first_output = true;  // Else the three above say nothing.
+  std::optional<Accuracy> accuracy;
+  std::optional<Language> language;
+  std::vector<Change> changes;  // With classes or labels.
+  std::vector<std::string> warnings;
+};
+
+// Every sample is for `entry`, an entry point of the float model.
+absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
+                                           const Program& quantized,
+                                           const EntryPoint& entry,
+                                           SampleStream& samples,
+                                           const ComparisonOptions& options);
+
+}  // namespace qcast
+
+#endif  // QCAST_EVALUATE_COMPARISON_H_

@@ -1,0 +1,229 @@
+#include "evaluate/simulation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/convert.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
+#include "quant/dense.h"
+
+namespace qcast {
+namespace {
+
+// Takes the integers out of a graph. Its casts become CASTs from float to
+// float.
+class Floater {
+ public:
+  Floater(Subgraph& graph, std::vector<std::optional<UniformType>>& rounding)
+      : graph_(graph), rounding_(rounding), originals_(graph.tensors) {}
+
+  // Returns whether there were any.
+  bool Run() {
+    bool has_codes = false;
+    for (TensorId id = 0; id < std::ssize(originals_); ++id) {
+      if (!HoldsCodes(id)) continue;
+      graph_.tensors[id] = ActivationLike(originals_[id], "");
+      has_codes = true;
+    }
+    std::vector<Operator> operators = std::exchange(graph_.operators, {});
+    for (TensorId& input : graph_.inputs) {
+      if (!HoldsCodes(input)) continue;
+      rounding_[input] = originals_[input].quantization;
+      const TensorId exact = AddTensor(graph_, graph_.tensors[input]);
+      Emit(OpCode::CAST, exact, std::exchange(input, exact));
+    }
+    for (Operator& op : operators) Rewrite(std::move(op));
+    return has_codes;
+  }
+
+ private:
+  bool HoldsCodes(TensorId id) const {
+    return id != kNoTensor && originals_[id].quantization &&
+           !originals_[id].is_constant() && !originals_[id].is_variable &&
+           originals_[id].num_elements() > 0;
+  }
+
+  void Emit(OpCode code, TensorId from, TensorId to) {
+    graph_.operators.push_back(
+        {.code = code, .inputs = {from}, .outputs = {to}});
+  }
+
+  void Rewrite(Operator op) {
+    const auto holds_codes = [this](TensorId id) { return HoldsCodes(id); };
+    const OpDescription* description = FindDescription(op.code);
+    if (std::ranges::none_of(op.inputs, holds_codes) &&
+        std::ranges::none_of(op.outputs, holds_codes)) {
+      graph_.operators.push_back(std::move(op));
+    } else if (description == nullptr ||
+               description->IndexOf(Role::kState) >= 0 ||
+               op.code == OpCode::CAST) {
+      KeepInteger(std::move(op));
+    } else {
+      MakeFloat(std::move(op), *description);
+    }
+  }
+
+  void KeepInteger(Operator op) {
+    for (TensorId& id : op.inputs) {
+      if (!HoldsCodes(id)) continue;
+      const TensorId codes = AddTensor(graph_, originals_[id]);
+      Emit(OpCode::QUANTIZE, std::exchange(id, codes), codes);
+    }
+    const size_t index = graph_.operators.size();
+    graph_.operators.push_back(op);
+    for (size_t i = 0; i < op.outputs.size(); ++i) {
+      if (!HoldsCodes(op.outputs[i])) continue;
+      const TensorId codes = AddTensor(graph_, originals_[op.outputs[i]]);
+      graph_.operators[index].outputs[i] = codes;
+      Emit(OpCode::DEQUANTIZE, codes, op.outputs[i]);
+    }
+  }
+
+  void MakeFloat(Operator op, const OpDescription& description) {
+    for (const TensorId id : op.outputs) {
+      if (!HoldsCodes(id)) continue;
+      const UniformType& type = *originals_[id].quantization;
+      // Whoever made the values that an operator only moves has rounded them.
+      const bool only_moves =
+          description.scale_rule == ScaleRule::kSelects &&
+          std::ranges::all_of(op.inputs, [&](TensorId input) {
+            return !HoldsCodes(input) ||
+                   originals_[input].quantization->StoresSameAs(type);
+          });
+      if (!only_moves) rounding_[id] = type;
+    }
+    for (TensorId& id : op.inputs) {
+      if (id == kNoTensor || !originals_[id].is_constant() ||
+          !originals_[id].quantization) {
+        continue;
+      }
+      if (auto values = ToFloat32(originals_[id]); values.ok()) {
+        id = AddTensor(graph_, *std::move(values));
+      }
+    }
+    if (IsCast(op)) op.code = OpCode::CAST;
+    graph_.operators.push_back(std::move(op));
+  }
+
+  Subgraph& graph_;
+  std::vector<std::optional<UniformType>>& rounding_;
+  std::vector<Tensor> originals_;
+};
+
+// base + sign * the values, clipped to the range.
+Array AddClipped(const Array& base, float sign, const Array& values,
+                 const Range& range) {
+  Array result = Array::Allocate(values.shape, values.data.size());
+  const float* terms = base.as<float>();
+  const float* given = values.as<float>();
+  float* sums = result.as<float>();
+  const size_t count = values.floats().size();
+  const float low = range.min;
+  const float high = range.max;
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) {
+    const float above = given[i] > low ? given[i] : low;
+    sums[i] = terms[i] + sign * (above < high ? above : high);
+  }
+  return result;
+}
+
+}  // namespace
+
+Simulation::Simulation(const Program& program, int subgraph)
+    : original_(program), subgraph_(subgraph) {
+  Model model = program.model();
+  Subgraph& graph = model.subgraphs[subgraph];
+  rounding_.resize(graph.tensors.size());
+  if (!Floater(graph, rounding_).Run()) return;
+  rounding_.resize(graph.tensors.size());
+  // Its operators are float, so plain loops would only be slower.
+  own_.emplace(std::move(model), Device::kCpu, program.runtime());
+}
+
+Array Rounded(const Array& values, const UniformType& type) {
+  Block codes;
+  void* memory =
+      codes.Reserve(values.floats().size() * type.storage().bits() / 8);
+  Array result = Array::Allocate(values.shape, values.data.size());
+  QuantizeDense(values.as<float>(), values.shape, type, memory);
+  DequantizeDense(memory, values.shape, type, result.as<float>());
+  return result;
+}
+
+absl::StatusOr<Values> Simulator::Load(
+    const std::vector<Tensor>& inputs) const {
+  const Subgraph& graph = simulation_.graph();
+  Values values(graph.tensors.size());
+  for (TensorId id = 0; id < std::ssize(values); ++id) {
+    if (graph.tensors[id].is_dense_constant()) {
+      values[id] = Array::Of(graph.tensors[id]);
+    }
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& port = graph.tensors[graph.inputs[i]];
+    QCAST_ASSIGN_OR_RETURN(const Tensor input,
+                           port.is_float() ? ToFloat32(inputs[i]) : inputs[i]);
+    if (input.type != port.type || port.is_variable) {
+      return Unsupported("qcast cannot simulate input '", port.name, "'");
+    }
+    values[graph.inputs[i]] = Array::Of(input);
+  }
+  return values;
+}
+
+absl::Status Simulator::Compute(int index, Values& values) {
+  const Subgraph& graph = simulation_.graph();
+  const Operator& op = graph.operators[index];
+  if (op.code == OpCode::CAST && graph.tensors[op.inputs[0]].is_float() &&
+      graph.tensors[op.outputs[0]].is_float() &&
+      values[op.inputs[0]].has_value()) {
+    values[op.outputs[0]] = values[op.inputs[0]];
+    return absl::OkStatus();
+  }
+  return executor_.RunOperator(simulation_.subgraph(), index, values);
+}
+
+absl::Status Simulator::Step(int index, Values& values) {
+  QCAST_RETURN_IF_ERROR(Compute(index, values));
+  for (const TensorId id : simulation_.graph().operators[index].outputs) {
+    if (const auto& type = simulation_.rounding(id)) {
+      values[id] = Rounded(values[id], *type);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Simulator::RunAll(Values& values) {
+  ResetState();
+  errors_.assign(values.size(), {});
+  for (int index = 0; index < std::ssize(simulation_.graph().operators);
+       ++index) {
+    QCAST_RETURN_IF_ERROR(Compute(index, values));
+    for (const TensorId id : simulation_.graph().operators[index].outputs) {
+      const std::optional<UniformType>& type = simulation_.rounding(id);
+      if (!type) continue;
+      const Array exact = std::exchange(values[id], Rounded(values[id], *type));
+      if (!type->axis()) {
+        errors_[id] = AddClipped(values[id], -1, exact, type->range());
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Simulator::Replay(int index, Values& values) {
+  QCAST_RETURN_IF_ERROR(Compute(index, values));
+  for (const TensorId id : simulation_.graph().operators[index].outputs) {
+    const std::optional<UniformType>& type = simulation_.rounding(id);
+    if (!type) continue;
+    values[id] =
+        errors_[id].has_value() && errors_[id].shape == values[id].shape
+            ? AddClipped(errors_[id], 1, values[id], type->range())
+            : Rounded(values[id], *type);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace qcast

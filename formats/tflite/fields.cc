@@ -1,0 +1,180 @@
+#include "formats/tflite/fields.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include "formats/tflite/flatbuffer.h"
+#include "quant/dense.h"
+
+namespace qcast {
+namespace {
+
+using Tables = Table::Tables;
+
+template <typename... T>
+using MemberOfAny = std::variant<T Attributes::*...>;
+using Member = MemberOfAny<bool, int, float, std::string, Attributes::Ints,
+                           Activation, Padding, MirrorMode, ElementType>;
+
+#define QCAST_FIELD(name) {#name, &Attributes::name}
+// clang-format off
+constexpr std::pair<const char*, Member> kFields[] = {
+    {"fused_activation_function", &Attributes::activation},
+    QCAST_FIELD(padding), QCAST_FIELD(stride_h),
+    QCAST_FIELD(stride_w), QCAST_FIELD(dilation_h_factor),
+    QCAST_FIELD(dilation_w_factor), QCAST_FIELD(filter_height),
+    QCAST_FIELD(filter_width), QCAST_FIELD(depth_multiplier),
+    QCAST_FIELD(adj_x), QCAST_FIELD(adj_y),
+    QCAST_FIELD(keep_num_dims), QCAST_FIELD(weights_format),
+    QCAST_FIELD(asymmetric_quantize_inputs), QCAST_FIELD(pot_scale_int16),
+    QCAST_FIELD(quantized_bias_type), QCAST_FIELD(alpha),
+    QCAST_FIELD(beta), QCAST_FIELD(approximate),
+    QCAST_FIELD(in_data_type), QCAST_FIELD(out_data_type),
+    QCAST_FIELD(axis), QCAST_FIELD(batch_dims),
+    QCAST_FIELD(block_size), QCAST_FIELD(keep_dims),
+    QCAST_FIELD(exclusive), QCAST_FIELD(reverse),
+    QCAST_FIELD(align_corners), QCAST_FIELD(half_pixel_centers),
+    QCAST_FIELD(mode), QCAST_FIELD(new_shape),
+    QCAST_FIELD(squeeze_dims), QCAST_FIELD(begin_mask),
+    QCAST_FIELD(end_mask), QCAST_FIELD(ellipsis_mask),
+    QCAST_FIELD(new_axis_mask), QCAST_FIELD(shrink_axis_mask),
+    QCAST_FIELD(offset), QCAST_FIELD(cell_clip),
+    QCAST_FIELD(proj_clip), QCAST_FIELD(kernel_type),
+    QCAST_FIELD(rank), QCAST_FIELD(time_major),
+    QCAST_FIELD(diagonal_recurrent_tensors), QCAST_FIELD(min),
+    QCAST_FIELD(max), QCAST_FIELD(num_bits),
+    QCAST_FIELD(narrow_range), QCAST_FIELD(cond_subgraph_index),
+    QCAST_FIELD(body_subgraph_index), QCAST_FIELD(then_subgraph_index),
+    QCAST_FIELD(else_subgraph_index), QCAST_FIELD(init_subgraph_index),
+    QCAST_FIELD(decomposition_subgraph_index), QCAST_FIELD(name),
+    QCAST_FIELD(container), QCAST_FIELD(shared_name),
+    QCAST_FIELD(comparison_direction), QCAST_FIELD(dimension),
+    QCAST_FIELD(permutation), QCAST_FIELD(start_indices),
+    QCAST_FIELD(limit_indices), QCAST_FIELD(strides),
+    QCAST_FIELD(edge_padding_low), QCAST_FIELD(edge_padding_high),
+    QCAST_FIELD(interior_padding),};
+// clang-format on
+
+// How a Table holds an attribute of that type.
+template <typename T>
+using Stored =
+    std::conditional_t<std::is_integral_v<T> || std::is_enum_v<T>, int64_t, T>;
+
+Attributes AttributesIn(const Table& options) {
+  Attributes attributes;
+  for (const auto& [name, any] : kFields) {
+    std::visit(
+        [&, name = name]<typename T>(T Attributes::* member) {
+          if (const auto* value = options.Find<Stored<T>>(name))
+            attributes.*member = static_cast<T>(*value);
+        },
+        any);
+  }
+  return attributes;
+}
+
+Table OptionsIn(const Table& stored) {
+  for (const char* field : {"builtin_options_2", "builtin_options"}) {
+    if (const auto* options = stored.Find<Tables>(field)) return options->at(0);
+  }
+  return {};
+}
+
+// XNNPACK reads options without checking that they are there, so an operator
+// gets them even if all are at their defaults.
+Table NewOptions(OpCode code) {
+  using enum OpCode;
+  switch (code) {
+    case RESHAPE:  // Its second input says the same.
+      return {};
+    case AVERAGE_POOL_2D:
+    case MAX_POOL_2D:
+      return Table("Pool2DOptions");
+    case MEAN:
+    case REDUCE_MAX:
+    case REDUCE_MIN:
+    case REDUCE_PROD:
+    case SUM:
+      return Table("ReducerOptions");
+    default:
+      return Table(FindTableType(ToString(code) + "Options"));
+  }
+}
+
+Range RangeIn(const Table& parameters) {
+  const Range range = {
+      FindExtremes(parameters.Get<Table::Reals>("min")).range.min,
+      FindExtremes(parameters.Get<Table::Reals>("max")).range.max};
+  return range.empty() ? Range() : range;
+}
+
+constexpr const char* kParameterTensors[] = {"scales", "zero_points"};
+
+}  // namespace
+
+void ReadAttributes(const Table& stored, Operator& op) {
+  op.attributes = AttributesIn(OptionsIn(stored));
+}
+
+Table OptionsOf(const Operator& op) {
+  const auto* stored = op.extras.As<Table>();
+  Table options = stored != nullptr ? OptionsIn(*stored) : NewOptions(op.code);
+  const Attributes before = AttributesIn(options);
+  for (const auto& [name, any] : kFields) {
+    std::visit(
+        [&, name = name]<typename T>(T Attributes::* member) {
+          if (op.attributes.*member == before.*member) return;
+          if (options == Table()) options = NewOptions(op.code);
+          options.Set(name, static_cast<Stored<T>>(op.attributes.*member));
+        },
+        any);
+  }
+  return options;
+}
+
+void ReadRareFields(const Table& stored, Tensor& tensor) {
+  tensor.has_rank = stored.Bool("has_rank");
+  tensor.is_sparse = stored.Find<Tables>("sparsity") != nullptr;
+  tensor.is_external = stored.Bool("external_buffer");
+  const Table parameters = stored.Get<Tables>("quantization", Tables(1))[0];
+  const auto details = parameters.Get<Tables>("details");
+  tensor.stored_range = RangeIn(parameters);
+  tensor.has_other_quantization =
+      !details.empty() || !parameters.Get<Table::Reals>("scale").empty();
+  tensor.parameter_tensors.clear();
+  for (const char* field : kParameterTensors) {
+    if (!details.empty() && details[0].Int(field, kNoTensor) != kNoTensor)
+      tensor.parameter_tensors.push_back(details[0].Int(field));
+  }
+}
+
+Table WriteRareFields(const Tensor& tensor) {
+  Table stored = StoredTable(tensor.extras, "Tensor");
+  stored.Set("has_rank", tensor.has_rank);
+  if (!tensor.is_sparse) stored.Erase("sparsity");
+  Table parameters =
+      stored.Get<Tables>("quantization", {Table("QuantizationParameters")})[0];
+  const Range& range = tensor.stored_range;
+  if (range == RangeIn(parameters) && tensor.parameter_tensors.empty())
+    return stored;
+  if (range != RangeIn(parameters)) {
+    parameters.Set("min", Table::Reals{range.min})
+        .Set("max", Table::Reals{range.max});
+  }
+  auto id = tensor.parameter_tensors.begin();
+  for (Table& details : parameters.Get<Tables>("details")) {
+    for (const char* field : kParameterTensors) {
+      if (details.Int(field, kNoTensor) != kNoTensor) details.Set(field, *id++);
+    }
+    parameters.Set("details", Tables{details});
+  }
+  return stored.Set("quantization", Tables{parameters});
+}
+
+Table StoredTable(const Extras& extras, const char* type) {
+  const auto* stored = extras.As<Table>();
+  return stored != nullptr ? *stored : Table(type);
+}
+
+}  // namespace qcast

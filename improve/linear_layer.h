@@ -1,0 +1,59 @@
+// A convolution or a FULLY_CONNECTED as a matrix of weights. Its columns are
+// the taps of one input channel after another.
+
+#ifndef QCAST_IMPROVE_LINEAR_LAYER_H_
+#define QCAST_IMPROVE_LINEAR_LAYER_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace qcast {
+
+struct LinearLayer {
+  int64_t group_outputs() const { return outputs / groups; }
+  int64_t columns() const { return channels * taps; }  // Of one group.
+
+  // Calls visit(index, output, column) for each weight. The column counts
+  // through all groups.
+  template <typename Visit>
+  void ForEachWeight(const Visit& visit) const {
+    for (int64_t o = 0; o < outputs; ++o) {
+      const int64_t first = o / group_outputs() * columns();
+      for (int64_t t = 0; t < taps; ++t) {
+        const int64_t start =
+            is_depthwise ? t * outputs + o : (o * taps + t) * channels;
+        for (int64_t c = 0; c < channels; ++c) {
+          visit(start + c, o, first + c * taps + t);
+        }
+      }
+    }
+  }
+
+  // By column, through all groups, from factors that repeat along the input.
+  // None stand for ones.
+  std::vector<float> ColumnFactors(std::span<const float> factors) const;
+
+  // Positions among the operator's inputs. The bias may be absent.
+  int data = 0;
+  int weights = 0;
+  int bias = 0;
+
+  int64_t outputs = 0;
+  int64_t groups = 1;
+  int64_t channels = 0;  // That one group reads.
+  int64_t taps = 1;
+  bool is_depthwise = false;
+};
+
+// By operator. Only float layers whose weights are constants, and theirs alone,
+// are found: changing shared weights would store them twice.
+std::vector<std::optional<LinearLayer>> FindLayers(const Model& model,
+                                                   int subgraph);
+
+}  // namespace qcast
+
+#endif  // QCAST_IMPROVE_LINEAR_LAYER_H_

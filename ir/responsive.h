@@ -1,0 +1,15 @@
+#ifndef QCAST_IR_RESPONSIVE_H_
+#define QCAST_IR_RESPONSIVE_H_
+
+#include "ir/edit.h"
+#include "quant/range.h"
+
+namespace qcast {
+
+// The values of a tensor that any of its consumers can tell apart, at 8 bits.
+// Clipping to this range costs nothing.
+Range ResponsiveRange(const Subgraph& graph, const Uses& uses, TensorId id);
+
+}  // namespace qcast
+
+#endif  // QCAST_IR_RESPONSIVE_H_
