@@ -5,18 +5,17 @@
 #include <cstdint>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/os/file.h"
 
 namespace qcast {
 
-absl::StatusOr<Buffer> ReadText(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+absl::StatusOr<Buffer> ReadText(const InputFile& input) {
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
   if (!file.view().starts_with("\xFF\xFE") &&
       !file.view().starts_with("\xFE\xFF")) {
     return file;
   }
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  QCAST_REQUIRE(reinterpret_cast<intptr_t>(converter) != -1, path,
+  QCAST_REQUIRE(reinterpret_cast<intptr_t>(converter) != -1, input.path,
                 " is UTF-16, which this system cannot read. Save it in UTF-8.");
   const absl::Cleanup release = [&] { iconv_close(converter); };
   // Two bytes become at most three.
@@ -26,7 +25,7 @@ absl::StatusOr<Buffer> ReadText(const std::string& path) {
   size_t unread = file.size();
   size_t room = text.size();
   iconv(converter, &from, &unread, &to, &room);
-  QCAST_REQUIRE(unread == 0, path, " is not valid UTF-16 at byte ",
+  QCAST_REQUIRE(unread == 0, input.path, " is not valid UTF-16 at byte ",
                 file.size() - unread, ". Save it again.");
   text.resize(text.size() - room);
   return Buffer::Own(std::move(text));

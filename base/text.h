@@ -4,13 +4,14 @@
 #include <string>
 
 #include "base/buffer.h"
+#include "base/os/file.h"
 #include "base/status.h"
 
 namespace qcast {
 
 // A text file as UTF-8. Spreadsheets and PowerShell also save UTF-16, which
 // starts with a byte order mark.
-absl::StatusOr<Buffer> ReadText(const std::string& path);
+absl::StatusOr<Buffer> ReadText(const InputFile& input);
 
 }  // namespace qcast
 

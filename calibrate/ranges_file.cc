@@ -139,14 +139,11 @@ absl::Status ReadStatistics(const Json& entry, TensorStatistics& statistics) {
   return absl::OkStatus();
 }
 
-absl::Status ReadReservoir(const Json& listing, const std::string& path,
+absl::Status ReadReservoir(const Json& listing, const InputFile& file,
                            Reservoir& reservoir) {
-  std::error_code ignored;
-  if (listing.at("samples").empty() ||
-      !std::filesystem::exists(path, ignored)) {
-    return absl::OkStatus();
-  }
-  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
+  if (listing.at("samples").empty() || !file.exists()) return absl::OkStatus();
+  const std::string& path = file.path;
+  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(file));
   reservoir = Reservoir(Whole(listing.at("capacity"), kMaxReservoirSamples));
   for (const Json& entry : List(listing.at("samples"))) {
     Sample sample = {.index = Whole(entry.at("index"), kMaxCount),
@@ -189,7 +186,7 @@ void ReadOrigin(const Json& root, Calibration& calibration) {
 }
 
 absl::StatusOr<Calibration> ReadRanges(const Json& root,
-                                       const std::string& path,
+                                       const InputFile& reservoir,
                                        const std::string& model_hash) {
   QCAST_REQUIRE(root.is_object() && root.value("format", "") == kFormat,
                 "not a ranges file. Make one with `quantize calibrate`.");
@@ -224,8 +221,8 @@ absl::StatusOr<Calibration> ReadRanges(const Json& root,
     }
   }
   if (root.contains("reservoir")) {
-    QCAST_RETURN_IF_ERROR(ReadReservoir(root["reservoir"], ReservoirPath(path),
-                                        calibration.reservoir));
+    QCAST_RETURN_IF_ERROR(
+        ReadReservoir(root["reservoir"], reservoir, calibration.reservoir));
   }
   return calibration;
 }
@@ -322,12 +319,15 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
 }
 
 absl::StatusOr<Calibration> LoadRanges(const std::string& path,
-                                       const std::string& model_hash) try {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(path));
+                                       const std::string& model_hash,
+                                       const Contents& contents) try {
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText({path, contents}));
   if (const absl::Status syntax = CheckJson(file.view()); !syntax.ok()) {
     return NotValid(path, std::string(syntax.message()));
   }
-  return At(ReadRanges(Json::parse(file.view()), path, model_hash), path);
+  return At(ReadRanges(Json::parse(file.view()),
+                       {ReservoirPath(path), contents}, model_hash),
+            path);
 } catch (const std::out_of_range& error) {
   return NotValid(path, error.what());
 } catch (const Json::exception& error) {

@@ -24,7 +24,8 @@ absl::StatusOr<std::vector<OutputFile>> EncodeRanges(
 
 // Fails if the file is of another model. A missing reservoir is no error.
 absl::StatusOr<Calibration> LoadRanges(const std::string& path,
-                                       const std::string& model_hash);
+                                       const std::string& model_hash,
+                                       const Contents& contents = {});
 
 // Fails if the samples that a file gave do not fit the model.
 absl::Status CheckRangesFit(const Calibration& calibration, const Model& model);

@@ -1,3 +1,3 @@
-#include "cli/command.h"
+#include "cli/program.h"
 
 int main(int argc, char** argv) { return qcast::cli::Main(argc, argv); }

@@ -40,6 +40,8 @@ struct StateOptions {
 struct DataOptions {
   // Each is [SIGNATURE:][INPUT=]PATH. Several for one input follow each other.
   std::vector<std::string> paths;
+  // They stand in for .npy files of those names, here and as labels.
+  std::map<std::string, Tensor> arrays;
   Normalization normalization;
   // For the inputs that it names, each list in place of that above.
   std::map<std::string, Normalization> input_normalizations;

@@ -152,7 +152,7 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
   for (const std::string& path : options.paths) {
     const auto point =
         std::ranges::find_if(points, [&](const EntryPoint& point) {
-          return path.starts_with(point.key + ":") && !PathExists(path);
+          return path.starts_with(point.key + ":") && !InputFile(path).exists();
         });
     if (point == points.end()) {
       common_paths.push_back(path);

@@ -49,16 +49,11 @@ std::string QuotedNames(const std::vector<std::string>& names) {
   return absl::StrCat("'", absl::StrJoin(names, "', '"), "'");
 }
 
-bool PathExists(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
-}
-
 absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {
   int named = needed_.size() == 1 ? needed_[0] : -1;
   bool is_explicit = false;
   if (const size_t equals = path.find('=');
-      equals != std::string::npos && !PathExists(path)) {
+      equals != std::string::npos && !InputFile(path).exists()) {
     named = Find(path.substr(0, equals));
     QCAST_REQUIRE(named >= 0, path, " is no file, and the model has no input '",
                   path.substr(0, equals), "'. Its inputs are ",
@@ -77,7 +72,8 @@ absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {
     headings_[named] = sources[named]->to.scaling.columns;
     return sources;
   }
-  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
+  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays,
+                         OpenArrays(path, options_.arrays));
   std::vector<std::string> keys;
   for (NpyReader& array : arrays) {
     keys.push_back(array.name());

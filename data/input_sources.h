@@ -23,9 +23,6 @@ int FindPort(const std::string& name, const std::vector<std::string>& names,
 // For messages: 'a', 'b'.
 std::string QuotedNames(const std::vector<std::string>& names);
 
-// A path that exists is taken whole, whatever ':' or '=' it holds.
-bool PathExists(const std::string& path);
-
 // Finds the sources that one [INPUT=]PATH holds, by the position of the input.
 class InputSources {
  public:

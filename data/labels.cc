@@ -15,7 +15,6 @@
 #include "absl/strings/strip.h"
 #include "data/csv.h"
 #include "data/file_source.h"
-#include "data/npy.h"
 #include "data/spelled_number.h"
 #include "ir/convert.h"
 
@@ -74,8 +73,10 @@ absl::StatusOr<Labels> Numbered(const std::vector<std::string>& names,
   return labels;
 }
 
-absl::StatusOr<Labels> FromArray(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays, OpenArrays(path));
+absl::StatusOr<Labels> FromArray(const std::string& path,
+                                 const NamedArrays& named) {
+  QCAST_ASSIGN_OR_RETURN(std::vector<NpyReader> arrays,
+                         OpenArrays(path, named));
   QCAST_ASSIGN_OR_RETURN(Tensor table, At(arrays[0].ReadAll(), path));
   QCAST_ASSIGN_OR_RETURN(table, ToFloat32(table));
   const absl::Status wrong = Invalid(path,
@@ -303,13 +304,14 @@ absl::StatusOr<Labels> FromFolders(const std::string& path,
 }  // namespace
 
 absl::StatusOr<Labels> LoadLabels(const std::string& path,
-                                  const std::vector<std::string>& samples) {
+                                  const std::vector<std::string>& samples,
+                                  const NamedArrays& arrays) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
     return FromFolders(path, samples);
   }
   const bool is_table = KindOf(path) == FileKind::kTable;
-  QCAST_ASSIGN_OR_RETURN(Labels labels,
-                         is_table ? FromTable(path, samples) : FromArray(path));
+  QCAST_ASSIGN_OR_RETURN(Labels labels, is_table ? FromTable(path, samples)
+                                                 : FromArray(path, arrays));
   QCAST_REQUIRE(labels.classes.size() == samples.size(), path, " has ",
                 labels.classes.size(), " labels, and the data has ",
                 samples.size(), " samples. Give one label for each sample.");

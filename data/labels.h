@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "data/npy.h"
 
 namespace qcast {
 
@@ -23,7 +24,8 @@ struct Labels {
 //   a folder that holds the samples, in a subfolder for each class.
 // Classes that have names are numbered in sorted order.
 absl::StatusOr<Labels> LoadLabels(const std::string& path,
-                                  const std::vector<std::string>& samples);
+                                  const std::vector<std::string>& samples,
+                                  const NamedArrays& arrays);
 
 }  // namespace qcast
 

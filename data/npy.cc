@@ -42,9 +42,9 @@ std::string TypeAdvice(char kind) {
   }
 }
 
-absl::StatusOr<std::vector<NpyReader>> OpenArchive(const std::string& path) {
+absl::StatusOr<std::vector<NpyReader>> OpenArchive(const InputFile& input) {
   QCAST_ASSIGN_OR_RETURN(std::vector<StoredBytes> members,
-                         OpenZipMembers(path));
+                         OpenZipMembers(input));
   std::vector<NpyReader> arrays;
   for (StoredBytes& member : members) {
     if (!member.name.ends_with(kExtension) ||
@@ -237,15 +237,26 @@ absl::StatusOr<Tensor> NpyReader::ReadAll() {
   return Read(0, shape);
 }
 
-absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(StoredBytes file, OpenBytes(path));
+absl::StatusOr<std::vector<NpyReader>> OpenArrays(const InputFile& input) {
+  QCAST_ASSIGN_OR_RETURN(StoredBytes file, OpenBytes(input));
   // A zip starts with "PK", and a .npy with a byte that is no letter.
   if (char first = 0; file.read(0, &first, 1).ok() && first == 'P') {
-    return At(OpenArchive(path), path);
+    return At(OpenArchive(input), input.path);
   }
   std::vector<NpyReader> arrays(1);
-  QCAST_ASSIGN_OR_RETURN(arrays[0], At(NpyReader::Open(std::move(file)), path));
+  QCAST_ASSIGN_OR_RETURN(arrays[0],
+                         At(NpyReader::Open(std::move(file)), input.path));
   return arrays;
+}
+
+absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path,
+                                                  const NamedArrays& arrays) {
+  if (!arrays.contains(path)) return OpenArrays(path);
+  const Tensor& array = arrays.at(path);
+  QCAST_ASSIGN_OR_RETURN(StoredBytes bytes,
+                         OpenBytes({path, {{path, array.data}}}));
+  return std::vector{NpyReader::Raw(std::move(bytes), array.type,
+                                    {array.shape.begin(), array.shape.end()})};
 }
 
 absl::StatusOr<std::vector<Buffer>> EncodeNpz(

@@ -4,6 +4,7 @@
 #define QCAST_DATA_NPY_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -55,7 +56,13 @@ class NpyReader {
 };
 
 // The one array of a .npy, or all of an .npz. The content tells which it is.
-absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path);
+absl::StatusOr<std::vector<NpyReader>> OpenArrays(const InputFile& input);
+
+// Arrays that the caller holds in memory, by the names that stand for them
+// where a path could.
+using NamedArrays = std::map<std::string, Tensor>;
+absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path,
+                                                  const NamedArrays& arrays);
 
 // An uncompressed .npz of constants, under their names.
 absl::StatusOr<std::vector<Buffer>> EncodeNpz(

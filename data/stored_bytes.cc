@@ -10,7 +10,6 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <system_error>
 #include <utility>
@@ -101,7 +100,18 @@ absl::Status Damaged(const std::string& cause) {
                  "). Save or copy it again.");
 }
 
-absl::StatusOr<StoredBytes> OpenBytes(const std::string& path) {
+absl::StatusOr<StoredBytes> OpenBytes(const InputFile& input) {
+  const auto& [path, content] = input;
+  if (content.has_value()) {
+    return StoredBytes{
+        .size = content.size(),
+        .read = [content = content](uint64_t offset, char* to, size_t count) {
+          return offset <= content.size() &&
+                         content.view().copy(to, count, offset) == count
+                     ? absl::OkStatus()
+                     : Damaged();
+        }};
+  }
   // Without O_NONBLOCK, a pipe would wait for its writer.
   const int opened = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (opened < 0) return CannotRead(path, LastError());
@@ -127,23 +137,31 @@ absl::StatusOr<StoredBytes> OpenBytes(const std::string& path) {
 }
 
 absl::StatusOr<std::vector<StoredBytes>> OpenZipMembers(
-    const std::string& path) {
-  zip_t* opened = zip_open(path.c_str(), ZIP_RDONLY, nullptr);
-  if (opened == nullptr) return Damaged("it is not a whole zip");
-  const std::shared_ptr<zip_t> archive(opened, zip_discard);
+    const InputFile& input) {
+  const Buffer& content = input.content;
+  zip_source_t* source =
+      content.has_value()
+          ? zip_source_buffer_create(content.data(), content.size(), 0, nullptr)
+          : zip_source_file_create(input.path.c_str(), 0, -1, nullptr);
+  zip_t* opened = zip_open_from_source(source, ZIP_RDONLY, nullptr);
+  if (opened == nullptr) {
+    zip_source_free(source);
+    return Damaged("it is not a whole zip");
+  }
+  const std::shared_ptr<zip_t> archive(
+      opened, [content](zip_t* own) { zip_discard(own); });
   const int64_t count = zip_get_num_entries(opened, 0);
   QCAST_REQUIRE(count <= kMaxMembers, "it has ", count,
                 " members, and the limit is ", kMaxMembers,
                 ". Stack the samples in one array for each input.");
-  std::error_code ignored;
-  const uint64_t file_size = std::filesystem::file_size(path, ignored);
+  QCAST_ASSIGN_OR_RETURN(const StoredBytes file, OpenBytes(input));
   std::vector<StoredBytes> members;
   for (int64_t index = 0; index < count; ++index) {
     zip_stat_t info;
     if (zip_stat_index(opened, index, 0, &info) != 0) {
       return Damaged(zip_strerror(opened));
     }
-    if (info.comp_size > file_size ||
+    if (info.comp_size > file.size ||
         (info.comp_method == ZIP_CM_STORE && info.size > info.comp_size)) {
       return Damaged();
     }

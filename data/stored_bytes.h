@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/os/file.h"
 #include "base/status.h"
 
 namespace qcast {
@@ -20,11 +21,10 @@ struct StoredBytes {
   std::function<absl::Status(uint64_t offset, char* to, size_t count)> read;
 };
 
-absl::StatusOr<StoredBytes> OpenBytes(const std::string& path);
+absl::StatusOr<StoredBytes> OpenBytes(const InputFile& input);
 
 // A member's checksum is compared when it has been read from end to end.
-absl::StatusOr<std::vector<StoredBytes>> OpenZipMembers(
-    const std::string& path);
+absl::StatusOr<std::vector<StoredBytes>> OpenZipMembers(const InputFile& input);
 
 absl::Status Damaged(const std::string& cause = "it ends early");
 

@@ -1,5 +1,7 @@
 #include "ir/element_type.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 
 namespace qcast {
@@ -16,15 +18,22 @@ constexpr StorageRow kStorageTypes[] = {
     {INT8, true},    {UINT8, false}, {INT16, true},
     {UINT16, false}, {INT32, true},  {INT64, true}};
 
+#define QCAST_NAME(name) #name,
+constexpr const char* kNames[] = {QCAST_ELEMENT_TYPES(QCAST_NAME)};
+
 }  // namespace
 
 std::string ToString(ElementType type) {
-#define QCAST_NAME(name) #name,
-  constexpr const char* kNames[] = {QCAST_ELEMENT_TYPES(QCAST_NAME)};
   const int index = static_cast<uint8_t>(type);
   return index < std::ssize(kNames)
              ? absl::AsciiStrToLower(kNames[index])
              : absl::StrCat("type ", static_cast<int>(type));
+}
+
+std::optional<ElementType> FindElementType(const std::string& name) {
+  const auto* place = std::ranges::find(kNames, absl::AsciiStrToUpper(name));
+  if (place == std::end(kNames)) return std::nullopt;
+  return static_cast<ElementType>(place - kNames);
 }
 
 int BitWidth(ElementType type) {

@@ -24,6 +24,7 @@ enum class ElementType : int8_t { QCAST_ELEMENT_TYPES(QCAST_ENUMERATOR) };
 
 // In lower case: "float32", "int8".
 std::string ToString(ElementType type);
+std::optional<ElementType> FindElementType(const std::string& name);
 
 // Zero for strings and other types without a fixed size.
 int BitWidth(ElementType type);

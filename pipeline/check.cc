@@ -141,7 +141,8 @@ absl::StatusOr<Comparison> CompareOnData(const ModelPair& models,
   settings.parallel = options.run.parallel;
   if (!options.labels.empty()) {
     QCAST_ASSIGN_OR_RETURN(settings.labels,
-                           LoadLabels(options.labels, data.SampleNames()));
+                           LoadLabels(options.labels, data.SampleNames(),
+                                      options.run.data.arrays));
   }
   return CompareOnSamples(models, subgraph, data, options.run,
                           std::move(settings));

@@ -24,16 +24,16 @@ Mode InferMode(const ModelInfo& model, const Comparison& comparison) {
 
 }  // namespace
 
-absl::StatusOr<Summary> CompareModels(const std::string& float_path,
-                                      const std::string& quantized_path,
+absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
+                                      const InputFile& quantized_model,
                                       const CompareOptions& options) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel reference,
-                         ReadRunnableModel(float_path));
+                         ReadRunnableModel(float_model));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized,
-                         ReadRunnableModel(quantized_path));
+                         ReadRunnableModel(quantized_model));
   Summary summary = {.source_size_bytes =
                          static_cast<int64_t>(reference.file.size())};
-  QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(quantized_path));
+  QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(quantized_model));
   CompareOptions surveyed = {ForResults(options.run), options.labels};
   QCAST_ASSIGN_OR_RETURN(summary.warnings,
                          Survey(reference.model, surveyed.run, options.labels));

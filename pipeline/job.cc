@@ -106,7 +106,8 @@ class Job {
     const auto hash = ModelHash(source_.file);
     std::vector<Calibration> wholes;
     for (const std::string& path : options_.ranges) {
-      QCAST_ASSIGN_OR_RETURN(Calibration part, LoadRanges(path, hash));
+      QCAST_ASSIGN_OR_RETURN(Calibration part,
+                             LoadRanges(path, hash, options_.contents));
       QCAST_RETURN_IF_ERROR(At(CheckRangesFit(part, model_), path));
       QCAST_RETURN_IF_ERROR(At(calibration_.Merge(part), path));
       if (!part.is_whole_run()) continue;
@@ -266,8 +267,9 @@ class Job {
     if (options_.labels.empty()) return absl::OkStatus();
     QCAST_ASSIGN_OR_RETURN(Dataset data,
                            Dataset::Open(model_, options_.run.data));
-    QCAST_RETURN_IF_ERROR(
-        LoadLabels(options_.labels, data.SampleNames()).status());
+    QCAST_RETURN_IF_ERROR(LoadLabels(options_.labels, data.SampleNames(),
+                                     options_.run.data.arrays)
+                              .status());
     if (!options_.max_drop || options_.metric_drop) return absl::OkStatus();
     data.KeepFirstEntry();
     // No number shows a loss of nothing, so that counts as a tenth of a point.

@@ -76,6 +76,8 @@ struct QuantizeOptions {
   // In bytes; up to one, as a share of the source's size.
   std::optional<double> max_size;
   std::string recipe;  // A file, or a name; or empty.
+  // What `recipe` and `ranges` name, where that is in memory.
+  Contents contents;
   // The options that override a saved recipe even at their defaults, by name.
   std::set<std::string> given;
   // Check on all the data and layer by layer, as a report needs.

@@ -23,7 +23,7 @@ struct Quantized {
   std::string recipe;  // JSON, with which QuantizeModel does the same again.
 };
 
-absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
+absl::StatusOr<Quantized> QuantizeModel(const InputFile& input,
                                         const QuantizeOptions& options);
 
 struct Calibrated {
@@ -31,27 +31,27 @@ struct Calibrated {
   std::vector<std::string> warnings;
 };
 
-absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
+absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
                                           const CalibrateOptions& options);
 
 // Normalizes and optimizes only. The result computes what the model did.
-absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
+absl::StatusOr<Quantized> OptimizeModel(const InputFile& input,
                                         const GraphOptions& options);
 
 // The summary is of the quantized model, and has a check.
-absl::StatusOr<Summary> CompareModels(const std::string& float_path,
-                                      const std::string& quantized_path,
+absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
+                                      const InputFile& quantized_model,
                                       const CompareOptions& options);
 
 // The raw outputs, by name, with the samples along their first axis.
 absl::StatusOr<std::vector<Tensor>> RunModel(
-    const std::string& path, RunOptions options,
+    const InputFile& input, RunOptions options,
     std::vector<std::string>* warnings = nullptr);
 
 // With a target, it also says which operators would not run there.
-absl::StatusOr<ModelInfo> InspectModel(const std::string& path,
+absl::StatusOr<ModelInfo> InspectModel(const InputFile& input,
                                        const Target* target = nullptr);
-absl::StatusOr<std::string> ModelToMlir(const std::string& path);
+absl::StatusOr<std::string> ModelToMlir(const InputFile& input);
 
 }  // namespace qcast
 

@@ -37,8 +37,8 @@ PlacementInfo DescribePlan(const gpu::Plan& plan) {
 
 }  // namespace
 
-absl::StatusOr<PlacementInfo> InspectPlacement(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
+absl::StatusOr<PlacementInfo> InspectPlacement(const InputFile& input) {
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
   QCAST_ASSIGN_OR_RETURN(Model model, PrepareGraph(source.model, {}));
   gpu::PlanOptions options = {.subgraph = EntryPoints(model)[0].subgraph};
   const Subgraph& graph = model.subgraphs[options.subgraph];
@@ -47,8 +47,8 @@ absl::StatusOr<PlacementInfo> InspectPlacement(const std::string& path) {
   }
   QCAST_ASSIGN_OR_RETURN(
       const gpu::Plan plan,
-      At(gpu::MakePlan(Program(std::move(model), Device::kCpu), options), path,
-         ": only the CPU can run it"));
+      At(gpu::MakePlan(Program(std::move(model), Device::kCpu), options),
+         input.path, ": only the CPU can run it"));
   return DescribePlan(plan);
 }
 

@@ -6,13 +6,14 @@
 
 #include <string>
 
+#include "base/os/file.h"
 #include "base/status.h"
 #include "report/json.h"
 
 namespace qcast {
 
 // Of the first signature's optimized graph, at its declared shapes.
-absl::StatusOr<PlacementInfo> InspectPlacement(const std::string& path);
+absl::StatusOr<PlacementInfo> InspectPlacement(const InputFile& input);
 
 }  // namespace qcast
 

@@ -201,20 +201,21 @@ class ContainerJob {
 
 }  // namespace
 
-absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
+absl::StatusOr<Quantized> QuantizeModel(const InputFile& input,
                                         const QuantizeOptions& options) {
   QCAST_ASSIGN_OR_RETURN(auto settings, LoadJobSettings(options));
   for (auto& [section, own] : settings) {
     own.options.run.runtime = own.options.graph.target.runtime;
     QCAST_RETURN_IF_ERROR(CheckOptions(own.options));
   }
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
   if (IsContainer(file)) {
-    QCAST_ASSIGN_OR_RETURN(Container container, At(ParseContainer(file), path));
+    QCAST_ASSIGN_OR_RETURN(Container container,
+                           At(ParseContainer(file), input.path));
     return At(ContainerJob(std::move(container), std::move(settings),
                            static_cast<int64_t>(file.size()))
                   .Run(),
-              path);
+              input.path);
   }
   QCAST_REQUIRE(settings.contains(kDefaultSection), options.recipe,
                 ": it is for the sections of a .litertlm file. A .tflite file "
@@ -222,8 +223,8 @@ absl::StatusOr<Quantized> QuantizeModel(const std::string& path,
                 kDefaultSection, "'.");
   JobSettings& own = settings[kDefaultSection];
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source,
-                         ParseRunnableModel(file, path));
-  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), path));
+                         ParseRunnableModel(file, input.path));
+  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), input.path));
   QCAST_ASSIGN_OR_RETURN(Quantized made, RunJob(source, own));
   made.recipe = EncodeJobSettings({{kDefaultSection, own}});
   return made;

@@ -238,12 +238,13 @@ absl::Status ReadSaved(const Field& root, JobSettings& settings) {
 }
 
 // A path as given, then beside the file that names it, then a name.
-absl::StatusOr<Json> Open(const std::string& name, const fs::path& folder) {
-  std::error_code ignored;
-  for (const fs::path& path : {fs::path(name), folder / name}) {
-    if (!fs::exists(path, ignored)) continue;
-    QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(path));
-    return At(json::Parse(file.view()), path.string());
+absl::StatusOr<Json> Open(const std::string& name, const fs::path& folder,
+                          const Contents& contents = {}) {
+  for (const InputFile& input :
+       {InputFile(name, contents), InputFile(folder / name)}) {
+    if (!input.exists()) continue;
+    QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(input));
+    return At(json::Parse(file.view()), input.path);
   }
   const std::optional<std::string> text = NamedRecipe(name);
   QCAST_REQUIRE(text, "the recipe '", name,
@@ -255,7 +256,7 @@ bool IsForOneModel(const Json& value) {
   return !value.is_object() || value.contains("format");
 }
 
-absl::Status ReadOrders(const Field& field, JobSettings& settings) {
+absl::Status ReadSettings(const Field& field, JobSettings& settings) {
   if (field.value().is_array()) return ReadRules(field, settings);
   if (field.value().contains("format")) return ReadSaved(field, settings);
   return field.Error("must be a list of rules, or what --save-recipe writes");
@@ -292,14 +293,14 @@ absl::StatusOr<std::map<std::string, JobSettings>> LoadJobSettings(
     settings[kDefaultSection] = {options};
     return settings;
   }
-  QCAST_ASSIGN_OR_RETURN(const Json root, Open(path, ""));
+  QCAST_ASSIGN_OR_RETURN(const Json root, Open(path, "", options.contents));
   const auto read = [&](const std::string& section, const Field& field) {
     JobSettings& own = settings[section] = {options};
-    if (!field.value().is_string()) return ReadOrders(field, own);
+    if (!field.value().is_string()) return ReadSettings(field, own);
     const std::string name = field.value();
     QCAST_ASSIGN_OR_RETURN(const Json named,
                            Open(name, fs::path(path).parent_path()));
-    return At(ReadOrders({named, "recipe"}, own), name);
+    return At(ReadSettings({named, "recipe"}, own), name);
   };
   QCAST_RETURN_IF_ERROR(At(IsForOneModel(root)
                                ? read(kDefaultSection, {root, "recipe"})

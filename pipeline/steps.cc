@@ -22,11 +22,11 @@ namespace qcast {
 
 namespace {
 
-absl::StatusOr<Buffer> MapModel(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+absl::StatusOr<Buffer> MapModel(const InputFile& input) {
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
   if (!IsContainer(file)) return file;
   QCAST_ASSIGN_OR_RETURN(const Container container,
-                         At(ParseContainer(file), path));
+                         At(ParseContainer(file), input.path));
   return container.main_model().pieces[0];
 }
 
@@ -56,16 +56,16 @@ absl::Status FixOpenBatches(const Model& model, const Target& target,
 
 }  // namespace
 
-absl::StatusOr<LoadedModel> ReadModel(const std::string& path) {
+absl::StatusOr<LoadedModel> ReadModel(const InputFile& input) {
   LoadedModel loaded;
-  QCAST_ASSIGN_OR_RETURN(loaded.file, MapModel(path));
-  QCAST_ASSIGN_OR_RETURN(loaded.model, At(ParseModel(loaded.file), path));
+  QCAST_ASSIGN_OR_RETURN(loaded.file, MapModel(input));
+  QCAST_ASSIGN_OR_RETURN(loaded.model, At(ParseModel(loaded.file), input.path));
   return loaded;
 }
 
-absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapModel(path));
-  return ParseRunnableModel(file, path);
+absl::StatusOr<LoadedModel> ReadRunnableModel(const InputFile& input) {
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapModel(input));
+  return ParseRunnableModel(file, input.path);
 }
 
 absl::StatusOr<LoadedModel> ParseRunnableModel(const Buffer& file,

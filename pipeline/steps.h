@@ -21,10 +21,10 @@ struct LoadedModel {
 };
 
 // As it is in the file. Of a .litertlm file, the largest model.
-absl::StatusOr<LoadedModel> ReadModel(const std::string& path);
+absl::StatusOr<LoadedModel> ReadModel(const InputFile& input);
 
 // Checked, and in a form that qcast's kernels run as LiteRT runs the original.
-absl::StatusOr<LoadedModel> ReadRunnableModel(const std::string& path);
+absl::StatusOr<LoadedModel> ReadRunnableModel(const InputFile& input);
 absl::StatusOr<LoadedModel> ParseRunnableModel(const Buffer& file,
                                                const std::string& name);
 

@@ -66,9 +66,9 @@ absl::StatusOr<gpu::Outputs> RunOnCpu(const Program& program,
 
 }  // namespace
 
-absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
+absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
                                           const CalibrateOptions& options) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
   QCAST_ASSIGN_OR_RETURN(Model model,
                          PrepareGraph(source.model, options.graph));
   RunOptions run = options.run;
@@ -89,16 +89,17 @@ absl::StatusOr<Calibrated> CalibrateModel(const std::string& path,
   return result;
 }
 
-absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
+absl::StatusOr<Quantized> OptimizeModel(const InputFile& input,
                                         const GraphOptions& options) {
   // Of a .litertlm file it would keep only one model.
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
   if (IsContainer(file)) {
-    return UsageError("optimize takes a .tflite file, and ", path,
+    return UsageError("optimize takes a .tflite file, and ", input.path,
                       " is a .litertlm file");
   }
-  QCAST_ASSIGN_OR_RETURN(LoadedModel source, ParseRunnableModel(file, path));
-  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), path));
+  QCAST_ASSIGN_OR_RETURN(LoadedModel source,
+                         ParseRunnableModel(file, input.path));
+  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), input.path));
   // Hybrid operators stay, because in float they would compute something else.
   Model model = source.model;
   for (Subgraph& graph : model.subgraphs) PinFakeQuant(graph);
@@ -109,9 +110,9 @@ absl::StatusOr<Quantized> OptimizeModel(const std::string& path,
 }
 
 absl::StatusOr<std::vector<Tensor>> RunModel(
-    const std::string& path, RunOptions options,
+    const InputFile& input, RunOptions options,
     std::vector<std::string>* warnings) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(path));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
   QCAST_ASSIGN_OR_RETURN(std::vector<std::string> of_data,
                          SurveyData(source.model, options.data,
                                     {.threads = options.parallel.threads,
@@ -123,7 +124,7 @@ absl::StatusOr<std::vector<Tensor>> RunModel(
   const Program program = MakeProgram(source.model, ForResults(options));
   const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
   if (!obstacle.ok()) {
-    return Unsupported(path, ": ", obstacle.message(),
+    return Unsupported(input.path, ": ", obstacle.message(),
                        ". Run this model in LiteRT.");
   }
   std::optional<gpu::Outputs> results;
@@ -144,17 +145,17 @@ absl::StatusOr<std::vector<Tensor>> RunModel(
   return arrays;
 }
 
-absl::StatusOr<ModelInfo> InspectModel(const std::string& path,
+absl::StatusOr<ModelInfo> InspectModel(const InputFile& input,
                                        const Target* target) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(path));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(input));
   ModelInfo info =
       DescribeModel(source.model, static_cast<int64_t>(source.file.size()));
   if (target != nullptr) AddObstacles(source.model, *target, info);
   return info;
 }
 
-absl::StatusOr<std::string> ModelToMlir(const std::string& path) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(path));
+absl::StatusOr<std::string> ModelToMlir(const InputFile& input) {
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(input));
   return ToMlir(source.model);
 }
 

@@ -1,13 +1,15 @@
-// qcast._core. It takes the program's own flags, so that the two cannot drift
-// apart.
+// qcast._core: the commands of pipeline/, on Python's own bytes and arrays.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+
 #include "base/interrupt.h"
 #include "calibrate/ranges_file.h"
-#include "cli/command.h"
-#include "ir/graph.h"
+#include "cli/program.h"
+#include "pipeline/command.h"
+#include "pipeline/option_table.h"
 #include "pipeline/report.h"
 #include "pipeline/steps.h"
 
@@ -15,6 +17,7 @@ namespace qcast {
 namespace {
 
 namespace py = pybind11;
+using py::literals::operator""_a;
 using Words = std::vector<std::string>;
 
 // A name from a file may be no UTF-8.
@@ -42,89 +45,129 @@ auto Call(const Work& work) {
   return *std::move(result);
 }
 
-std::vector<const char*> Pointers(const Words& words) {
-  std::vector<const char*> pointers = {"quantize"};
-  for (const std::string& word : words) pointers.push_back(word.c_str());
-  return pointers;
-}
-
 py::bytes Joined(const std::vector<Buffer>& pieces) {
   std::string bytes;
+  bytes.reserve(TotalSize(pieces));
   for (const Buffer& piece : pieces) bytes += piece.view();
   return bytes;
 }
 
-py::dict Run(const Words& words, const std::stop_source& stop,
+py::list ContentsOf(const std::vector<OutputFile>& files) {
+  py::list contents;
+  for (const OutputFile& file : files) contents.append(Joined(file.pieces));
+  return contents;
+}
+
+// Python's memory, without a copy. It is contiguous.
+Buffer Borrow(const py::buffer& object) {
+  const std::shared_ptr<const py::buffer_info> info(
+      new py::buffer_info(object.request()), [](const py::buffer_info* own) {
+        const py::gil_scoped_acquire acquire;
+        delete own;
+      });
+  return {info, info->size == 0 ? "" : info->ptr,
+          static_cast<size_t>(info->size * info->itemsize)};
+}
+
+void AddContent(Request& request, const std::string& name,
+                const py::buffer& content) {
+  request.options.contents[name] = Borrow(content);
+}
+
+// `type` is NumPy's name for it, which is also ours.
+void AddArray(Request& request, const std::string& name,
+              const py::buffer& bytes, const std::string& type,
+              const Shape& shape) {
+  Tensor array = {.shape = shape, .data = Borrow(bytes)};
+  const std::optional<ElementType> found = FindElementType(type);
+  if (!found) Check(Invalid("an array of ", type, " holds no plain numbers"));
+  array.type = *found;
+  request.options.run.data.arrays[name] = std::move(array);
+}
+
+void Set(Request& request, const std::string& option, const std::string& name,
+         const std::string& text, const std::vector<double>& numbers) {
+  const std::vector<Option> options = OptionsFor(request);
+  const auto found = std::ranges::find(options, option, &Option::name);
+  Check(found != options.end()
+            ? found->set({name, text, numbers})
+            : UsageError("this command has no option --", option));
+}
+
+py::dict Run(Request request, const std::stop_source& stop,
              const py::object& drop) {
   const InterruptScope scope(stop.get_token());
-  cli::Arguments arguments;
-  const std::vector<const char*> pointers = Pointers(words);
-  Check(cli::ParseArguments(static_cast<int>(pointers.size()), pointers.data(),
-                            arguments));
   if (!drop.is_none()) {
-    arguments.options.metric_drop = [&](const std::vector<Buffer>& model) {
+    request.options.metric_drop = [&](const std::vector<Buffer>& model) {
       const py::gil_scoped_acquire acquire;
       return drop(Joined(model)).cast<double>();
     };
   }
-  const cli::Result result =
-      Call([&] { return cli::RunCommand(std::move(arguments)); });
+  const Outcome outcome = Call([&] { return RunCommand(request); });
   py::list warnings;
-  for (const std::string& warning : result.warnings) {
+  for (const std::string& warning : outcome.warnings)
     warnings.append(Text(warning));
+  py::list arrays;
+  for (const Tensor& array : outcome.arrays) {
+    arrays.append(py::make_tuple(
+        Text(array.name), py::bytearray(array.data.data(), array.num_bytes()),
+        ToString(array.type), array.shape));
   }
-  using py::literals::operator""_a;
   return py::dict(
-      "text"_a = Text(result.text), "json"_a = Text(result.json),
+      "products"_a = ContentsOf(outcome.products), "arrays"_a = arrays,
+      "text"_a = Text(outcome.text), "json"_a = Text(outcome.json),
       "warnings"_a = warnings,
-      "html"_a = Text(result.summary ? ToHtml(*result.summary, "qcast") : ""));
+      "html"_a =
+          Text(outcome.summary ? ToHtml(*outcome.summary, "qcast") : ""));
+}
+
+absl::StatusOr<LoadedModel> ModelOf(const Request& request) {
+  return ReadModel({request.model, request.options.contents});
 }
 
 // For each input: its signature, its name there, its tensor's, and its shape.
-py::list Inputs(const std::string& path) {
-  const Model model = Call([&] { return ReadModel(path); }).model;
+py::list Inputs(const Request& request) {
+  const Model model = Call([&] { return ModelOf(request); }).model;
   py::list inputs;
   for (const EntryPoint& entry : EntryPoints(model)) {
     const Subgraph& graph = model.subgraphs[entry.subgraph];
     for (size_t i = 0; i < entry.inputs.size(); ++i) {
       const Tensor& input = graph.tensors[graph.inputs[i]];
-      const Shape& shape = input.open_shape();
-      inputs.append(py::make_tuple(
-          Text(entry.key), Text(entry.inputs[i]), Text(input.name),
-          std::vector<int>(shape.begin(), shape.end())));
+      inputs.append(py::make_tuple(Text(entry.key), Text(entry.inputs[i]),
+                                   Text(input.name), input.open_shape()));
     }
   }
   return inputs;
 }
 
-void MergeRanges(const std::string& model, const Words& paths,
-                 const std::string& output) {
-  Check(WriteFiles(Call([&]() -> absl::StatusOr<std::vector<OutputFile>> {
-    QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(model));
-    const std::string hash = ModelHash(source.file);
-    Calibration whole;
-    for (const std::string& path : paths) {
-      QCAST_ASSIGN_OR_RETURN(const Calibration part, LoadRanges(path, hash));
+py::list MergeRanges(const Request& request) {
+  return ContentsOf(Call([&]() -> absl::StatusOr<std::vector<OutputFile>> {
+    QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ModelOf(request));
+    Calibration whole = {.model_hash = ModelHash(source.file)};
+    for (const std::string& name : request.options.ranges) {
+      QCAST_ASSIGN_OR_RETURN(
+          const Calibration part,
+          LoadRanges(name, whole.model_hash, request.options.contents));
       QCAST_RETURN_IF_ERROR(whole.Merge(part));
     }
-    whole.model_hash = hash;
-    return EncodeRanges(whole, output);
-  })));
+    return EncodeRanges(whole, "");
+  }));
 }
 
 // For each file: its path, its content, and whether it is private.
 void Write(
-    const std::vector<std::tuple<std::string, py::bytes, bool>>& contents) {
+    const std::vector<std::tuple<std::string, py::buffer, bool>>& contents) {
   std::vector<OutputFile> files;
   files.reserve(contents.size());
   for (const auto& [path, content, is_private] : contents) {
-    files.push_back({path, {Buffer::Own(std::string(content))}, is_private});
+    files.push_back({path, {Borrow(content)}, is_private});
   }
   Check(WriteFiles(files));
 }
 
 int Main(const Words& words) {
-  const std::vector<const char*> pointers = Pointers(words);
+  std::vector<const char*> pointers = {"quantize"};
+  for (const std::string& word : words) pointers.push_back(word.c_str());
   return cli::Main(static_cast<int>(pointers.size()), pointers.data());
 }
 
@@ -135,9 +178,17 @@ PYBIND11_MODULE(_core, module) {  // NOLINT
   py::class_<std::stop_source>(module, "Stop")
       .def(py::init())
       .def("request", [](std::stop_source& stop) { stop.request_stop(); });
-  module.def("run", Run);
-  module.def("inputs", Inputs);
-  module.def("merge_ranges", MergeRanges);
+  py::class_<Request>(module, "Request")
+      .def(py::init([](const std::string& command, const std::string& model,
+                       const std::string& quantized) {
+        return Request{FindCommand(command).command, model, quantized};
+      }))
+      .def("add_content", AddContent)
+      .def("add_array", AddArray)
+      .def("set", Set)
+      .def("inputs", Inputs)
+      .def("merge_ranges", MergeRanges)
+      .def("run", Run);
   module.def("reservoir_path", [](const std::string& path) {
     return py::bytes(ReservoirPath(path));
   });

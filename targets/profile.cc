@@ -1,7 +1,6 @@
 #include "targets/profile.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -144,21 +143,19 @@ bool IsBuiltInTarget(const std::string& name) {
   return BuiltInProfiles().contains(name);
 }
 
-absl::StatusOr<std::string> ReadProfile(const std::string& name) {
+absl::StatusOr<std::string> ReadProfile(const InputFile& file) {
   const Choices<std::string_view> built_in = BuiltInProfiles();
-  if (built_in.contains(name)) return std::string(built_in.at(name));
-  if (std::error_code ignored; !std::filesystem::exists(name, ignored)) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the target '", name, "' is neither a file nor one of ",
-                     Names(built_in)));
-  }
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(name));
-  return std::string(file.view());
+  if (built_in.contains(file.path)) return std::string(built_in.at(file.path));
+  if (!file.exists())
+    return UsageError("the target '", file.path,
+                      "' is neither a file nor one of ", Names(built_in));
+  QCAST_ASSIGN_OR_RETURN(const Buffer text, ReadText(file));
+  return std::string(text.view());
 }
 
-absl::StatusOr<Target> LoadTarget(const std::string& name) {
-  QCAST_ASSIGN_OR_RETURN(const std::string text, ReadProfile(name));
-  return At(ParseProfile(text), name);
+absl::StatusOr<Target> LoadTarget(const InputFile& file) {
+  QCAST_ASSIGN_OR_RETURN(const std::string text, ReadProfile(file));
+  return At(ParseProfile(text), file.path);
 }
 
 const Target& DefaultTarget() {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/os/file.h"
 #include "targets/target.h"
 
 namespace qcast {
@@ -14,10 +15,10 @@ absl::StatusOr<Target> ParseProfile(std::string_view text);
 
 // The text of a built-in profile, or else of the file of that name. A name that
 // is neither gives kFailedPrecondition.
-absl::StatusOr<std::string> ReadProfile(const std::string& name);
+absl::StatusOr<std::string> ReadProfile(const InputFile& file);
 
 // Reads and parses.
-absl::StatusOr<Target> LoadTarget(const std::string& name);
+absl::StatusOr<Target> LoadTarget(const InputFile& file);
 
 bool IsBuiltInTarget(const std::string& name);
 

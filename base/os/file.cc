@@ -182,6 +182,11 @@ absl::StatusOr<Buffer> MapFile(const std::string& path) {
   return AdoptMapping(data, size);
 }
 
+bool InputFile::exists() const {
+  std::error_code ignored;
+  return content.has_value() || std::filesystem::exists(path, ignored);
+}
+
 std::string BaseName(const std::string& path) {
   const fs::path normal = fs::path(path).lexically_normal();
   return (normal.has_filename() ? normal : normal.parent_path()).filename();

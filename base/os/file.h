@@ -1,7 +1,9 @@
 #ifndef QCAST_BASE_OS_FILE_H_
 #define QCAST_BASE_OS_FILE_H_
 
+#include <concepts>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,6 +14,27 @@ namespace qcast {
 
 // Maps a whole file into memory, read-only.
 absl::StatusOr<Buffer> MapFile(const std::string& path);
+
+// The contents of files that the caller holds in memory, by their names.
+using Contents = std::map<std::string, Buffer>;
+
+// A file to be read.
+struct InputFile {
+  template <std::convertible_to<std::string> Path>
+  InputFile(const Path& path) : path(path) {}  // NOLINT: a path is a file.
+  // It is in memory if `contents` has that name.
+  InputFile(const std::string& path, const Contents& contents)
+      : path(path),
+        content(contents.contains(path) ? contents.at(path) : Buffer()) {}
+
+  bool exists() const;
+  absl::StatusOr<Buffer> Read() const {
+    return content.has_value() ? content : MapFile(path);
+  }
+
+  std::string path;
+  Buffer content;
+};
 
 // The last part of a path, also where a slash ends it.
 std::string BaseName(const std::string& path);

@@ -1,20 +1,30 @@
 """One function for each command of the program."""
 
 import json
-import os
 import warnings
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from qcast import _cluster
 from qcast._errors import QuantizationWarning, UsageError
-from qcast._job import Job, Model
+from qcast._job import Job, Model, read_model
 from qcast._options import CalibrateOptions, CompareOptions, DataOptions, QuantizeOptions, Target
 from qcast._results import Comparison, Ranges, Result
 
 if TYPE_CHECKING:
     import numpy as np
+
+
+def _job(
+    command: str, model: Model, data: Any, options: Mapping[str, Any], quantized: Model = ""
+) -> Job:
+    job = Job(command, model, options, quantized)
+    if data is not None:
+        from qcast._data import Sorter, add_parts  # The program starts without NumPy.
+
+        add_parts(job, Sorter(job).parts(data))
+    elif command != "quantize":
+        raise UsageError(f"{command} needs data.")
+    return job
 
 
 def quantize(
@@ -31,19 +41,12 @@ def quantize(
     bytes, higher for better; `max_drop` is then the most that it may fall. `report=True` adds the
     layers to the result's report. The other options are the program's flags.
     """
-    with Job() as job:
-        path = job.model(model)
-        settings: dict[str, Any] = {k: v for k, v in options.items() if v is not None}
-        if settings.get("emit") == "c" and "output" not in settings:
-            raise UsageError("emit='c' names the array after its file. Give that as output=.")
-        output = Path(settings.setdefault("output", job.folder / "result"))
-        if settings.get("report") is True:
-            settings["report"] = job.folder / "report.html"
-        drop = _drop_from(metric(Path(path).read_bytes()), metric) if metric else None
-        outcome = job.run(path, *job.flags(settings), *job.data(path, data), drop=drop)
-        # The first line names the file that was written.
-        text = job.tidied(outcome["text"].replace(f"Wrote {job.folder / 'result'}:", "Quantized"))
-        return Result(output.read_bytes(), json.loads(outcome["json"]), text, outcome["html"])
+    if options.get("emit") == "c" and not options.get("output"):
+        raise UsageError("emit='c' names the array after its file. Give that as output=.")
+    job = _job("quantize", model, data, options)
+    outcome = job.run(_drop_from(metric(read_model(model)), metric) if metric else None)
+    summary = json.loads(outcome["json"])
+    return Result(outcome["products"][0], summary, outcome["text"], outcome["html"])
 
 
 def _drop_from(score: float, metric: Callable[[bytes], float]) -> Callable[[bytes], float]:
@@ -58,51 +61,39 @@ def calibrate(
     With a Dask `client`, the workers each take shards. They must see the data if it is a path;
     other data is sent to them.
     """
-    with Job() as job:
-        if client is None:
-            path, output = job.model(model), job.folder / "ranges.json"
-            flags = job.flags({**options, "output": output})
-            job.run("calibrate", path, *flags, *job.data(path, data))
-            return Ranges.load(output)
-        if options.get("shard") or options.get("keep_state") or options.get("feed"):
-            raise UsageError("shard, keep_state and feed do not go with a client.")
-        path = job.model(Path(job.model(model)).read_bytes())
-        if isinstance(data, str | os.PathLike) and os.path.exists(data):
-            data = os.path.abspath(data)
-        flags = job.flags(options) + job.data(path, data)
-        ranges, notes = _cluster.calibrate(job, path, flags, client)
-        for note in notes:
-            warnings.warn(note, QuantizationWarning, stacklevel=2)
-        return ranges
+    if client is None:
+        return Ranges(*_job("calibrate", model, data, options).run()["products"])
+    if options.get("shard") or options.get("keep_state") or options.get("feed"):
+        raise UsageError("shard, keep_state and feed do not go with a client.")
+    from qcast import _cluster
+
+    ranges, notes = _cluster.calibrate(read_model(model), data, options, client)
+    for note in notes:
+        warnings.warn(note, QuantizationWarning, stacklevel=2)
+    return ranges
 
 
 def compare(
     model: Model, quantized: Model, data: Any, **options: Unpack[CompareOptions]
 ) -> Comparison:
     """Runs a float model and a quantized one, and says how they differ and which layer is why."""
-    with Job() as job:
-        path, other = job.model(model), job.model(quantized, "quantized")
-        outcome = job.run("compare", path, other, *job.flags(options), *job.data(path, data))
-        comparison = Comparison(json.loads(outcome["json"]))
-        comparison.text, comparison.html = job.tidied(outcome["text"]), outcome["html"]
-        return comparison
+    outcome = _job("compare", model, data, options, quantized).run()
+    comparison = Comparison(json.loads(outcome["json"]))
+    comparison.text, comparison.html = outcome["text"], outcome["html"]
+    return comparison
 
 
 def inspect(
     model: Model, *, target: Target | None = None, placement: bool = False
 ) -> dict[str, Any]:
     """What `quantize inspect --json` holds."""
-    with Job() as job:
-        flags = job.flags({"target": target, "placement": placement})
-        return dict(json.loads(job.run("inspect", job.model(model), *flags)["json"]))
+    job = Job("inspect", model, {"target": target, "placement": placement})
+    return dict(json.loads(job.run()["json"]))
 
 
 def run(model: Model, data: Any, **options: Unpack[DataOptions]) -> "dict[str, np.ndarray]":
     """The raw outputs of a float or quantized model, by name, with samples along the first axis."""
     import numpy as np
 
-    with Job() as job:
-        path, output = job.model(model), job.folder / "outputs.npz"
-        job.run("run", path, *job.flags({**options, "output": output}), *job.data(path, data))
-        with np.load(output) as arrays:
-            return dict(arrays)
+    arrays = _job("run", model, data, options).run()["arrays"]
+    return {name: np.ndarray(shape, dtype, content) for name, content, dtype, shape in arrays}

@@ -1,21 +1,20 @@
-"""Hands Python's data to the program as NumPy files, one sample in memory at a time."""
+"""Sorts Python's data by signature and input."""
 
 import math
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
-from qcast import _core
 from qcast._errors import Error, UsageError
+from qcast._job import Job, is_path
 
-
-def is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+# A value of --data: SIGNATURE:INPUT=, or a part of that, and a path or an array.
+Part = tuple[str, Any]
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -24,14 +23,10 @@ def as_array(value: Any) -> np.ndarray:
         value = value.float() if value.is_floating_point() else value
     try:
         array = np.asarray(value)
-        return array if array.dtype.kind in "biuf" else array.astype(np.float32)
+        dtype = array.dtype.newbyteorder("=") if array.dtype.kind in "biuf" else np.dtype("f4")
+        return np.asarray(array, dtype if dtype.itemsize <= 8 else "f8", order="C")
     except (TypeError, ValueError) as error:
         raise Error(f"a {type(value).__name__} is no array of numbers: {error}") from None
-
-
-def save(value: Any, stem: Path) -> str:
-    np.save(f"{stem}.npy", as_array(value))
-    return f"{stem}.npy"
 
 
 @dataclass(frozen=True)
@@ -54,60 +49,52 @@ class Input:
 
 
 class Spool:
-    """One input's samples: in one array while they are alike, and then in a file each."""
+    """One input's samples from an iterable, which may be larger than memory.
 
-    def __init__(self, stem: Path) -> None:
-        self.stacked, self.folder = stem.with_suffix(".npy"), stem
-        self.first: np.ndarray | None = None
-        self.alike = self.others = 0
+    They go to a file without a name, and come back mapped: an array for each run of like ones.
+    """
+
+    def __init__(self, files: ExitStack) -> None:
+        self.file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self.runs: list[tuple[int, np.dtype[Any], list[int]]] = []
 
     def add(self, sample: np.ndarray) -> None:
-        if self.first is None:
-            self.first = sample
-            self._write_header(sample, "wb")
-        if not self.others and (sample.shape, sample.dtype) == (self.first.shape, self.first.dtype):
-            with self.stacked.open("ab") as file:
-                file.write(sample.tobytes())
-            self.alike += 1
-        else:
-            self.folder.mkdir(exist_ok=True)
-            np.save(self.folder / f"{self.alike + self.others:012}.npy", sample)
-            self.others += 1
+        _, dtype, shape = self.runs[-1] if self.runs else (0, None, [])
+        if not self.runs or (dtype, shape[1:]) != (sample.dtype, list(sample.shape)):
+            self.runs.append((self.file.tell(), sample.dtype, [0, *sample.shape]))
+        self.runs[-1][2][0] += 1
+        self.file.write(sample.tobytes())
 
-    def finish(self) -> list[Path]:
-        if self.first is None:
-            return []
-        self._write_header(self.first, "r+b")
-        return [self.stacked, self.folder] if self.others else [self.stacked]
-
-    def _write_header(self, like: np.ndarray, mode: str) -> None:
-        """NumPy pads it so that the first axis can grow in place."""
-        shape = (self.alike, *like.shape)
-        with self.stacked.open(mode) as file:
-            npy.write_array_header_1_0(
-                file, {"descr": like.dtype.str, "fortran_order": False, "shape": shape}
-            )
+    def arrays(self) -> list[np.ndarray]:
+        self.file.write(b"\0")  # An empty file cannot be mapped.
+        self.file.flush()
+        mapped = np.memmap(self.file, mode="r")
+        return [np.ndarray(shape, dtype, mapped, start) for start, dtype, shape in self.runs]
 
 
-class Spooler:
-    def __init__(self, model: str, folder: Path) -> None:
-        self.folder = folder
+def add_parts(job: Job, parts: list[Part]) -> None:
+    for place, value in parts:
+        job.set("data", place + (os.fspath(value) if is_path(value) else job.add_array(value)))
+
+
+class Sorter:
+    def __init__(self, job: Job) -> None:
         self.signatures: dict[str, list[Input]] = {}
-        for fields in _core.inputs(os.fsencode(model)):
+        for fields in job.request.inputs():
             self.signatures.setdefault(fields[0], []).append(Input(*fields))
-        self.arrays = 0
 
-    def paths(self, data: Any, signature: str = "") -> list[str]:
-        """The values of --data."""
+    def parts(self, data: Any, signature: str = "") -> list[Part]:
         prefix = f"{signature}:" if signature else ""
         if is_path(data):
-            return [prefix + os.fspath(data)]
+            return [(prefix, data)]
         if isinstance(data, list | tuple) and data and all(map(is_path, data)):
-            return [prefix + os.fspath(path) for path in data]
+            return [(prefix, path) for path in data]
         if isinstance(data, Mapping):
-            return self._paths_by_name(data, signature)
+            if not signature and data and data.keys() <= self.signatures.keys():
+                return [part for key, own in data.items() for part in self.parts(own, key)]
+            return [(f"{prefix}{port.name}=", value) for port, value in self._bind(data, signature)]
         if hasattr(data, "shape"):
-            return [prefix + self._save(data)]
+            return [(prefix, data)]
         if callable(data) and not isinstance(data, Iterable):
             data = data()
         if isinstance(data, bytes) or not (
@@ -119,37 +106,24 @@ class Spooler:
             )
         return self._stream(data, signature)
 
-    def _paths_by_name(self, data: Mapping[str, Any], signature: str) -> list[str]:
-        if not signature and data and data.keys() <= self.signatures.keys():
-            return [path for key, own in data.items() for path in self.paths(own, key)]
-        prefix = f"{signature}:" if signature else ""
-        return [
-            f"{prefix}{port.name}={os.fspath(value) if is_path(value) else self._save(value)}"
-            for port, value in self._bind(data, signature)
-        ]
-
-    def _save(self, value: Any) -> str:
-        self.arrays += 1
-        return save(value, self.folder / f"array{self.arrays}")
-
-    def _stream(self, items: Iterable[Any], signature: str) -> list[str]:
+    def _stream(self, items: Iterable[Any], signature: str) -> list[Part]:
         spools: dict[str, Spool] = {}
-        for item in items:
-            key, sample = signature, item
-            # TensorFlow's way to name a signature.
-            if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str):
-                key, sample = item
-            for port, value in self._bind(sample, key):
-                place = f"{key}:{port.name}" if key else port.name
-                if place not in spools:
-                    self.arrays += 1
-                    spools[place] = Spool(self.folder / f"samples{self.arrays}")
-                for one in port.samples_in(as_array(value)):
-                    spools[place].add(np.asarray(one))
-        paths = [f"{place}={path}" for place, spool in spools.items() for path in spool.finish()]
-        if not paths:
+        with ExitStack() as files:
+            for item in items:
+                key, sample = signature, item
+                # TensorFlow's way to name a signature.
+                if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str):
+                    key, sample = item
+                for port, value in self._bind(sample, key):
+                    place = f"{key}:{port.name}=" if key else f"{port.name}="
+                    if place not in spools:
+                        spools[place] = Spool(files)
+                    for one in port.samples_in(as_array(value)):
+                        spools[place].add(np.asarray(one))
+            parts = [(place, array) for place, spool in spools.items() for array in spool.arrays()]
+        if not parts:
             raise Error("the data holds no samples. A generator can be read only once.")
-        return paths
+        return parts
 
     def _bind(self, sample: Any, signature: str) -> list[tuple[Input, Any]]:
         """What is for no input, such as a label, is left out."""

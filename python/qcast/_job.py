@@ -1,101 +1,107 @@
-"""Turns Python's values into the program's words and files, and runs it."""
+"""Hands Python's values to a request of the library, and runs it."""
 
 import json
 import os
-import tempfile
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
-from typing import Any, Self, SupportsBytes
+from numbers import Real
+from typing import Any, SupportsBytes
 
 from qcast import _core
-from qcast._errors import Error, QuantizationWarning, UsageError
+from qcast._errors import QuantizationWarning, UsageError
 from qcast._results import Ranges
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | SupportsBytes
-REPEATED = {"keep_float", "ranges"}
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def read_model(model: Any) -> bytes:
+    if is_path(model):
+        with open(model, "rb") as file:
+            return file.read()
+    if not isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
+        raise UsageError(f"the model is a {type(model).__name__}. Give a path, or bytes.")
+    return bytes(model)
 
 
 class Job:
-    """Its files lie in a temporary folder until the `with` ends."""
+    """What is in memory gets a name, by which options and messages refer to it."""
 
-    def __enter__(self) -> Self:
-        self._temporary = tempfile.TemporaryDirectory(prefix="qcast-")
-        self.folder = Path(self._temporary.name)
-        return self
+    def __init__(
+        self, command: str, model: Any, options: Mapping[str, Any], quantized: Any = ""
+    ) -> None:
+        models = {"model": model, "quantized": quantized}
+        paths = [os.fsencode(value if is_path(value) else key) for key, value in models.items()]
+        self.request = _core.Request(command, *paths)
+        self._names = 0
+        for key, value in models.items():
+            if not is_path(value):
+                self.request.add_content(key.encode(), read_model(value))
+        for option, value in options.items():
+            self.set(option, value)
 
-    def __exit__(self, *_: object) -> None:
-        self._temporary.cleanup()
+    def set(self, option: str, value: Any, key: str = "") -> None:
+        if value is None or value is False:
+            return
+        flag = option.replace("_", "-")
+        if value is True or is_path(value):
+            self.request.set(flag, key, os.fsencode("" if value is True else value), [])
+        elif isinstance(value, Ranges):
+            name = self._add_content(option, value.content)
+            if value.reservoir:
+                self.request.add_content(_core.reservoir_path(name.encode()), value.reservoir)
+            self.set(option, name)
+        elif option in ("recipe", "target"):
+            self.set(option, self._add_content(option, json.dumps(value).encode()))
+        elif option == "labels":
+            self.set(option, self.add_array(value))
+        elif isinstance(value, Mapping):
+            for name, item in value.items():
+                self.set(option, item, name)
+        else:
+            value = value.tolist() if hasattr(value, "tolist") else value
+            items = list(value) if isinstance(value, Iterable) else [value]
+            if items and all(isinstance(item, Real) for item in items):
+                self.request.set(flag, key, b"", items)
+            elif isinstance(value, Iterable):
+                for item in items:
+                    self.set(option, item, key)
+            else:
+                raise UsageError(f"{option} cannot be a {type(value).__name__}.")
 
-    def model(self, model: Model, name: str = "model") -> str:
-        if isinstance(model, str | os.PathLike):
-            # A bare name could pass for a command or a flag.
-            return os.path.join(os.curdir, model)
-        if not isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
-            raise UsageError(f"the model is a {type(model).__name__}. Give a path, or bytes.")
-        (self.folder / name).write_bytes(bytes(model))
-        return str(self.folder / name)
+    def add_array(self, value: Any) -> str:
+        from qcast._data import as_array  # The program starts without NumPy.
 
-    def data(self, model: str, data: Any) -> list[str]:
-        if data is None:
-            return []
-        from qcast._data import Spooler  # The program starts without NumPy.
-
-        return [f"--data={path}" for path in Spooler(model, self.folder).paths(data)]
-
-    def flags(self, options: Mapping[str, Any]) -> list[str]:
-        words = []
-        for name, value in options.items():
-            flag = "--" + name.replace("_", "-")
-            if value is True:
-                words.append(flag)
-            elif value is not None and value is not False:
-                words += [f"{flag}={text}" for text in self._texts(name, value)]
-        return words
+        array, name = as_array(value), self._new_name("array")
+        self.request.add_array(name, array.reshape(-1).view("u1"), array.dtype.name, array.shape)
+        return name
 
     def run(
-        self, *words: str, drop: Callable[[bytes], float] | None = None, warns: bool = True
+        self, drop: Callable[[bytes], float] | None = None, warns: bool = True
     ) -> "_core.Outcome":
         """On a thread of its own, so that this one is free to notice Ctrl-C."""
         stop = _core.Stop()
         with ThreadPoolExecutor(1) as thread:
             try:
-                future = thread.submit(_core.run, [*map(os.fsencode, words)], stop, drop)
+                future = thread.submit(self.request.run, stop, drop)
                 while not future.done():  # The signal may reach another thread, and not wake this.
                     wait([future], timeout=0.1)
                 outcome = future.result()
-            except Error as error:
-                raise type(error)(self.tidied(str(error))) from None
             finally:
                 stop.request()
-        if warns:
-            for warning in outcome["warnings"]:
-                warnings.warn(self.tidied(warning), QuantizationWarning, stacklevel=3)
+        for warning in outcome["warnings"] if warns else []:
+            warnings.warn(warning, QuantizationWarning, stacklevel=3)
         return outcome
 
-    def tidied(self, text: str) -> str:
-        return text.replace(f"{self.folder}{os.sep}", "")
+    def _add_content(self, kind: str, content: bytes) -> str:
+        name = self._new_name(kind)
+        self.request.add_content(name.encode(), content)
+        return name
 
-    def _texts(self, name: str, value: Any) -> list[str]:
-        if isinstance(value, str | os.PathLike):
-            return [os.fspath(value)]
-        path = self.folder / f"{name}{len(os.listdir(self.folder))}"
-        if isinstance(value, Ranges):
-            value.save(path.with_suffix(".json"))
-            return [f"{path}.json"]
-        if name in ("recipe", "target"):
-            path.with_suffix(".json").write_text(json.dumps(value))
-            return [f"{path}.json"]
-        if name == "labels":
-            from qcast._data import save
-
-            return [save(value, path)]
-        if name in REPEATED:
-            return [text for item in value for text in self._texts(name, item)]
-        if isinstance(value, Mapping):
-            return [f"{key}={text}" for key in value for text in self._texts(name, value[key])]
-        value = value.tolist() if hasattr(value, "tolist") else value
-        if isinstance(value, list | tuple):
-            return [("/" if name == "shard" else ",").join(map(str, value))]
-        return [str(value)]
+    def _new_name(self, kind: str) -> str:
+        self._names += 1
+        return f"<{kind} {self._names}>"

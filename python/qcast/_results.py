@@ -58,7 +58,7 @@ class Ranges:
     """A ranges file, with its reservoir, which holds some of your samples."""
 
     content: bytes = field(repr=False)
-    reservoir: bytes = field(repr=False)
+    reservoir: bytes = field(default=b"", repr=False)
 
     @classmethod
     def load(cls, path: Path) -> "Ranges":
@@ -68,7 +68,7 @@ class Ranges:
             with open(_core.reservoir_path(os.fsencode(path)), "rb") as reservoir:
                 return cls(content, reservoir.read())
         except FileNotFoundError:
-            return cls(content, b"")
+            return cls(content)
 
     def save(self, path: Path) -> None:
         """Writes the reservoir beside the file, for its owner alone to read."""

@@ -122,10 +122,12 @@ std::string ObstacleTable(const ModelInfo& info) {
 
 std::string SizeLine(const Summary& summary, const std::string& output) {
   const int64_t size = summary.model.size_bytes;
-  return absl::StrFormat("Wrote %s: %s -> %s (%.2fx)\n", Printable(output),
-                         SizeText(summary.source_size_bytes), SizeText(size),
-                         static_cast<double>(size) /
-                             static_cast<double>(summary.source_size_bytes));
+  return absl::StrFormat(
+      "%s %s -> %s (%.2fx)\n",
+      output.empty() ? "Quantized" : "Wrote " + Printable(output) + ":",
+      SizeText(summary.source_size_bytes), SizeText(size),
+      static_cast<double>(size) /
+          static_cast<double>(summary.source_size_bytes));
 }
 
 std::string ToText(const Summary& summary, const std::string& output) {
