@@ -88,6 +88,8 @@ Table NewOptions(OpCode code) {
   switch (code) {
     case RESHAPE:  // Its second input says the same.
       return {};
+    case DYNAMIC_UPDATE_SLICE:
+      return Table("DynamicUpdateSliceOptions");
     case AVERAGE_POOL_2D:
     case MAX_POOL_2D:
       return Table("Pool2DOptions");
