@@ -58,13 +58,11 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip re2 sndfile soxr stb
-                zimg)
+foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip sndfile soxr stb zimg)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # Makes the library qcast_FOLDER from every source file in FOLDER. Each links
@@ -101,7 +99,7 @@ file(CONFIGURE OUTPUT ${generated}/target_profiles.inc CONTENT "@profile_entries
 set(json nlohmann_json::nlohmann_json)
 qcast_library(base PUBLIC absl::status absl::statusor absl::strings
                           absl::str_format absl::cleanup Threads::Threads
-                   PRIVATE ${json})
+                   PRIVATE PkgConfig::libpcre2-8 ${json})
 qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
 qcast_library(ir PUBLIC qcast_quant PRIVATE PkgConfig::libxxhash)
 # Debian's static FlatBuffers cannot go into a shared library.
@@ -115,12 +113,11 @@ qcast_library(kernels PUBLIC qcast_targets
 qcast_library(data PUBLIC qcast_kernels
                    PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libdeflate PkgConfig::libexif
                            PkgConfig::libwebpdemux PkgConfig::libxxhash PkgConfig::libzip
-                           PkgConfig::re2 PkgConfig::sndfile PkgConfig::soxr PkgConfig::stb
-                           PkgConfig::zimg ${CSV_LIBRARY} ${UTF8PROC_LIBRARY})
+                           PkgConfig::sndfile PkgConfig::soxr PkgConfig::stb
+                           PkgConfig::zimg ${UTF8PROC_LIBRARY})
 qcast_library(calibrate PUBLIC qcast_data PRIVATE hwy::hwy PkgConfig::libxxhash ${json})
 qcast_library(evaluate PUBLIC qcast_calibrate PRIVATE hwy::hwy)
-qcast_library(rewrite PUBLIC qcast_evaluate
-                      PRIVATE PkgConfig::libpcre2-8 PkgConfig::re2 ${json})
+qcast_library(rewrite PUBLIC qcast_evaluate PRIVATE ${json})
 qcast_library(improve PUBLIC qcast_rewrite PRIVATE Eigen3::Eigen)
 qcast_library(report PUBLIC qcast_improve PRIVATE ${json})
 qcast_library(pipeline PUBLIC qcast_report PRIVATE ${json})

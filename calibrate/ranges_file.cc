@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "base/json_check.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "data/npy.h"
 
@@ -322,7 +322,7 @@ absl::StatusOr<Calibration> LoadRanges(const std::string& path,
                                        const std::string& model_hash,
                                        const Contents& contents) try {
   QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText({path, contents}));
-  if (const absl::Status syntax = CheckJson(file.view()); !syntax.ok()) {
+  if (const absl::Status syntax = json::Check(file.view()); !syntax.ok()) {
     return NotValid(path, std::string(syntax.message()));
   }
   return At(ReadRanges(Json::parse(file.view()),

@@ -1,22 +1,21 @@
 #include "data/csv.h"
 
-#include <csv.h>
-
 #include <algorithm>
-#include <deque>
 #include <map>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "base/os/large.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "data/spelled_number.h"
 
 namespace qcast {
 namespace {
 
-constexpr size_t kParsedAtOnce = 16 << 10;
+constexpr int64_t kEvictedAtOnce = 64 << 10;
 constexpr size_t kMaxColumns = 1 << 22;
 // So many rows, or cells, show how a table is laid out.
 constexpr size_t kTellingRows = 40;
@@ -61,29 +60,29 @@ int64_t FirstRow(const std::vector<CsvRow>& rows) {
 
 class CsvReader::Parser {
  public:
+  // RFC 4180's cell, with spaces around its quotes, and what ends it.
   Parser(std::string path, Buffer file, char separator)
-      : path_(std::move(path)), file_(std::move(file)), rest_(file_.view()) {
+      : path_(std::move(path)),
+        file_(std::move(file)),
+        rest_(file_.view()),
+        kept_(rest_.data()),
+        separator_(separator),
+        cell_(Pattern::Constant(absl::StrReplaceAll(
+            R"re( *+(?:"((?:[^"]++|"")*+)" *+|([^"\r\nS]*+))([S]|\r\n?|\n|\z))re",
+            {{"S", std::string(1, separator)}}))) {
     if (rest_.starts_with("\uFEFF")) rest_.remove_prefix(3);
-    csv_init(&parser_, CSV_STRICT_FINI | CSV_STRICT | CSV_REPALL_NL);
-    csv_set_delim(&parser_, separator);
-    csv_set_space_func(&parser_,
-                       [](unsigned char c) { return c == ' ' ? 1 : 0; });
   }
-  Parser(const Parser&) = delete;
-  Parser& operator=(const Parser&) = delete;
-  ~Parser() { csv_free(&parser_); }
 
-  char separator() const { return static_cast<char>(parser_.delim_char); }
+  char separator() const { return separator_; }
 
   absl::StatusOr<std::optional<CsvRow>> Next() {
-    while (rows_.empty() && status_.ok() && !has_ended_) status_ = Advance();
-    if (rows_.empty()) {
-      QCAST_RETURN_IF_ERROR(status_);
-      return std::nullopt;
+    while (!rest_.empty()) {
+      QCAST_ASSIGN_OR_RETURN(CsvRow row, ReadRow());
+      while (!row.cells.empty() && row.cells.back().empty())
+        row.cells.pop_back();
+      if (!row.cells.empty() && !row[0].starts_with("# ")) return row;
     }
-    CsvRow row = std::move(rows_.front());
-    rows_.pop_front();
-    return row;
+    return std::nullopt;
   }
 
   // The first rows, up to any fault.
@@ -100,52 +99,37 @@ class CsvReader::Parser {
   }
 
  private:
-  absl::Status Advance() {
-    const std::string_view part = rest_.substr(0, kParsedAtOnce);
-    rest_.remove_prefix(part.size());
-    has_ended_ = rest_.empty();
-    QCAST_REQUIRE(part.find('\0') == std::string_view::npos, path_,
-                  " is not text. Save it as CSV in UTF-8.");
-    QCAST_REQUIRE(
-        csv_parse(&parser_, part.data(), part.size(), AddCell, EndRow, this) ==
-                part.size() &&
-            (!has_ended_ || csv_fini(&parser_, AddCell, EndRow, this) == 0),
-        path_, ": row ", row_.number,
-        " has a stray quote. Save the table as CSV again.");
-    QCAST_REQUIRE(row_.cells.size() <= kMaxColumns, path_, ": row ",
-                  row_.number, " has over ", kMaxColumns,
-                  " cells. Save such samples as .npy.");
-    Evict(part);
-    return absl::OkStatus();
-  }
-
-  static void AddCell(void* text, size_t size, void* parser) {
-    static_cast<Parser*>(parser)->row_.cells.emplace_back(
-        Trim({static_cast<char*>(text), size}));
-  }
-
-  static void EndRow(int terminator, void* parser) {
-    Parser& self = *static_cast<Parser*>(parser);
-    std::vector<std::string>& cells = self.row_.cells;
-    const bool follows_return =
-        std::exchange(self.has_returned_, terminator == '\r');
-    if (follows_return && terminator == '\n' && cells.empty()) return;
-    while (!cells.empty() && cells.back().empty()) cells.pop_back();
-    CsvRow row = std::exchange(self.row_, {self.row_.number + 1});
-    if (!row.cells.empty() && !row[0].starts_with("# ")) {
-      self.rows_.push_back(std::move(row));
+  absl::StatusOr<CsvRow> ReadRow() {
+    CsvRow row = {++rows_};
+    for (bool goes_on = true; goes_on;) {
+      const auto groups = cell_.Match(rest_, Pattern::Extent::kStart);
+      const std::string_view text =
+          groups ? (*groups)[0] : rest_.substr(0, kEvictedAtOnce);
+      QCAST_REQUIRE(text.find('\0') == std::string_view::npos, path_,
+                    " is not text. Save it as CSV in UTF-8.");
+      QCAST_REQUIRE(groups, path_, ": row ", row.number,
+                    " has a stray quote. Save the table as CSV again.");
+      QCAST_REQUIRE(row.cells.size() < kMaxColumns, path_, ": row ", row.number,
+                    " has over ", kMaxColumns,
+                    " cells. Save such samples as .npy.");
+      std::string& cell =
+          row.cells.emplace_back(Trim((*groups)[(*groups)[1].empty() ? 2 : 1]));
+      if (!(*groups)[1].empty()) absl::StrReplaceAll({{"\"\"", "\""}}, &cell);
+      goes_on = (*groups)[3].starts_with(separator_);
+      rest_.remove_prefix(text.size());
     }
+    if (rest_.data() - kept_ > kEvictedAtOnce)
+      Evict({std::exchange(kept_, rest_.data()), rest_.data()});
+    return row;
   }
 
   std::string path_;
   Buffer file_;
   std::string_view rest_;
-  csv_parser parser_{};
-  CsvRow row_ = {1};
-  std::deque<CsvRow> rows_;
-  absl::Status status_;  // Of the text after `rows_`.
-  bool has_returned_ = false;
-  bool has_ended_ = false;
+  const char* kept_;  // The pages before it have been given back.
+  char separator_;
+  const Pattern& cell_;
+  int64_t rows_ = 0;
 };
 
 const std::string& CsvRow::operator[](size_t column) const {

@@ -1,12 +1,11 @@
 #include "data/npy.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <memory>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/pattern.h"
 #include "data/zip_writer.h"
 #include "kernels/strided_loop.h"
 
@@ -117,14 +116,14 @@ NpyReader NpyReader::Raw(StoredBytes bytes, ElementType type,
 }
 
 absl::Status NpyReader::ParseType(const std::string& header) {
-  static const LazyRE2 kType = {
-      R"(descr['"]\s*:\s*(?:['"]([<>|=]?)([\w\[\]]+)['"]|(\[)))"};
-  std::string endianness;
-  std::string code;
-  std::string fields;
-  if (!RE2::PartialMatch(header, *kType, &endianness, &code, &fields)) {
-    return Damaged("its header is not NumPy's");
-  }
+  const auto type =
+      Pattern::Constant(
+          R"(descr['"]\s*:\s*(?:['"]([<>|=]?)([\w\[\]]+)['"]|(\[)))")
+          .Match(header);
+  if (!type) return Damaged("its header is not NumPy's");
+  const std::string_view endianness = (*type)[1];
+  const std::string code((*type)[2]);
+  const std::string fields((*type)[3]);
   is_big_endian_ = endianness == ">";
   // As in NumPy, a long double is taken to be this kind of machine's.
   if (code == absl::StrCat("f", sizeof(long double))) {
@@ -142,14 +141,14 @@ absl::Status NpyReader::ParseType(const std::string& header) {
 }
 
 absl::Status NpyReader::ParseHeader(const std::string& header) {
-  static const LazyRE2 kOrder = {R"(fortran_order['"]\s*:\s*(True|False))"};
-  static const LazyRE2 kShape = {R"(shape['"]\s*:\s*\(([\d, L]*)\))"};
-  std::string order;
-  std::string sizes;
-  if (!RE2::PartialMatch(header, *kOrder, &order) ||
-      !RE2::PartialMatch(header, *kShape, &sizes)) {
-    return Damaged("its header is not NumPy's");
-  }
+  const auto fortran =
+      Pattern::Constant(R"(fortran_order['"]\s*:\s*(True|False))")
+          .Match(header);
+  const auto shape =
+      Pattern::Constant(R"(shape['"]\s*:\s*\(([\d, L]*)\))").Match(header);
+  if (!fortran || !shape) return Damaged("its header is not NumPy's");
+  const std::string_view order = (*fortran)[1];
+  const std::string sizes((*shape)[1]);
   type_status_ = ParseType(header);
   double bytes = width_;
   double span = bytes;
@@ -268,7 +267,8 @@ absl::StatusOr<std::vector<Buffer>> EncodeNpz(
     members.push_back({array.name + std::string(kExtension),
                        {header, array.data.Slice(0, array.num_bytes())}});
   }
-  return EncodeZip(members);
+  QCAST_ASSIGN_OR_RETURN(const Buffer archive, EncodeZip(members));
+  return std::vector{archive};
 }
 
 }  // namespace qcast

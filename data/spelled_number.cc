@@ -1,10 +1,9 @@
 #include "data/spelled_number.h"
 
-#include <re2/re2.h>
-
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "base/pattern.h"
 
 namespace qcast {
 
@@ -25,9 +24,10 @@ std::optional<double> ParseNumber(const std::string& text, char decimal) {
                                  {"'", " "},
                                  {"\u2019", " "},
                                  {"\u2212", "-"}});
-  static const LazyRE2 kGrouped = {R"([-+]?[1-9]\d{0,2}( \d{3})+(\.\d*)?)"};
+  static const Pattern& grouped =
+      Pattern::Constant(R"([-+]?[1-9]\d{0,2}( \d{3})+(\.\d*)?)");
   if (absl::StrContains(plain, ' ')) {
-    if (!RE2::FullMatch(plain, *kGrouped)) return std::nullopt;
+    if (!grouped.Match(plain, Pattern::Extent::kWhole)) return std::nullopt;
     std::erase(plain, ' ');
   }
   return absl::SimpleAtod(plain, &value) ? std::optional(value) : std::nullopt;

@@ -1,83 +1,56 @@
-// The records are those of PKWARE's APPNOTE.TXT, section 4.3. All sizes are in
-// their Zip64 fields, so that archives of any size take one path.
-
 #include "data/zip_writer.h"
 
-#include <libdeflate.h>
+#include <zip.h>
 
-#include <cstdint>
-#include <set>
-
-#include "base/os/file.h"
+#include <memory>
+#include <tuple>
+#include <utility>
 
 namespace qcast {
 namespace {
 
-constexpr uint16_t kVersion = 45;
-constexpr uint16_t kNameIsUtf8 = 1 << 11;
-constexpr uint16_t kFirstOfJanuary1980 = (1 << 5) | 1;
-constexpr uint32_t kInZip64 = UINT32_MAX;
-constexpr uint16_t kZip64Tag = 1;
-
-// Each takes as many bytes as its type, the lowest first.
-template <typename... Numbers>
-std::string Fields(Numbers... numbers) {
-  std::string bytes;
-  (bytes.append(reinterpret_cast<const char*>(&numbers), sizeof(numbers)), ...);
-  return bytes;
-}
-
-// What a member's header and its entry in the directory have in common.
-std::string Description(const ZipMember& member) {
-  uint32_t checksum = 0;
-  for (const Buffer& piece : member.pieces) {
-    if (piece.size() == 0) continue;
-    checksum = libdeflate_crc32(checksum, piece.data(), piece.size());
-  }
-  return Fields(kVersion, kNameIsUtf8, /*method=*/uint16_t{0},
-                /*time=*/uint16_t{0}, kFirstOfJanuary1980, checksum, kInZip64,
-                kInZip64, static_cast<uint16_t>(member.name.size()));
-}
-
-std::string Ending(uint64_t members, uint64_t size, uint64_t offset) {
-  constexpr uint32_t kDisk = 0;
-  return Fields(0x06064B50U, /*rest=*/uint64_t{44}, kVersion, kVersion, kDisk,
-                kDisk, members, members, size, offset) +
-         Fields(0x07064B50U, kDisk, offset + size, /*disks=*/1U) +
-         Fields(0x06054B50U, kDisk, kInZip64, kInZip64, kInZip64,
-                /*comment=*/uint16_t{0});
-}
+// 2 January 1980, which a zip can hold in any time zone.
+constexpr uint16_t kDate = (1 << 5) | 2;
 
 }  // namespace
 
-absl::StatusOr<std::vector<Buffer>> EncodeZip(
-    const std::vector<ZipMember>& members) {
-  std::vector<Buffer> pieces;
-  std::string directory;
-  std::set<std::string> names;
-  uint64_t offset = 0;
-  for (const ZipMember& member : members) {
-    QCAST_REQUIRE(
-        member.name.size() <= UINT16_MAX && names.insert(member.name).second,
-        "the name '", member.name.substr(0, 200),
-        "' is too long for an archive, or occurs twice");
-    const uint64_t size = TotalSize(member.pieces);
-    const std::string description = Description(member);
-    pieces.push_back(Buffer::Own(Fields(0x04034B50U) + description +
-                                 Fields(/*extra=*/uint16_t{20}) + member.name +
-                                 Fields(kZip64Tag, uint16_t{16}, size, size)));
-    directory += Fields(0x02014B50U, kVersion) + description +
-                 Fields(/*extra=*/uint16_t{28}, /*comment=*/uint16_t{0},
-                        /*disk=*/uint16_t{0}, /*is_text=*/uint16_t{0},
-                        /*attributes=*/0U, kInZip64) +
-                 member.name +
-                 Fields(kZip64Tag, uint16_t{24}, size, size, offset);
-    offset += pieces.back().size() + size;
-    pieces.insert(pieces.end(), member.pieces.begin(), member.pieces.end());
+absl::StatusOr<Buffer> EncodeZip(const std::vector<ZipMember>& members) {
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> file(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
+      zip_open_from_source(file.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  if (archive == nullptr) throw std::bad_alloc();
+  zip_source_keep(file.get());
+  for (const auto& [name, pieces] : members) {
+    std::vector<zip_buffer_fragment_t> fragments;
+    for (const Buffer& piece : pieces) {
+      fragments.push_back(
+          {const_cast<uint8_t*>(piece.As<uint8_t>().data()), piece.size()});
+    }
+    zip_source_t* source = zip_source_buffer_fragment(
+        archive.get(), fragments.data(), fragments.size(), 0);
+    const zip_int64_t index = name.size() <= UINT16_MAX
+                                  ? zip_file_add(archive.get(), name.c_str(),
+                                                 source, ZIP_FL_ENC_GUESS)
+                                  : -1;
+    if (index < 0) zip_source_free(source);
+    QCAST_REQUIRE(index >= 0, "the name '", name.substr(0, 200),
+                  "' is too long for an archive, or occurs twice");
+    zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+    zip_file_set_dostime(archive.get(), index, 0, kDate, 0);
   }
-  pieces.push_back(Buffer::Own(
-      directory + Ending(members.size(), directory.size(), offset)));
-  return pieces;
+  QCAST_REQUIRE(zip_close(archive.get()) == 0,
+                "cannot make the archive: ", zip_strerror(archive.get()));
+  std::ignore = archive.release();
+  zip_stat_t info;
+  zip_source_stat(file.get(), &info);
+  std::string bytes(info.size, 0);
+  zip_source_open(file.get());
+  QCAST_REQUIRE(
+      std::cmp_equal(zip_source_read(file.get(), bytes.data(), bytes.size()),
+                     bytes.size()),
+      "cannot read the archive back");
+  return Buffer::Own(std::move(bytes));
 }
 
 }  // namespace qcast

@@ -14,10 +14,8 @@ struct ZipMember {
   std::vector<Buffer> pieces;
 };
 
-// The pieces of an uncompressed zip. The members' own are among them, where
-// libzip would copy them. Equal members give equal files.
-absl::StatusOr<std::vector<Buffer>> EncodeZip(
-    const std::vector<ZipMember>& members);
+// An uncompressed zip. Equal members give equal files.
+absl::StatusOr<Buffer> EncodeZip(const std::vector<ZipMember>& members);
 
 }  // namespace qcast
 

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "base/os/file.h"
+#include "base/pattern.h"
 #include "base/status.h"
 #include "formats/bundle/litertlm.h"
 #include "pipeline/job.h"
 #include "rewrite/finalize.h"
-#include "rewrite/planner.h"
 
 namespace qcast {
 namespace {
@@ -39,8 +39,9 @@ absl::Status CheckWeights(const QuantizeOptions& options) {
 
 absl::Status CheckOptions(const QuantizeOptions& options) {
   for (const std::string& pattern : options.keep_float) {
-    if (const absl::Status status = CheckPattern(pattern); !status.ok()) {
-      return UsageError(status.message());
+    if (const absl::Status status = Pattern::Compile(pattern).status();
+        !status.ok()) {
+      return UsageError("--keep-float: ", status.message());
     }
   }
   if (options.stage != Stage::kFused && options.emit != Emit::kMlir) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/json_fields.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "pipeline/option_names.h"
 #include "pipeline/steps.h"

@@ -113,7 +113,7 @@ struct PlanOptions {
   std::map<ConstantKey, std::vector<float>> importance;
   int threads = 0;
   // Regular expressions for a whole operator type or a part of an output's
-  // name. Each has passed CheckPattern.
+  // name. Each is a valid Pattern.
   std::vector<std::string> keep_float;
   // Integer operators only, even where float would be more accurate.
   bool strict = false;

@@ -1,10 +1,9 @@
 #include "rewrite/planner.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "base/list_some.h"
+#include "base/pattern.h"
 #include "ir/control_flow.h"
 #include "ir/match.h"
 #include "rewrite/planning/keep_float.h"
@@ -205,13 +204,6 @@ absl::Status CheckAllInteger(const Model& model, const Plan& plan,
 }
 
 }  // namespace
-
-absl::Status CheckPattern(const std::string& keep_float) {
-  const RE2 pattern(keep_float, RE2::Quiet);
-  QCAST_REQUIRE(pattern.ok(), "--keep-float: '", keep_float,
-                "' is no regular expression (", pattern.error(), ")");
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Plan> MakePlan(const Model& model,
                               std::vector<GraphRanges> ranges,

@@ -9,9 +9,6 @@
 
 namespace qcast {
 
-// Whether an entry of PlanOptions::keep_float is a regular expression.
-absl::Status CheckPattern(const std::string& keep_float);
-
 // `ranges` has an entry for each subgraph, and is read in static mode only.
 absl::StatusOr<Plan> MakePlan(const Model& model,
                               std::vector<GraphRanges> ranges,

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/json_fields.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "targets/limits.h"
 

@@ -1,21 +1,18 @@
 #ifndef QCAST_REWRITE_PLANNING_KEEP_FLOAT_H_
 #define QCAST_REWRITE_PLANNING_KEEP_FLOAT_H_
 
-#include <re2/re2.h>
-
-#include <list>
 #include <string>
 #include <vector>
 
+#include "base/pattern.h"
 #include "ir/graph.h"
 
 namespace qcast::planning {
 
-// The patterns of --keep-float. Each has passed CheckPattern.
+// The patterns of --keep-float. Each is a valid Pattern.
 class KeepFloat {
  public:
-  explicit KeepFloat(const std::vector<std::string>& patterns)
-      : patterns_(patterns.begin(), patterns.end()), unused_(patterns) {}
+  explicit KeepFloat(const std::vector<std::string>& patterns);
 
   // By any type and output name that the operator has had.
   bool Matches(const Subgraph& graph, const Operator& op);
@@ -24,7 +21,7 @@ class KeepFloat {
   const std::vector<std::string>& unused() const { return unused_; }
 
  private:
-  std::list<RE2> patterns_;
+  std::vector<Pattern> patterns_;
   std::vector<std::string> unused_;
 };
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "re2/re2.h"
+#include "base/pattern.h"
 
 namespace qcast {
 namespace {
@@ -33,25 +33,29 @@ std::optional<std::string> NamedRecipe(const std::string& name) {
   const std::string dequantized = R"(, "explicit_dequantize": true)";
   const std::string stem(absl::StripSuffix(name, "_recipe.json"));
   std::string bits;
-  std::string block;
-  std::string rotation;
-  if (RE2::FullMatch(stem, "dynamic_wi([248])(?:c|b(32|64))?(_hr)?_afp32",
-                     &bits, &block, &rotation)) {
-    const std::string config = Weights(bits, block) + integer;
-    return rotation.empty() ? ForAll(config)
-                            : ForAll(config, "DECOMPOSED_HADAMARD_ROTATION");
+  Pattern::Groups groups;
+  const auto is = [&](const char* name) {
+    groups = Pattern::Constant(name)
+                 .Match(stem, Pattern::Extent::kWhole)
+                 .value_or(Pattern::Groups());
+    if (!groups.empty()) bits = groups[1];
+    return !groups.empty();
+  };
+  if (is("dynamic_wi([248])(?:c|b(32|64))?(_hr)?_afp32")) {
+    const std::string config = Weights(bits, std::string(groups[2])) + integer;
+    return groups[3].empty() ? ForAll(config)
+                             : ForAll(config, "DECOMPOSED_HADAMARD_ROTATION");
   }
   if (stem == "dynamic_legacy_wi8_afp32") {
     return ForAll(Weights("8") + integer + R"(, "min_weight_elements": 1024)");
   }
-  if (RE2::FullMatch(stem, "weight_only_wi([48])_afp32", &bits)) {
+  if (is("weight_only_wi([48])_afp32")) {
     return ForAll(Weights(bits) + dequantized);
   }
-  if (RE2::FullMatch(stem, "default_af32w([48])float", &bits)) {
+  if (is("default_af32w([48])float")) {
     return ForAll(Weights(bits, "", /*is_symmetric=*/false) + dequantized);
   }
-  if (RE2::FullMatch(stem, "static_wi8_ai(8|16)", &bits) ||
-      RE2::FullMatch(stem, "default_a(8|16)w8", &bits)) {
+  if (is("static_wi8_ai(8|16)") || is("default_a(8|16)w8")) {
     return ForAll(absl::StrFormat(
         R"(%s%s, "activation_tensor_config": {"num_bits": %s, "symmetric": %s})",
         Weights("8"), integer, bits, bits == "16" ? "true" : "false"));

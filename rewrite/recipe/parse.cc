@@ -1,6 +1,6 @@
 // Reads the rules of a recipe.
 
-#include "base/json_fields.h"
+#include "base/json.h"
 #include "ir/graph.h"
 #include "rewrite/recipe/recipe.h"
 

@@ -109,7 +109,7 @@ const Rule* Recipe::Find(const std::vector<std::string>& types,
                                           : rule.operation == type;
     };
     const auto holds = [&](const std::string& scope) {
-      return rule.regex.IsFoundIn(scope);
+      return rule.regex.Match(scope).has_value();
     };
     if (std::ranges::any_of(types, takes) &&
         std::ranges::any_of(scopes, holds)) {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/pattern.h"
 #include "ir/graph.h"
-#include "rewrite/recipe/pattern.h"
 #include "rewrite/treatment.h"
 
 namespace qcast {

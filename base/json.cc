@@ -1,14 +1,45 @@
-#include "base/json_fields.h"
+#include "base/json.h"
 
 #include <cmath>
 #include <limits>
-
-#include "base/json_check.h"
+#include <stdexcept>
+#include <tuple>
+#include <vector>
 
 namespace qcast::json {
 
+absl::Status Check(std::string_view text) try {
+  constexpr int kMaxDepth = 64;
+  // The library would stop at a zero byte, as if the text ended there.
+  QCAST_REQUIRE(text.find('\0') == std::string_view::npos,
+                "it is not UTF-8 text. Save it as JSON in UTF-8");
+  std::vector<std::set<std::string>> keys(kMaxDepth + 1);  // By depth.
+  // It keeps no value: with a callback, building a list takes quadratic time.
+  std::ignore = Json::parse(text, [&](int depth, Json::parse_event_t event,
+                                      Json& parsed) {
+    using enum Json::parse_event_t;
+    if ((event == object_start || event == array_start) && depth >= kMaxDepth) {
+      throw std::invalid_argument(
+          absl::StrCat("it is nested over ", kMaxDepth, " levels deep"));
+    }
+    if (event == object_start) keys[depth + 1].clear();
+    if (event == key && !keys[depth].insert(parsed).second) {
+      throw std::invalid_argument(absl::StrCat(
+          "the key '", parsed.get<std::string>(), "' is given twice"));
+    }
+    return false;
+  });
+  return absl::OkStatus();
+} catch (const std::invalid_argument& error) {
+  return Invalid(error.what());
+} catch (const Json::exception& error) {
+  // The library's message starts with its own code for the error.
+  const std::string what = error.what();
+  return Invalid("it is not valid JSON:", what.substr(what.find(']') + 1));
+}
+
 absl::StatusOr<Json> Parse(std::string_view text) {
-  QCAST_RETURN_IF_ERROR(CheckJson(text));
+  QCAST_RETURN_IF_ERROR(Check(text));
   return Json::parse(text);
 }
 

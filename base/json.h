@@ -1,7 +1,7 @@
 // Reading JSON that people write, with errors that name the field.
 
-#ifndef QCAST_BASE_JSON_FIELDS_H_
-#define QCAST_BASE_JSON_FIELDS_H_
+#ifndef QCAST_BASE_JSON_H_
+#define QCAST_BASE_JSON_H_
 
 #include <functional>
 #include <map>
@@ -28,7 +28,11 @@ std::string Names(const Choices<T>& choices) {
   });
 }
 
-// Refuses a key that is given twice, and nesting far beyond real use.
+// Fails on text that is no JSON, on nesting far beyond real use, and on a key
+// given twice, of which the last would win silently.
+absl::Status Check(std::string_view text);
+
+// Checks, and then parses.
 absl::StatusOr<Json> Parse(std::string_view text);
 
 // A value, and the path of keys by which errors name it.
@@ -123,4 +127,4 @@ absl::Status CheckVersion(const Field& root, const char* what, int newest);
 
 }  // namespace qcast::json
 
-#endif  // QCAST_BASE_JSON_FIELDS_H_
+#endif  // QCAST_BASE_JSON_H_
