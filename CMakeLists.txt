@@ -118,7 +118,7 @@ qcast_library(data PUBLIC qcast_kernels
 qcast_library(calibrate PUBLIC qcast_data PRIVATE hwy::hwy PkgConfig::libxxhash ${json})
 qcast_library(evaluate PUBLIC qcast_calibrate PRIVATE hwy::hwy)
 qcast_library(rewrite PUBLIC qcast_evaluate PRIVATE ${json})
-qcast_library(improve PUBLIC qcast_rewrite PRIVATE Eigen3::Eigen)
+qcast_library(improve PUBLIC qcast_rewrite PRIVATE Eigen3::Eigen PkgConfig::libxxhash)
 qcast_library(report PUBLIC qcast_improve PRIVATE ${json})
 qcast_library(pipeline PUBLIC qcast_report PRIVATE ${json})
 foreach(folder quant data calibrate evaluate rewrite improve)

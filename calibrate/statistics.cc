@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "quant/dense.h"
@@ -155,6 +156,21 @@ absl::Status Calibration::Merge(const Calibration& other) {
   }
   reservoir.Merge(other.reservoir);
   return absl::OkStatus();
+}
+
+void Calibration::Renumber(int64_t offset) {
+  for (auto& [key, statistics] : tensors) {
+    for (Peaks* peaks : {&statistics.highest, &statistics.lowest}) {
+      const Peaks old = std::exchange(*peaks, {});
+      for (const auto& [value, sample] : old.peaks())
+        peaks->Add({value, sample + offset});
+    }
+  }
+  for (Sample& sample :
+       std::exchange(reservoir, Reservoir(reservoir.capacity())).samples()) {
+    sample.index += offset;
+    reservoir.Add(std::move(sample));
+  }
 }
 
 absl::Status Calibration::CheckWhole() const {

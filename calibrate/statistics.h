@@ -119,6 +119,9 @@ std::vector<TensorKey> TensorKeys(const Model& model, int subgraph);
 struct Calibration {
   // Fails if the two are scaled differently, or their shards overlap.
   absl::Status Merge(const Calibration& other);
+  // Adds to the index of each sample, so that it is unlike those of another
+  // data set.
+  void Renumber(int64_t offset);
   // Fails if a data set lacks some of its shards.
   absl::Status CheckWhole() const;
   bool is_whole_run() const {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <ranges>
+#include <utility>
 
 namespace qcast {
 namespace {
@@ -259,9 +260,18 @@ std::vector<std::string> Dataset::SampleNames() const {
   return names;
 }
 
-const EntryPoint& Dataset::KeepFirstEntry() {
+const EntryPoint& Dataset::KeepFirstEntry(
+    const std::function<bool(int64_t)>& keeps) {
   entries_.resize(1);
-  return entries_[0].point;
+  Entry& entry = entries_[0];
+  const std::vector<int64_t> skipped = std::exchange(entry.gaps, {});
+  for (int64_t i = entry.first; i < entry.last && (keeps || !skipped.empty());
+       ++i) {
+    if (std::ranges::binary_search(skipped, i) ||
+        (keeps && !keeps(entry.Index(i))))
+      entry.gaps.push_back(i);
+  }
+  return entry.point;
 }
 
 absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {

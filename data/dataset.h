@@ -26,8 +26,10 @@ class Dataset final : public SampleStream {
   int64_t size() const override;
   absl::StatusOr<Finish> Take(int64_t position) override;
 
-  // Leaves out all signatures but the first that has data, and returns that.
-  const EntryPoint& KeepFirstEntry();
+  // Leaves out all signatures but the first that has data, and returns that. If
+  // `keeps` is given, only the samples of the indices that it accepts stay.
+  const EntryPoint& KeepFirstEntry(
+      const std::function<bool(int64_t)>& keeps = nullptr);
 
   // The number of samples before `max_samples` and the shard are applied.
   int64_t whole_size() const;

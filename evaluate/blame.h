@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data/samples.h"
-#include "evaluate/metrics.h"
+#include "evaluate/error_sums.h"
 #include "evaluate/pairing.h"
 #include "kernels/program.h"
 

@@ -1,32 +1,18 @@
-// Running a float model and a quantized one side by side.
+// How a quantized model differs from its float original, as data.
 
 #ifndef QCAST_EVALUATE_COMPARISON_H_
 #define QCAST_EVALUATE_COMPARISON_H_
 
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "calibrate/histogram.h"
-#include "data/dataset.h"
-#include "data/labels.h"
-#include "evaluate/metrics.h"
+#include "evaluate/error_sums.h"
 #include "evaluate/pairing.h"
-#include "kernels/program.h"
 
 namespace qcast {
-
-struct ComparisonOptions {
-  // Compare inner tensors too, and find the layers to blame.
-  bool with_layers = false;
-  Labels labels;  // May be empty.
-  // The indices of samples that count in no figure. They still pass state on.
-  std::set<int64_t> uncounted;
-  StateOptions state;
-  ParallelOptions parallel;
-};
 
 struct Comparison {
   // The values of a tensor that have one index along one axis.
@@ -34,6 +20,11 @@ struct Comparison {
     int axis = 0;
     int64_t index = 0;
     double sqnr_db = 0;
+  };
+
+  struct Energy {
+    double signal = 0;
+    double noise = 0;
   };
 
   struct Output {
@@ -48,6 +39,8 @@ struct Comparison {
     // For an output of ids or truths: the share of its values that are equal.
     std::optional<double> equal_share;
     bool is_cache = false;
+    int64_t values = 0;  // Over all samples.
+    std::vector<Energy> by_sample;
   };
 
   // An input, or an operator's result.
@@ -63,6 +56,8 @@ struct Comparison {
     // See Blame::Finding.
     std::optional<ErrorSums> own_error;
     std::optional<double> blame;
+    double influence = 0;
+    TensorId tensor = kNoTensor;  // In the float model.
 
     // The float values, with their channels scaled as the quantized model's.
     Range observed;
@@ -82,6 +77,7 @@ struct Comparison {
     std::optional<Score> top5;  // With more than five classes.
     Share top1_drop;
     int64_t classes = 0;
+    int64_t changed = 0;  // The samples that only one of the two gets right.
 
     // Whether the float model is right hardly more often than a guess.
     bool is_near_chance() const;
@@ -102,6 +98,7 @@ struct Comparison {
     std::optional<double> quantized_perplexity;
     double kl_divergence = 0;  // In nats for each token, from the float model.
     double top_token_agreement = 0;
+    std::vector<double> divergence_by_sample;
   };
 
   double worst_sqnr_db() const;
@@ -109,6 +106,7 @@ struct Comparison {
   std::vector<const Layer*> LayersByBlame() const;
 
   int64_t samples = 0;
+  std::vector<int64_t> indices;  // Of those samples.
   int64_t blame_samples = 0;
   std::vector<Output> outputs;
   // The outputs behind an operator that cannot run, and that operator's inputs.
@@ -127,13 +125,6 @@ struct Comparison {
   std::vector<Change> changes;  // With classes or labels.
   std::vector<std::string> warnings;
 };
-
-// Every sample is for `entry`, an entry point of the float model.
-absl::StatusOr<Comparison> ComparePrograms(const Program& reference,
-                                           const Program& quantized,
-                                           const EntryPoint& entry,
-                                           SampleStream& samples,
-                                           const ComparisonOptions& options);
 
 }  // namespace qcast
 

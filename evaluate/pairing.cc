@@ -310,4 +310,9 @@ void PairTensors(const Model& reference, const Model& quantized,
   }
 }
 
+bool HoldsIds(const Tensor& output) {
+  return !output.is_float() && !output.quantization &&
+         output.type != ElementType::FLOAT16;
+}
+
 }  // namespace qcast

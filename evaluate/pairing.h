@@ -59,6 +59,9 @@ absl::StatusOr<Pairing> PairPorts(const Model& reference,
 void PairTensors(const Model& reference, const Model& quantized,
                  Pairing& pairing);
 
+// Ids, counts or truths: integers that stand for nothing else.
+bool HoldsIds(const Tensor& output);
+
 }  // namespace qcast
 
 #endif  // QCAST_EVALUATE_PAIRING_H_

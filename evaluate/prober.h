@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "evaluate/metrics.h"
+#include "evaluate/error_sums.h"
 #include "evaluate/pairing.h"
 #include "evaluate/simulation.h"
 

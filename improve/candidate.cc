@@ -1,28 +1,13 @@
 #include "improve/candidate.h"
 
+#include "base/os/file.h"
+#include "formats/tflite/writer.h"
+#include "ir/edit.h"
 #include "rewrite/casts.h"
 #include "rewrite/finalize.h"
 #include "rewrite/planner.h"
 
 namespace qcast {
-
-namespace {
-
-// Null if there is none, or the layer has since been raised beyond its grid.
-const RoundedLayer* FindRounded(const Candidate& candidate,
-                                const Place& place) {
-  const auto& layers = candidate.matrices.contains(place) ? candidate.matrices
-                                                          : candidate.rounded;
-  if (!layers.contains(place)) return nullptr;
-  const RoundedLayer& layer = layers.at(place);
-  const std::optional<UniformType>& grid = layer.weights.grid;
-  const Level highest =
-      grid && grid->storage().bits() < 8 ? Level::kNone : Level::kFloatMath;
-  return candidate.options.OverrideAt(place).level <= highest ? &layer
-                                                              : nullptr;
-}
-
-}  // namespace
 
 void Candidate::ChooseRanges(int subgraph) {
   if (options.mode != Mode::kStatic) return;
@@ -30,14 +15,8 @@ void Candidate::ChooseRanges(int subgraph) {
       qcast::ChooseRanges(model, subgraph, calibration, range_options);
 }
 
-void Candidate::ForgetRounding(int subgraph) {
-  std::erase_if(rounded, [&](const auto& entry) {
-    return entry.first.first == subgraph;
-  });
-}
-
-void Candidate::NoteLearned(const std::vector<Sample>& samples) {
-  for (const Sample& sample : samples) learned.insert(sample.index);
+void Candidate::NoteUsed(const std::vector<Sample>& samples) {
+  for (const Sample& sample : samples) used.insert(sample.index);
 }
 
 absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate) {
@@ -49,13 +28,20 @@ absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate) {
     std::map<const char*, TensorId> added;  // Tied weights stay one tensor.
     for (Operator& op : graph.operators) {
       if (op.outputs.empty()) continue;
-      const RoundedLayer* rounded =
-          FindRounded(candidate, {subgraph, op.outputs[0]});
-      if (rounded == nullptr) continue;
-      rounded->ApplyTo(graph, op);
-      TensorId& weights = op.inputs[rounded->layer.weights];
-      weights =
-          added.emplace(rounded->weights.data.data(), weights).first->second;
+      const Place place = {subgraph, op.outputs[0]};
+      const auto layer = candidate.rounded.find(place);
+      // It may since have been raised beyond its grid.
+      if (layer == candidate.rounded.end() ||
+          candidate.options.OverrideAt(place).level >
+              (layer->second.bits < 8 ? Level::kNone : Level::kFloatMath))
+        continue;
+      for (const auto& [input, constant] : layer->second.constants) {
+        op.inputs[input] = AddTensor(graph, constant);
+        if (constant.grid)
+          op.inputs[input] =
+              added.emplace(constant.data.data(), op.inputs[input])
+                  .first->second;
+      }
     }
     ranges[subgraph].resize(graph.tensors.size());
   }
@@ -101,50 +87,6 @@ absl::Status RestoreOverrides(
   return absl::OkStatus();
 }
 
-absl::Status RoundCandidate(const LayerInputs& inputs,
-                            const RoundOptions& options, int threads,
-                            Candidate& candidate) {
-  candidate.ForgetRounding(inputs.subgraph);
-  if (!options.feeds_errors_back && !options.corrects_bias) {
-    return absl::OkStatus();
-  }
-  QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
-  const Subgraph& graph = candidate.model.subgraphs[inputs.subgraph];
-  const SubgraphPlan& plan = planned.plan.subgraphs[inputs.subgraph];
-  std::vector<std::optional<RoundedLayer>> layers(graph.operators.size());
-  const auto round = [&](int64_t index) {
-    const Operator& op = graph.operators[index];
-    if (op.outputs.empty() || !inputs.moments.contains(op.outputs[0])) {
-      return absl::OkStatus();
-    }
-    const LayerMoments& moments = inputs.moments.at(op.outputs[0]);
-    const auto& type = plan.operators[index].inputs[moments.layer.weights];
-    // Weights that came quantized are exact as they are.
-    if (!type || graph.tensors[op.inputs[moments.layer.weights]].grid) {
-      return absl::OkStatus();
-    }
-    // RoundLayer knows neither blocks nor zero points.
-    if (type->block_size() > 0 ||
-        !plan.operators[index].treatment.weights.is_symmetric ||
-        candidate.matrices.contains({inputs.subgraph, op.outputs[0]})) {
-      return absl::OkStatus();
-    }
-    QCAST_ASSIGN_OR_RETURN(
-        layers[index],
-        RoundLayer(graph, op, *type, moments,
-                   inputs.factors[op.inputs[moments.layer.data]], options));
-    return absl::OkStatus();
-  };
-  QCAST_RETURN_IF_ERROR(
-      ForEachIndex(std::ssize(layers), threads, [&] { return round; }));
-  for (size_t index = 0; index < layers.size(); ++index) {
-    if (!layers[index]) continue;
-    candidate.rounded[{inputs.subgraph, graph.operators[index].outputs[0]}] =
-        *std::move(layers[index]);
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Model> CarryOut(Planned planned, CastForm form) {
   auto& [model, plan, threads] = planned;
   ConstantQuantizer quantize(threads);
@@ -177,6 +119,15 @@ absl::StatusOr<Model> FinishCandidate(const Candidate& candidate,
   QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned)));
   Finalize(model, source);
   return model;
+}
+
+absl::StatusOr<int64_t> CandidateSize(Candidate candidate,
+                                      const Model& source) {
+  candidate.options.searches_scales = false;
+  QCAST_ASSIGN_OR_RETURN(const Model model, FinishCandidate(candidate, source));
+  QCAST_ASSIGN_OR_RETURN(const std::vector<Buffer> pieces,
+                         SerializeModel(model));
+  return TotalSize(pieces);
 }
 
 }  // namespace qcast

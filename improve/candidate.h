@@ -6,21 +6,27 @@
 #include <vector>
 
 #include "calibrate/statistics.h"
-#include "improve/equalize/equalize.h"
-#include "improve/round/round_layer.h"
 #include "ir/channel_scales.h"
 #include "rewrite/plan.h"
 #include "rewrite/ranges.h"
 
 namespace qcast {
 
+// Of the peak that the calibration had in a tensor that has since changed.
+constexpr int64_t kUnknownSample = -1;
+
+// Float constants for a layer. The weights lie on their grid.
+struct RoundedLayer {
+  std::map<int, Tensor> constants;  // By the operator's input.
+  int bits = 8;
+};
+
 // A float model with all that decides its quantized form. The steps that seek
 // accuracy change copies of it, and keep the best.
 struct Candidate {
   // From the calibration, in static mode.
   void ChooseRanges(int subgraph);
-  void ForgetRounding(int subgraph);
-  void NoteLearned(const std::vector<Sample>& samples);
+  void NoteUsed(const std::vector<Sample>& samples);
 
   Model model;
   Calibration calibration;
@@ -29,12 +35,10 @@ struct Candidate {
   PlanOptions options;
   std::vector<ChannelScales> scales;
   std::map<Place, RoundedLayer> rounded;  // By the layer's result.
-  // The same from MatrixSteps, which the other steps leave alone; and whether
-  // they have left those anything worth doing.
-  std::map<Place, RoundedLayer> matrices;
-  bool is_settled = false;
-  // The indices of the samples that weights or factors were fitted to.
-  std::set<int64_t> learned;
+  // By column of a table that is also a layer: how much its lookups count.
+  std::map<ConstantKey, std::vector<float>> lookup_energies;
+  // The indices of the samples that have fitted or chosen anything but a range.
+  std::set<int64_t> used;
 };
 
 // The candidate's model with its rounded constants, and the plan for it.
@@ -46,23 +50,11 @@ struct Planned {
 
 absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate);
 
-// A candidate's raises by names that last, and back.
+// A candidate's overrides by names that last, and back.
 std::map<TensorKey, PrecisionOverride> SaveOverrides(
     const Candidate& candidate);
 absl::Status RestoreOverrides(
     const std::map<TensorKey, PrecisionOverride>& raises, Candidate& candidate);
-
-// What is known of the inputs of a subgraph's layers.
-struct LayerInputs {
-  int subgraph;
-  const GraphMoments& moments;
-  const ChannelFactors& factors;  // Applied since the moments were measured.
-};
-
-// Rounds the subgraph's layers anew, to their planned types.
-absl::Status RoundCandidate(const LayerInputs& inputs,
-                            const RoundOptions& options, int threads,
-                            Candidate& candidate);
 
 // How far to go with the casts.
 enum class CastForm { kInserted, kFolded, kFused };
@@ -73,6 +65,9 @@ absl::StatusOr<Model> CarryOut(Planned planned,
 // The model that the job would write.
 absl::StatusOr<Model> FinishCandidate(const Candidate& candidate,
                                       const Model& source);
+
+// Its size as a file.
+absl::StatusOr<int64_t> CandidateSize(Candidate candidate, const Model& source);
 
 }  // namespace qcast
 

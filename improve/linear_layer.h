@@ -17,6 +17,13 @@ struct LinearLayer {
   int64_t group_outputs() const { return outputs / groups; }
   int64_t columns() const { return channels * taps; }  // Of one group.
 
+  // Of a weight, by its output and its column in that output's group.
+  int64_t Index(int64_t output, int64_t column) const {
+    const int64_t tap = column % taps;
+    return is_depthwise ? tap * outputs + output
+                        : (output * taps + tap) * channels + column / taps;
+  }
+
   // Calls visit(index, output, column) for each weight. The column counts
   // through all groups.
   template <typename Visit>

@@ -7,48 +7,56 @@
 namespace qcast {
 namespace {
 
-constexpr size_t kLeastSamples = 4;
-constexpr size_t kLeastHeldOut = 3;
-constexpr Allowance kToJudge = {1e11, 8};
-constexpr Allowance kToFit = {4e11, 24};
+constexpr size_t kLeastToChoose = 4;
+// Each candidate runs on the samples that choose, so a large model takes fewer.
+constexpr WorkLimit kToHoldOut = {1e11, 8};
 
 }  // namespace
 
-std::vector<Sample> SamplesFor(const Reservoir& reservoir, int subgraph) {
-  std::vector<Sample> samples = reservoir.samples();
-  std::erase_if(samples, [&](const Sample& sample) {
-    return sample.subgraph != subgraph;
-  });
-  return samples;
-}
-
-SampleSplit SampleSplit::Of(const Candidate& candidate, int subgraph) {
-  const std::vector<Sample> all =
-      SamplesFor(candidate.calibration.reservoir, subgraph);
-  if (all.size() < kLeastSamples) return {};
-  std::vector<Sample> held_out = all;
-  held_out.resize(
-      std::min(std::max(all.size() / 3, kLeastHeldOut), all.size() / 2));
-  held_out = Affordable(candidate.model, std::move(held_out), kToJudge);
-  return {Affordable(candidate.model,
-                     {all.begin() + std::ssize(held_out), all.end()}, kToFit),
-          held_out};
-}
-
-double WorkOf(const Subgraph& graph) {
-  double macs = 1;
-  for (const Operator& op : graph.operators) {
-    macs += static_cast<double>(CountMacs(graph, op));
+std::set<int64_t> Split::HeldOut() const {
+  std::set<int64_t> indices;
+  for (const auto* samples : {&choose, &test}) {
+    for (const Sample& sample : *samples) indices.insert(sample.index);
   }
-  return macs;
+  return indices;
+}
+
+std::vector<Split> SplitSamples(const Model& model,
+                                const Reservoir& reservoir) {
+  std::vector<Split> splits;
+  for (const EntryPoint& entry : EntryPoints(model)) {
+    std::vector<Sample> all = reservoir.samples();
+    std::erase_if(all, [&](const Sample& sample) {
+      return sample.subgraph != entry.subgraph;
+    });
+    if (all.empty() ||
+        std::ranges::count(splits, entry.subgraph, &Split::subgraph) > 0)
+      continue;
+    // A fifth each, as is usual. The reservoir's order is random.
+    const size_t fifth = std::min(std::max<size_t>((all.size() + 2) / 5, 1),
+                                  Affordable(model, all, kToHoldOut).size());
+    const auto choose =
+        all.begin() + static_cast<int64_t>(
+                          std::min({fifth, kMostTestSamples, all.size() - 1}));
+    const auto fit =
+        choose + static_cast<int64_t>(all.size() < kLeastToChoose ? 0 : fifth);
+    splits.push_back({entry.subgraph,
+                      {fit, all.end()},
+                      {choose, fit},
+                      {all.begin(), choose}});
+  }
+  std::ranges::sort(splits, {},
+                    [](const Split& split) { return split.fit[0].index; });
+  return splits;
 }
 
 std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
-                               const Allowance& allowance) {
+                               const WorkLimit& limit) {
+  if (samples.empty()) return samples;
   const double each = WorkOf(model.subgraphs[samples[0].subgraph]);
-  samples.resize(std::min(samples.size(),
-                          std::max(static_cast<size_t>(allowance.macs / each),
-                                   allowance.least_samples)));
+  samples.resize(std::min(
+      samples.size(),
+      std::max(static_cast<size_t>(limit.macs / each), limit.least_samples)));
   return samples;
 }
 

@@ -1,39 +1,41 @@
-// Which of the reservoir's samples the techniques learn from, and which judge
-// them.
+// The samples are divided before anything is fitted to them.
 
 #ifndef QCAST_IMPROVE_SPLIT_H_
 #define QCAST_IMPROVE_SPLIT_H_
 
 #include <cstddef>
+#include <set>
 #include <vector>
 
-#include "improve/candidate.h"
+#include "calibrate/statistics.h"
 
 namespace qcast {
 
 // The reservoir's samples for one entry point.
-std::vector<Sample> SamplesFor(const Reservoir& reservoir, int subgraph);
+struct Split {
+  // The indices of those that choose or test.
+  std::set<int64_t> HeldOut() const;
 
-struct SampleSplit {
-  // Both are empty if there are too few. A large model takes fewer.
-  static SampleSplit Of(const Candidate& candidate, int subgraph);
-
-  std::vector<Sample> fit;
-  std::vector<Sample> held_out;
+  int subgraph = 0;
+  std::vector<Sample> fit;     // Ranges, factors and weights.
+  std::vector<Sample> choose;  // Between candidates. None if there are too few.
+  std::vector<Sample> test;    // For figures and verdicts alone.
 };
 
+// One for each entry point that has samples, in the order of the data.
+std::vector<Split> SplitSamples(const Model& model, const Reservoir& reservoir);
+
 // A limit on work that does not depend on the machine.
-struct Allowance {
+struct WorkLimit {
   double macs;
   size_t least_samples;
 };
 
-// The multiply-accumulates of one run, and never zero.
-double WorkOf(const Subgraph& graph);
-
-// The first samples, as many as the allowance pays for.
+// The first samples, as many as the limit allows.
 std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
-                               const Allowance& allowance);
+                               const WorkLimit& limit);
+
+constexpr size_t kMostTestSamples = 32;
 
 }  // namespace qcast
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "evaluate/language.h"
+#include "evaluate/token_ports.h"
 
 namespace qcast {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pipeline/check.h"
+#include "evaluate/evaluator.h"
 #include "pipeline/steps.h"
 
 namespace qcast {
@@ -34,12 +34,16 @@ absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
   Summary summary = {.source_size_bytes =
                          static_cast<int64_t>(reference.file.size())};
   QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(quantized_model));
-  CompareOptions surveyed = {ForResults(options.run), options.labels};
+  RunOptions run = ForResults(options.run);
   QCAST_ASSIGN_OR_RETURN(summary.warnings,
-                         Survey(reference.model, surveyed.run, options.labels));
+                         Survey(reference.model, run, options.labels));
+  QCAST_ASSIGN_OR_RETURN(const int subgraph,
+                         FirstSubgraphWithData(reference.model, run.data));
   QCAST_ASSIGN_OR_RETURN(
-      summary.check, CompareOnData({reference.model, quantized.model}, surveyed,
-                                   {.with_layers = true}));
+      summary.check, Evaluator(reference.model, subgraph, run)
+                         .OnData(quantized.model, {.with_layers = true,
+                                                   .with_slices = true,
+                                                   .labels = options.labels}));
   summary.mode = InferMode(summary.model, *summary.check);
   std::ranges::copy(summary.check->warnings,
                     std::back_inserter(summary.warnings));

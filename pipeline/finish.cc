@@ -53,25 +53,24 @@ void NoteFallbacks(const Planned& planned, Summary& summary) {
       summary.fallbacks[0].reason, "."));
 }
 
-absl::StatusOr<Model> Rewrite(const QuantizeOptions& options,
+absl::StatusOr<Model> Rewrite(const ExportStep& step,
                               const Candidate& candidate, Summary& summary) {
-  if (options.stage < Stage::kCasts) {
+  if (step.stage < Stage::kCasts) {
     Model model = candidate.model;
-    if (options.stage == Stage::kCalibrated)
-      StoreRanges(candidate.ranges, model);
+    if (step.stage == Stage::kCalibrated) StoreRanges(candidate.ranges, model);
     return model;
   }
   QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
   WarnOf(planned.plan, summary);
   NoteFallbacks(planned, summary);
-  const CastForm form = options.stage != Stage::kFused ? CastForm::kInserted
-                        : options.emit == Emit::kQdq   ? CastForm::kFolded
-                                                       : CastForm::kFused;
+  const CastForm form = step.stage != Stage::kFused ? CastForm::kInserted
+                        : step.emit == Emit::kQdq   ? CastForm::kFolded
+                                                    : CastForm::kFused;
   QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned), form));
   // The plan covers only the ports that came as floats.
   for (const EntryPoint& entry : EntryPoints(model)) {
-    if (options.io || options.float_io) {
-      ConvertPorts(model.subgraphs[entry.subgraph], options.io);
+    if (step.io) {
+      ConvertPorts(model.subgraphs[entry.subgraph], *step.io);
     }
   }
   return model;
@@ -79,29 +78,26 @@ absl::StatusOr<Model> Rewrite(const QuantizeOptions& options,
 
 }  // namespace
 
-absl::Status CheckSize(int64_t size, const LoadedModel& source,
-                       const QuantizeOptions& options) {
-  const std::optional<int64_t> most =
-      options.MaxBytes(static_cast<int64_t>(source.file.size()));
+absl::Status ExportStep::CheckSize(int64_t size) const {
   QCAST_REQUIRE(
-      size <= most.value_or(size), "--max-size is ", *most,
+      size <= max_bytes.value_or(size), "--max-size is ", *max_bytes,
       " bytes, and the model takes ", size,
       ". Allow more, or use fewer bits with --weights or a larger --block.");
   return absl::OkStatus();
 }
 
 absl::StatusOr<Finished> Finish(const LoadedModel& source,
-                                const QuantizeOptions& options,
+                                const ExportStep& step,
                                 const Candidate& candidate, Summary summary) {
-  QCAST_ASSIGN_OR_RETURN(Model model, Rewrite(options, candidate, summary));
-  const Target& target = options.graph.target;
+  QCAST_ASSIGN_OR_RETURN(Model model, Rewrite(step, candidate, summary));
+  const Target& target = candidate.options.target;
   // TFLite Micro finds no weights that follow the flatbuffer.
   if (target.runtime == Runtime::kMicro) model.uses_offset_buffers = false;
   Quantized result = {.summary = std::move(summary)};
-  QCAST_RETURN_IF_ERROR(Package(model, source, options.emit, result));
-  if (options.emit == Emit::kTflite || options.emit == Emit::kC) {
+  QCAST_RETURN_IF_ERROR(Package(model, source, step.emit, result));
+  if (step.is_final()) {
     ModelInfo& info = result.summary.model;
-    QCAST_RETURN_IF_ERROR(CheckSize(info.size_bytes, source, options));
+    QCAST_RETURN_IF_ERROR(step.CheckSize(info.size_bytes));
     QCAST_RETURN_IF_ERROR(
         VerifyOnTarget(model, target, result.summary.warnings));
     AddObstacles(model, target, info);

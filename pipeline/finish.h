@@ -8,20 +8,30 @@
 
 namespace qcast {
 
+// The parts of QuantizeOptions that say what to write.
+struct ExportStep {
+  // The other forms stand for the integer model, and do not run as it does.
+  bool is_final() const { return emit == Emit::kTflite || emit == Emit::kC; }
+  // Fails if that size is beyond --max-size.
+  absl::Status CheckSize(int64_t size) const;
+
+  Emit emit = Emit::kTflite;
+  Stage stage = Stage::kFused;
+  // If set, even ports that came quantized get this type; nothing for float.
+  std::optional<std::optional<StorageType>> io;
+  std::optional<int64_t> max_bytes;
+};
+
 struct Finished {
   Model model;
   Quantized result;  // Its summary has no check yet.
 };
 
-// Takes the candidate as far as the options' stage, and verifies it. `summary`
-// is that of the job so far.
+// Takes the candidate as far as the step's stage, and verifies it. `summary` is
+// that of the job so far.
 absl::StatusOr<Finished> Finish(const LoadedModel& source,
-                                const QuantizeOptions& options,
+                                const ExportStep& step,
                                 const Candidate& candidate, Summary summary);
-
-// Fails if that size is beyond --max-size.
-absl::Status CheckSize(int64_t size, const LoadedModel& source,
-                       const QuantizeOptions& options);
 
 }  // namespace qcast
 

@@ -12,7 +12,7 @@
 
 #include "calibrate/estimators.h"
 #include "data/run_options.h"
-#include "evaluate/metrics.h"
+#include "evaluate/error_sums.h"
 #include "improve/effort.h"
 #include "rewrite/plan.h"
 

@@ -176,19 +176,21 @@ std::vector<ForInput<Range>> SeenInputRanges(const Candidate& candidate) {
   return ranges;
 }
 
-absl::Status SettlePorts(const QuantizeOptions& options, Candidate& candidate,
+absl::Status SettlePorts(const DataOptions& data,
+                         const std::vector<ForInput<Range>>& input_ranges,
+                         Candidate& candidate,
                          std::vector<std::string>& warnings) {
   const Model& model = candidate.model;
   std::set<Feedback> feedback = candidate.calibration.feedback;
-  for (const Feedback& given : options.run.data.state.feedback) {
+  for (const Feedback& given : data.state.feedback) {
     feedback.insert(given);
-    if (FindStates(model, {given}).empty() && options.run.data.paths.empty()) {
+    if (FindStates(model, {given}).empty() && data.paths.empty()) {
       return UsageError("--feed: the model has no float output '", given.output,
                         "' or no float input '", given.input, "'");
     }
   }
   candidate.options.states = FindStates(model, std::move(feedback));
-  for (const ForInput<Range>& flag : options.input_ranges) {
+  for (const ForInput<Range>& flag : input_ranges) {
     QCAST_RETURN_IF_ERROR(PinByFlag(flag, candidate, warnings));
   }
   const std::optional<StorageType>& io = candidate.options.io;

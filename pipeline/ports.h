@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "data/data_options.h"
 #include "improve/candidate.h"
-#include "pipeline/options.h"
 
 namespace qcast {
 
@@ -16,7 +16,9 @@ std::vector<ForInput<Range>> SeenInputRanges(const Candidate& candidate);
 
 // Pins the ranges that --input-range and the metadata demand, and finds the
 // state. Fails for a float input that has neither a range nor a pin.
-absl::Status SettlePorts(const QuantizeOptions& options, Candidate& candidate,
+absl::Status SettlePorts(const DataOptions& data,
+                         const std::vector<ForInput<Range>>& input_ranges,
+                         Candidate& candidate,
                          std::vector<std::string>& warnings);
 
 }  // namespace qcast

@@ -87,6 +87,7 @@ class ContainerJob {
       const std::optional<double> max_size = part.settings.options.max_size;
       part.settings.options.max_size =
           &part == &parts_.back() ? BytesLeft(part) : std::nullopt;
+      MeasureWholeFile(part);
       QCAST_ASSIGN_OR_RETURN(
           Quantized made,
           At(RunJob(part.source, part.settings), Name(*part.section)));
@@ -175,9 +176,22 @@ class ContainerJob {
                           " does not take the data, and is quantized without.");
       options.run.data = {};
       options.labels.clear();
+      options.metric_drop = nullptr;
       options.min_sqnr = options.max_drop = std::nullopt;
     }
     return fits ? absl::OkStatus() : misfit;
+  }
+
+  // The caller's metric takes files like the one that the caller gave.
+  void MeasureWholeFile(Part& part) const {
+    auto& drop = part.settings.options.metric_drop;
+    if (!drop) return;
+    drop = [this, drop, index = part.section - container_.sections.data()](
+               const std::vector<Buffer>& pieces) {
+      Container whole = container_;
+      whole.sections[index].pieces = pieces;
+      return drop(SerializeContainer(whole));
+    };
   }
 
   std::optional<double> BytesLeft(const Part& part) const {

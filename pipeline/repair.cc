@@ -1,12 +1,12 @@
 #include "pipeline/repair.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/interrupt.h"
-#include "pipeline/accuracy/budget.h"
-#include "pipeline/accuracy/checker.h"
-#include "pipeline/accuracy/seek.h"
-#include "pipeline/mode.h"
+#include "evaluate/acceptance.h"
+#include "improve/precision/budget.h"
+#include "targets/cost.h"
 
 namespace qcast {
 namespace {
@@ -14,45 +14,31 @@ namespace {
 // A model that computes more in float has lost the point of its mode.
 constexpr double kMostlyFloat = 0.5;
 // A few samples may be this far off. They do not tell one change of class in
-// ten from one in thirty, either. The whole reservoir is then asked too.
+// ten from one in thirty, either. The rest of the reservoir is then asked too.
 constexpr double kDoubtDb = 6;
 
-absl::Status Measure(const Model& source, const QuantizeOptions& options,
-                     Attempt& attempt) {
-  using enum Checker::Samples;
-  // The other forms stand for the integer model, which decides for them.
-  const bool is_final =
-      options.emit == Emit::kTflite || options.emit == Emit::kC;
-  QCAST_ASSIGN_OR_RETURN(const Model model,
-                         is_final ? attempt.finished.model
-                                  : FinishCandidate(attempt.candidate, source));
-  const Checker checker(source, options, attempt.candidate);
-  attempt.gap = {};
-  attempt.check.reset();
-  for (const int subgraph : checker.SubgraphsForFloor()) {
-    absl::StatusOr<Comparison> few =
-        checker.Compare(model, subgraph, kFewUnseen);
-    if (few.ok() && is_final && subgraph == checker.Subgraphs()[0])
-      attempt.check = *few;
-    // Samples that were learned from flatter a model, but can show it poor.
-    if (absl::IsUnimplemented(few.status())) {
-      few = checker.Compare(model, subgraph, kReservoir);
+// Whether some sample starts in the middle of a text with an empty cache. No
+// real call does, and the model's answer to it swings with any small change.
+bool LacksPast(const Model& source, const Split& split) {
+  const std::vector<std::string> names = EntryOf(source, split.subgraph).inputs;
+  const auto is_zero = [](std::string_view bytes) {
+    return bytes.find_first_not_of('\0') == std::string_view::npos;
+  };
+  for (const Sample& sample : split.fit) {
+    bool is_empty = false;
+    bool has_begun = false;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Tensor& input = sample.inputs[i];
+      if (IsCache(names[i]) && input.is_float()) {
+        is_empty = is_empty || is_zero(input.data.view());
+      } else if (IsPosition(names[i])) {
+        has_begun =
+            !is_zero(input.data.view().substr(0, ByteWidth(input.type)));
+      }
     }
-    if (absl::IsUnimplemented(few.status())) continue;
-    QCAST_RETURN_IF_ERROR(few.status());
-    const bool is_in_doubt = FindFloorGap(*few).db > -kDoubtDb ||
-                             (few->is_classifier && !few->changes.empty());
-    if (is_in_doubt) {
-      QCAST_ASSIGN_OR_RETURN(const Comparison more,
-                             checker.Compare(model, subgraph, kReservoir));
-      attempt.gap = Worse(attempt.gap, FindFloorGap(more));
-    }
-    // Their classes are among those. int16 is too slow to spend on bad luck.
-    few->is_classifier = false;
-    const double errors = attempt.candidate.options.integer_only() ? 2 : 0;
-    attempt.gap = Worse(attempt.gap, FindFloorGap(*few, errors));
+    if (is_empty && has_begun) return true;
   }
-  return absl::OkStatus();
+  return false;
 }
 
 struct Repaired {
@@ -70,51 +56,119 @@ struct Repaired {
   bool Beats(const Repaired& other) const {
     const FloorGap& gap = attempt.gap;
     if (gap.is_below() != other.attempt.gap.is_below()) return !gap.is_below();
-    return std::abs(shortfall_db - other.shortfall_db) > kSameShortfallDb
-               ? shortfall_db < other.shortfall_db
-               : cost() < other.cost();
+    return other.shortfall_db - shortfall_db > PriceDb(cost() / other.cost());
   }
 
   Attempt attempt;
   double shortfall_db = 0;
 };
 
-absl::StatusOr<Repaired> Repair(const LoadedModel& source,
-                                const QuantizeOptions& options, Attempt attempt,
-                                AccuracyLog::Repair repair) {
-  const auto finish = [&]() -> absl::Status {
-    attempt.summary.accuracy.repair = repair;
+class Repairer {
+ public:
+  Repairer(const FloorStep& step, const LoadedModel& source,
+           std::vector<Holdout>& holdouts)
+      : step_(step), source_(source), holdouts_(holdouts) {}
+
+  absl::Status Measure(Attempt& attempt) const {
+    const bool is_final = step_.output.is_final();
     QCAST_ASSIGN_OR_RETURN(
-        attempt.finished,
-        Finish(source, options, attempt.candidate, attempt.summary));
-    return Measure(source.model, options, attempt);
-  };
-  if (repair.fallback) {
-    QCAST_RETURN_IF_ERROR(finish());
-    if (!attempt.gap.is_below()) return Repaired{std::move(attempt)};
+        const Model model,
+        is_final ? attempt.finished.model
+                 : FinishCandidate(attempt.candidate, source_.model));
+    attempt.gap = {};
+    attempt.doubt.clear();
+    attempt.check.reset();
+    for (Holdout& holdout : holdouts_) {
+      if (!CanShowPoor(holdout, attempt)) continue;
+      absl::StatusOr<Comparison> few = holdout.TestOnFew(
+          model, attempt.candidate.used, FewSamples(step_.is_fast));
+      if (few.ok() && is_final && &holdout == holdouts_.data())
+        attempt.check = *few;
+      // Samples that were used flatter a model, but can show it poor.
+      if (absl::IsUnimplemented(few.status())) few = holdout.Validate(model);
+      if (absl::IsUnimplemented(few.status())) continue;
+      QCAST_RETURN_IF_ERROR(few.status());
+      // int16 is too slow to spend on bad luck.
+      const bool is_integer = attempt.candidate.options.integer_only();
+      FloorGap bound;
+      if (FindFloorGap(*few).db > -kDoubtDb ||
+          (few->is_classifier && !few->changes.empty())) {
+        QCAST_ASSIGN_OR_RETURN(const Comparison more, holdout.Validate(model));
+        attempt.gap = Worse(attempt.gap, FindFloorGap(more));
+        bound = FindFloorGap(more, -1);
+      }
+      few->is_classifier = false;  // Those have judged the classes.
+      attempt.gap = Worse(attempt.gap, FindFloorGap(*few, is_integer ? 2 : 0));
+      bound = Worse(bound, FindFloorGap(*few, -1));
+      if (!is_integer && bound.is_below()) attempt.doubt = bound.fact;
+    }
+    return absl::OkStatus();
   }
-  QCAST_ASSIGN_OR_RETURN(
-      const double shortfall_db,
-      RaiseAboveFloor(source.model, options, attempt.candidate, repair));
-  QCAST_RETURN_IF_ERROR(finish());
-  return Repaired{std::move(attempt), shortfall_db};
-}
+
+  absl::StatusOr<Repaired> Repair(Attempt attempt,
+                                  AccuracyLog::Repair repair) const {
+    const auto finish = [&]() -> absl::Status {
+      attempt.summary.accuracy.repair = repair;
+      QCAST_ASSIGN_OR_RETURN(
+          attempt.finished,
+          Finish(source_, step_.output, attempt.candidate, attempt.summary));
+      return Measure(attempt);
+    };
+    if (repair.fallback) {
+      QCAST_RETURN_IF_ERROR(finish());
+      if (!attempt.needs_repair()) return Repaired{std::move(attempt)};
+    }
+    double shortfall_db = 0;
+    double all_work = 1;
+    for (Holdout& holdout : holdouts_) {
+      if (!CanShowPoor(holdout, attempt)) continue;
+      const double work =
+          WorkOf(attempt.candidate.model.subgraphs[holdout.split().subgraph]);
+      all_work += work;
+      AccuracyLog log;
+      const absl::StatusOr<double> own =
+          RaiseAboveFloor(source_.model, holdout, attempt.candidate, log);
+      if (absl::IsUnimplemented(own.status())) continue;
+      QCAST_RETURN_IF_ERROR(own.status());
+      shortfall_db = std::max(shortfall_db, *own);
+      for (const AccuracyLog::Trial& trial : log.trials) {
+        if (!trial.is_chosen) continue;
+        repair.raised_operators += trial.raised_operators;
+        repair.cost += work * trial.cost;
+      }
+    }
+    repair.cost /= all_work;
+    QCAST_RETURN_IF_ERROR(finish());
+    return Repaired{std::move(attempt), shortfall_db};
+  }
+
+ private:
+  // In static mode, samples without a past have set the ranges, too.
+  bool CanShowPoor(const Holdout& holdout, const Attempt& attempt) const {
+    return attempt.candidate.options.mode == Mode::kStatic ||
+           !LacksPast(source_.model, holdout.split());
+  }
+
+  const FloorStep& step_;
+  const LoadedModel& source_;
+  std::vector<Holdout>& holdouts_;
+};
 
 }  // namespace
 
-absl::StatusOr<Attempt> HoldFloor(const LoadedModel& source,
-                                  const QuantizeOptions& options,
-                                  Attempt attempt, const Restart& restart) {
-  QCAST_RETURN_IF_ERROR(Measure(source.model, options, attempt));
-  // The search for a budget has had the floor in view.
-  if (!attempt.gap.is_below() || options.has_budget() ||
-      !MayRaise(attempt.candidate.options)) {
+absl::StatusOr<Attempt> HoldFloor(const FloorStep& step,
+                                  const LoadedModel& source,
+                                  std::vector<Holdout>& holdouts,
+                                  Attempt attempt) {
+  const Repairer repairer(step, source, holdouts);
+  QCAST_RETURN_IF_ERROR(repairer.Measure(attempt));
+  if (!attempt.needs_repair() || !step.repairs ||
+      !MayRaise(attempt.candidate.options))
     return attempt;
-  }
   // They take less time than blame does, and make no model slower.
-  attempt.needs_steps = options.effort == Effort::kFast;
+  attempt.needs_steps = step.is_fast;
   if (attempt.needs_steps) return attempt;
-  std::vector<Mode> modes = FallbackModes(options, attempt.candidate.options);
+  std::vector<Mode> modes = step.fallbacks;
   const Mode own_mode = attempt.candidate.options.mode;
   // Without blame, raising would leave more in float than dynamic mode does.
   const bool waits =
@@ -123,12 +177,12 @@ absl::StatusOr<Attempt> HoldFloor(const LoadedModel& source,
   std::optional<Repaired> best;
   for (const Mode mode : modes) {
     AccuracyLog::Repair repair = attempt.summary.accuracy.repair.value_or(
-        AccuracyLog::Repair{.cause = attempt.gap.fact});
+        AccuracyLog::Repair{.cause = attempt.cause()});
     if (mode != own_mode) repair.fallback = mode;
     const absl::StatusOr<Attempt> start =
-        repair.fallback ? restart(mode) : attempt;
+        repair.fallback ? step.restart(mode) : attempt;
     absl::StatusOr<Repaired> own =
-        start.ok() ? Repair(source, options, *start, repair) : start.status();
+        start.ok() ? repairer.Repair(*start, repair) : start.status();
     if (EndsJob(own.status())) return own.status();
     // It may be too large, or have an operator that the target lacks.
     if (!own.ok()) continue;

@@ -4,16 +4,14 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "calibrate/calibrator.h"
-#include "calibrate/gpu/observe.h"
 #include "data/survey.h"
+#include "evaluate/evaluator.h"
 #include "formats/bundle/litertlm.h"
 #include "formats/mlir/mlir_text.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/writer.h"
 #include "ir/control_flow.h"
 #include "ir/match.h"
-#include "pipeline/check.h"
 #include "rewrite/finalize.h"
 #include "rewrite/passes.h"
 #include "rewrite/verify.h"
@@ -115,11 +113,13 @@ absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
   SurveyOptions survey = {.threads = run.parallel.threads};
   if (!labels.empty()) {
     survey.accuracy = [&](const DataOptions& data) -> absl::StatusOr<double> {
+      QCAST_ASSIGN_OR_RETURN(const int subgraph,
+                             FirstSubgraphWithData(model, data));
       QCAST_ASSIGN_OR_RETURN(
           const Comparison alike,
-          CompareOnData(
-              {model, model},
-              {{.data = data, .parallel = {survey.threads}}, labels}));
+          Evaluator(model, subgraph,
+                    {.data = data, .parallel = {survey.threads}})
+              .OnData(model, {.labels = labels}));
       QCAST_REQUIRE(alike.accuracy, "the model has no classes");
       return alike.accuracy->top1.of_float.value;
     };
@@ -163,72 +163,6 @@ absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
     QCAST_RETURN_IF_ERROR(OptimizeGraph(model, options));
   }
   return model;
-}
-
-absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
-                                           const RunOptions& options,
-                                           Effort effort,
-                                           bool with_histograms) {
-  QCAST_ASSIGN_OR_RETURN(Dataset data,
-                         Dataset::Open(program.model(), options.data));
-  CalibratorOptions settings = {.with_histograms = with_histograms,
-                                .with_channels = effort != Effort::kFast,
-                                .state = options.data.state,
-                                .parallel = options.parallel};
-  if (effort == Effort::kFast) {
-    settings.max_reservoir_samples = kSamplesToCheck;
-  }
-  std::optional<Calibration> calibration;
-  if (options.gpu != nullptr) {
-    QCAST_ASSIGN_OR_RETURN(
-        calibration,
-        gpu::TryToObserve(*options.gpu, program,
-                          gpu::OpenerOf(program.model(), options.data),
-                          settings));
-  }
-  if (!calibration) {
-    QCAST_ASSIGN_OR_RETURN(calibration, Observe(program, data, settings));
-  }
-  calibration->shards[data.chosen_size()] = {options.data.shard};
-  calibration->scalings = data.Scalings();
-  const std::vector<Feedback>& feedback = options.data.state.feedback;
-  calibration->feedback = {feedback.begin(), feedback.end()};
-  return *std::move(calibration);
-}
-
-absl::StatusOr<Reservoir> PickSamples(const Model& model,
-                                      const RunOptions& options, size_t count) {
-  DataOptions few = options.data;
-  if (few.max_samples == 0) few.max_samples = static_cast<int64_t>(count);
-  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model, few));
-  Reservoir reservoir(count);
-  QCAST_RETURN_IF_ERROR(ForEachSample(
-      data, {.threads = options.parallel.threads}, [&]() -> Worker {
-        return [&](const Sample& sample) {
-          return [&reservoir, sample] { reservoir.Add(sample); };
-        };
-      }));
-  return reservoir;
-}
-
-std::vector<std::string> CalibrationWarnings(const Program& program,
-                                             const Calibration& calibration) {
-  std::vector<std::string> warnings;
-  for (const EntryPoint& entry : EntryPoints(program.model())) {
-    const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;
-    if (!obstacle.ok()) {
-      warnings.push_back(absl::StrCat(
-          obstacle.message(), ". What depends on it is not calibrated."));
-    }
-  }
-  for (const WildSample& wild : FindWildSamples(program.model(), calibration)) {
-    warnings.push_back(absl::StrCat(
-        "sample ", wild.index, " is wild: input '", wild.input, "' reaches ",
-        wild.magnitude, ", and the others ", wild.usual_magnitude,
-        ". It sets no range unless you give --estimator minmax; check that it "
-        "is real."));
-  }
-  return warnings;
 }
 
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,

@@ -6,14 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "calibrate/statistics.h"
 #include "kernels/program.h"
 #include "pipeline/pipeline.h"
 
 namespace qcast {
-
-// What a job keeps that only checks its result on them.
-constexpr size_t kSamplesToCheck = 32;
 
 struct LoadedModel {
   Buffer file;
@@ -57,18 +53,6 @@ struct InputPlace {
 absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
                                                    const std::string& name,
                                                    const char* flag);
-
-absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
-                                           const RunOptions& options,
-                                           Effort effort, bool with_histograms);
-
-// Up to `count` samples of each signature, spread over the data.
-absl::StatusOr<Reservoir> PickSamples(const Model& model,
-                                      const RunOptions& options, size_t count);
-
-// Of operators that could not run, and of wild samples.
-std::vector<std::string> CalibrationWarnings(const Program& program,
-                                             const Calibration& calibration);
 
 // Finalizes and serializes `model`, and describes it in the summary.
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,

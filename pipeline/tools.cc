@@ -11,6 +11,7 @@
 #include "data/survey.h"
 #include "formats/bundle/litertlm.h"
 #include "formats/mlir/mlir_text.h"
+#include "pipeline/calibration.h"
 #include "pipeline/steps.h"
 #include "rewrite/finalize.h"
 #include "rewrite/passes.h"

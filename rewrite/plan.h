@@ -71,6 +71,9 @@ struct PrecisionOverride {
 // A subgraph, and a tensor in it.
 using Place = std::pair<int, TensorId>;
 
+// By the first result of each operator that has one.
+using Overrides = std::map<Place, PrecisionOverride>;
+
 // Inputs and outputs of entry points that hand each other state as it is
 // stored.
 struct State {
@@ -121,8 +124,7 @@ struct PlanOptions {
   std::vector<std::string> gaps;
   Target target = DefaultTarget();
   std::vector<State> states;
-  // By the operator's first result.
-  std::map<Place, PrecisionOverride> overrides;
+  Overrides overrides;
 };
 
 }  // namespace qcast

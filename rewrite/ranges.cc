@@ -48,7 +48,7 @@ class Chooser {
     TensorRange& range = ranges_[id];
     range.has_sentinel = seen.has_sentinel;
     range.is_pinned = seen.pinned.has_value();
-    range.observed = seen.pinned.value_or(seen.range(options_.wild_samples));
+    range.observed = seen.pinned.value_or(seen.range(options_.ignored_samples));
     if (range.observed.empty()) range.observed = {0, 0};
     range.chosen = range.observed;
     for (size_t c = 0; is_head_[id] && c < seen.channels.size(); ++c) {

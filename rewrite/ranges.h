@@ -39,7 +39,7 @@ struct RangeOptions {
   // Whether kAuto may clip values that a consumer could tell apart.
   bool clips = true;
   // Samples whose extremes do not count.
-  std::set<int64_t> wild_samples;
+  std::set<int64_t> ignored_samples;
 };
 
 // Takes a range from the model's own casts, else from the calibration, else

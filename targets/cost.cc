@@ -95,4 +95,11 @@ int64_t PeakActivationBytes(const Model& model, int subgraph) {
   return peaks[subgraph];
 }
 
+double WorkOf(const Subgraph& graph) {
+  double macs = 1;
+  for (const Operator& op : graph.operators)
+    macs += static_cast<double>(CountMacs(graph, op));
+  return macs;
+}
+
 }  // namespace qcast

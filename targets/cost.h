@@ -13,6 +13,9 @@ namespace qcast {
 // operator, with the taps that lie in the padding. Zero for any other.
 int64_t CountMacs(const Subgraph& graph, const Operator& op);
 
+// Those of one run, and never zero.
+double WorkOf(const Subgraph& graph);
+
 // The most bytes that computed tensors hold at once while the subgraph runs in
 // order, with its inputs, outputs, states and callees. An arena needs at least
 // this, unless its runtime works in place.

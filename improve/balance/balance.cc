@@ -40,7 +40,7 @@ std::vector<float> Squares(std::vector<float> values) {
 // step.
 class NoiseModel {
  public:
-  NoiseModel(const PlannedMatrix& matrix, std::vector<float> energies)
+  NoiseModel(const PlannedWeights& matrix, std::vector<float> energies)
       : matrix_(matrix),
         columns_(std::ssize(energies)),
         energies_(std::move(energies)),
@@ -92,7 +92,7 @@ class NoiseModel {
   const std::vector<float>& weight_energies() const { return weight_energies_; }
 
  private:
-  const PlannedMatrix& matrix_;
+  const PlannedWeights& matrix_;
   int64_t columns_;
   std::vector<float> energies_;
   std::vector<float> weights_;
@@ -160,14 +160,14 @@ float TableEnergy(const std::vector<float>& energies) {
   return Median(energies);
 }
 
-Balance ChooseBalance(const std::vector<PlannedMatrix>& matrices,
+Balance ChooseBalance(const std::vector<PlannedWeights>& matrices,
                       const Rows& rows) {
   const std::vector<float> energies = ColumnEnergies(rows);
   const Rows few = EvenlySpaced(rows, kStudiedRows);
   const std::vector<float> inputs = ScaledRows(few, DampingFactors(few));
   std::vector<NoiseModel> models;
   std::vector<float> weight_energies(energies.size());
-  for (const PlannedMatrix& matrix : matrices) {
+  for (const PlannedWeights& matrix : matrices) {
     const std::vector<float>& own =
         models.emplace_back(matrix, energies).weight_energies();
     const float total = std::reduce(own.begin(), own.end(), 1e-30F);

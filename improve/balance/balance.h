@@ -9,17 +9,10 @@
 #include <span>
 #include <vector>
 
-#include "improve/round/rows.h"
-#include "ir/tensor.h"
+#include "improve/planned_weights.h"
+#include "improve/rows.h"
 
 namespace qcast {
-
-struct PlannedMatrix {
-  Tensor weights;
-  UniformType type;
-  bool rounds_input = false;  // Its kernel is hybrid.
-  bool is_table = false;      // A lookup reads it too.
-};
 
 struct Balance {
   // Empty if none would help. Each is the reciprocal of a StorableFactor.
@@ -28,7 +21,7 @@ struct Balance {
 };
 
 // The matrices all read those rows.
-Balance ChooseBalance(const std::vector<PlannedMatrix>& matrices,
+Balance ChooseBalance(const std::vector<PlannedWeights>& matrices,
                       const Rows& rows);
 
 // By column: the mean square of the inputs, kept above zero.

@@ -5,16 +5,14 @@
 #include <memory>
 
 #include "calibrate/calibrator.h"
+#include "evaluate/acceptance.h"
 #include "ir/op_description.h"
 
 namespace qcast {
 namespace {
 
-constexpr float kLeastMargin = 1.05F;
-// A peak is a jump if it passes the other samples' bound by this factor.
-constexpr float kLeastJump = 1.25F;
-// So many channels of a tensor may jump by chance, or be outsized.
-constexpr size_t kStrayJumps = 3;
+// A normal variable passes so many deviations once in 4,000 times.
+constexpr double kDeviations = 3.5;
 
 // After GELU and the like, a channel that stayed off on these samples may fire
 // on others. The size of its input says how far it could get.
@@ -39,37 +37,32 @@ void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
 
 // Of one channel's largest magnitude on each sample.
 struct ChannelMeter::Moments {
-  void Add(float peak) {
-    runner_up = std::max(runner_up, std::min(peak, largest));
-    largest = std::max(largest, peak);
+  void Add(const Range& own) {
+    const float peak = own.magnitude();
+    range = range.Union(own);
     sum += peak;
     squares += double{peak} * peak;
     active += peak > 0 ? 1 : 0;
   }
 
-  // Few samples say little about the tail, and so get a wider margin.
-  float Bound(double samples) const {
+  // The end of a prediction interval for the next sample's peak.
+  static float Bound(double sum, double squares, double samples) {
     const double mean = sum / samples;
-    const double deviation =
-        std::sqrt(std::max(squares / samples - mean * mean, 0.0));
-    return static_cast<float>(
-        std::max(largest * (kLeastMargin + 1 / samples),
-                 mean + (3.5 + 12 / samples) * deviation));
+    const double variance = std::max(squares / samples - mean * mean, 0.0);
+    return static_cast<float>(mean + StudentQuantile(kDeviations, samples) *
+                                         std::sqrt(variance));
   }
 
   ChannelSize Size(double samples) const {
-    const Moments others = {.largest = runner_up,
-                            .sum = sum - largest,
-                            .squares = squares - double{largest} * largest};
-    const bool jumps =
-        samples > 1 && largest > kLeastJump * others.Bound(samples - 1);
-    return {.bound = Bound(samples),
-            .activity = static_cast<float>(active / samples),
-            .jump = jumps ? largest : 0};
+    const float largest = range.magnitude();
+    const float of_others =
+        Bound(sum - largest, squares - double{largest} * largest, samples - 1);
+    return {std::max(largest, Bound(sum, squares, samples)),
+            static_cast<float>(active / samples), range,
+            largest > 2 * of_others ? largest : 0};
   }
 
-  float largest = 0;
-  float runner_up = 0;
+  Range range = {0, 0};
   double sum = 0;
   double squares = 0;
   int active = 0;
@@ -97,7 +90,7 @@ SampleObserver ChannelMeter::ObserveSample() {
       const ChannelExtremes& channels = (*peaks)[id];
       if (channels.size() > 0) moments_[id].resize(channels.size());
       for (size_t c = 0; c < channels.size(); ++c) {
-        moments_[id][c].Add(channels[c].magnitude());
+        moments_[id][c].Add(channels[c]);
       }
     }
   };
@@ -108,7 +101,7 @@ ChannelSizes ChannelMeter::sizes() const {
   ChannelSizes sizes(moments_.size());
   for (size_t id = 0; id < sizes.size(); ++id) {
     if (std::ranges::any_of(moments_[id], [](const Moments& channel) {
-          return channel.largest >= Range::kSentinel;
+          return channel.range.magnitude() >= Range::kSentinel;
         })) {
       continue;
     }
@@ -121,7 +114,8 @@ ChannelSizes ChannelMeter::sizes() const {
 }
 
 void CoverCalibration(const Model& model, int subgraph,
-                      const Calibration& calibration, ChannelSizes& sizes) {
+                      const Calibration& calibration, bool with_bounds,
+                      ChannelSizes& sizes) {
   const std::vector<TensorKey> keys = TensorKeys(model, subgraph);
   for (size_t id = 0; id < sizes.size(); ++id) {
     const auto seen = calibration.tensors.find(keys[id]);
@@ -130,24 +124,24 @@ void CoverCalibration(const Model& model, int subgraph,
     const ChannelExtremes& channels = seen->second.channels;
     for (size_t c = 0; c < std::min(channels.size(), sizes[id].size()); ++c) {
       ChannelSize& size = sizes[id][c];
-      size.extremes = channels[c];
-      size.bound =
-          std::max(size.bound, kLeastMargin * size.extremes.magnitude());
+      size.extremes = size.extremes.Union(channels[c]);
+      if (with_bounds)
+        size.bound = std::max(size.bound, size.extremes.magnitude());
     }
   }
 }
 
-void AllowForJumps(const Subgraph& graph, ChannelSizes& sizes) {
+void PoolBounds(const Subgraph& graph, ChannelSizes& sizes) {
   for (const Operator& op : graph.operators) {
     if (op.code != OpCode::FULLY_CONNECTED) continue;
     const TensorId id = op.inputs[0];
-    if (id >= std::ssize(sizes) || sizes[id].size() <= kStrayJumps) continue;
+    if (id >= std::ssize(sizes) || sizes[id].empty()) continue;
     std::vector<ChannelSize> sorted = sizes[id];
-    std::ranges::nth_element(sorted, sorted.begin() + kStrayJumps,
-                             std::greater(), &ChannelSize::jump);
-    for (ChannelSize& size : sizes[id]) {
-      size.bound = std::max(size.bound, sorted[kStrayJumps].jump);
-    }
+    const auto pooled = sorted.begin() + std::ssize(sorted) / 20;
+    std::ranges::nth_element(sorted, pooled, std::greater(),
+                             &ChannelSize::surprise);
+    for (ChannelSize& size : sizes[id])
+      size.bound = std::max(size.bound, pooled->surprise);
   }
 }
 
@@ -155,7 +149,7 @@ float Unevenness(const std::vector<ChannelSize>& channels) {
   double logs = 0;
   double weight = 0;
   float largest = 0;
-  for (const auto& [bound, activity, extremes, jump] : channels) {
+  for (const auto& [bound, activity, extremes, surprise] : channels) {
     if (!(bound > 0)) continue;
     logs += activity * std::log(bound);
     weight += activity;

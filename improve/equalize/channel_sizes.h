@@ -16,10 +16,10 @@ struct ChannelSize {
   float bound = 0;
   // The share of the samples on which the channel is not all zero.
   float activity = 0;
-  // Over all the calibration data, if that is known.
   Range extremes = {0, 0};
-  // Its largest peak, if the other samples gave no warning of that. Else zero.
-  float jump = 0;
+  // Its largest peak, if that takes a bit more than the bound of the other
+  // samples. Else zero.
+  float surprise = 0;
 };
 
 // By tensor, then by channel. Empty for a tensor that has no usable sizes.
@@ -45,14 +45,16 @@ class ChannelMeter {
   std::vector<std::vector<Moments>> moments_;  // By tensor, then by channel.
 };
 
-// Raises the bounds to hold what the rest of the data reached.
+// Widens the extremes, and perhaps the bounds, to hold what the rest of the
+// data reached.
 void CoverCalibration(const Model& model, int subgraph,
-                      const Calibration& calibration, ChannelSizes& sizes);
+                      const Calibration& calibration, bool with_bounds,
+                      ChannelSizes& sizes);
 
 // In a transformer, many inputs of a FULLY_CONNECTED are quiet until a sample
-// brings what they stand for. Where several have jumped, this raises the bounds
-// of the rest to match. It suits only channels that norms keep in one unit.
-void AllowForJumps(const Subgraph& graph, ChannelSizes& sizes);
+// brings what they stand for. So any of them may reach the surprise that one in
+// twenty has had. That suits only channels that norms keep in one unit.
+void PoolBounds(const Subgraph& graph, ChannelSizes& sizes);
 
 // How many times the largest channel holds a usual one that is in use.
 float Unevenness(const std::vector<ChannelSize>& channels);

@@ -52,7 +52,7 @@ class Chooser {
     const float largest =
         std::ranges::max(sizes, {}, &ChannelSize::bound).bound;
     for (size_t c = 0; c < sizes.size(); ++c) {
-      const auto [bound, activity, extremes, jump] = sizes[c];
+      const auto [bound, activity, extremes, surprise] = sizes[c];
       const int group = classes_.of[id][c];
       if (!(bound > 0)) {
         if (is_capped) limits_[group] = 1;

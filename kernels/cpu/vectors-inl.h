@@ -20,7 +20,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 
 template <typename Tag, typename Visit>
-HWY_INLINE bool LayerwiseRunner(Tag d, int64_t count, const Visit& visit) {
+HWY_INLINE bool Sweep(Tag d, int64_t count, const Visit& visit) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   if (count < lanes) return false;
   for (int64_t i = 0; i < count; i += lanes) {
@@ -33,10 +33,10 @@ HWY_INLINE bool LayerwiseRunner(Tag d, int64_t count, const Visit& visit) {
 // The last may overlap the one before it, so `visit` must not read its output.
 template <typename Visit>
 HWY_INLINE void ForEachVector(int64_t count, const Visit& visit) {
-  if (LayerwiseRunner(Floats(), count, visit)) return;
-  if (LayerwiseRunner(hn::CappedTag<float, 8>(), count, visit)) return;
-  if (LayerwiseRunner(hn::CappedTag<float, 4>(), count, visit)) return;
-  LayerwiseRunner(hn::CappedTag<float, 1>(), count, visit);
+  if (Sweep(Floats(), count, visit)) return;
+  if (Sweep(hn::CappedTag<float, 8>(), count, visit)) return;
+  if (Sweep(hn::CappedTag<float, 4>(), count, visit)) return;
+  Sweep(hn::CappedTag<float, 1>(), count, visit);
 }
 
 // On x86 a NaN passes through, because it is the second operand.

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "calibrate/gpu/observe.h"
-#include "improve/round/gpu_moments.h"
+#include "improve/gptq/gpu_moments.h"
 #include "quant/dense.h"
 #include "tests/gpu/rig.h"
 

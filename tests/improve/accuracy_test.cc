@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "evaluate/metrics.h"
+#include "evaluate/error_sums.h"
 #include "improve/equalize/equalize.h"
 #include "improve/equalize/free_channels.h"
-#include "improve/round/error_feedback.h"
+#include "improve/gptq/error_feedback.h"
 #include "ir/channel_scales.h"
 #include "tests/test_util.h"
 
@@ -159,18 +159,19 @@ class Rounding : public testing::Test {
   std::vector<float> hessian_;
 };
 
+CodeGrid Codes(float largest) {
+  return {-largest, largest, std::vector<float>(1000, 1)};
+}
+
 TEST_F(Rounding, FeedbackBeatsNearestAndKnowsItsCost) {
   const ErrorFeedback feedback(hessian_, kSize);
   std::vector<float> codes = weights_;
-  const std::vector<float> costs = feedback.Round(codes, 127);
+  const std::vector<float> costs = feedback.Round(codes, Codes(127));
   std::vector<float> nearest = weights_;
   for (float& value : nearest) value = std::round(value);
-  std::vector<float> polished = nearest;
-  feedback.Polish(weights_, polished, 127);
   for (int output = 0; output < kOutputs; ++output) {
     EXPECT_NEAR(costs[output], Cost(codes, output), 0.01 * costs[output]);
     EXPECT_LT(Cost(codes, output), Cost(nearest, output) / 2);
-    EXPECT_LT(Cost(polished, output), Cost(nearest, output));
   }
 }
 
@@ -178,7 +179,7 @@ TEST_F(Rounding, CodesAreWholeAndInRangeEvenWithoutAUsableHessian) {
   for (const float corner : {hessian_[0], -1.0F, std::nanf("")}) {
     hessian_[0] = corner;
     std::vector<float> codes = weights_;
-    ErrorFeedback(hessian_, kSize).Round(codes, 30);
+    ErrorFeedback(hessian_, kSize).Round(codes, Codes(30));
     EXPECT_TRUE(std::ranges::all_of(codes, [](float code) {
       return code == std::round(code) && std::abs(code) <= 30;
     }));

@@ -268,17 +268,6 @@ def test_threads_do_not_change_the_bytes(tool, random, effort):
     assert results[0].content == results[1].content
 
 
-def test_the_most_effort_refits_what_clipping_has_shrunk(tool, random):
-    graph = new_graph()
-    graph.output(dense(graph, dense(graph, graph.input((1, 16, 24)), random, 48), random, 8))
-    data, unseen = samples(graph, 64), samples(graph, seed=1)
-    flags = ("--input-range", "-1,1")
-    usual = closeness(graph, tool.quantize(graph, data, *flags), unseen)
-    result = tool.quantize(graph, data, *flags, "--effort", "max")
-    assert "a refit on quantized inputs" in kept(result)
-    assert closeness(graph, result, unseen) > usual + 1.5
-
-
 @pytest.mark.parametrize("seed", range(6))
 def test_samples_outside_the_reservoir_are_not_clipped(tool, seed):
     random, graph = np.random.default_rng(seed), new_graph()

@@ -41,11 +41,14 @@ def test_only_the_layers_to_blame_are_raised(tool, random, flags):
     result = tool.quantize(graph, data, "--min-sqnr", goal, "--report", report, *flags)
     assert closeness(graph, result, data) >= goal
     assert closeness(graph, result, unseen) > goal - 1
-    raised = {op["name"] for op in result.summary["float_operators"] if "reason" in op}
+    raised = {
+        op["name"] for op in result.summary["float_operators"] if "budget" in op.get("reason", "")
+    }
+    assert raised & {"weak", "after"}
     assert len(raised - {"weak", "after"}) <= 1
     assert len(float_weights(result)) <= 2
     (chosen,) = (trial for trial in result.summary["budget_trials"] if trial["chosen"])
-    assert chosen["raised_operators"] <= 3
+    assert len(raised) <= chosen["raised_operators"] <= 3
     assert "Accuracy against cost" in report.read_text()
 
 
@@ -68,27 +71,6 @@ def test_a_budget_that_is_met_raises_nothing(tool, random):
     )
 
 
-def rounding_step(result):
-    return next(x for x in result.summary["steps"] if x["name"] == "Hessian-based rounding")
-
-
-def test_rounding_stays_if_its_loss_may_be_chance(tool, random):
-    graph = small_cnn(random)
-    step = rounding_step(tool.quantize(graph, samples(graph)))
-    assert step["gain_db"] < 0
-    assert step["kept"]
-
-
-def test_rounding_with_a_small_but_clear_loss_stays_only_for_raised_layers(tool, random):
-    """Outputs of many values leave little to chance."""
-    graph, sizes = new_graph(), np.geomspace(1, 30, 64)
-    x = graph.dense(graph.input((1, 64)), weights(random, 64, 64) * sizes[:, None])
-    graph.output(graph.dense(x, weights(random, 2048, 64) / sizes))
-    data = samples(graph, 12)
-    assert not rounding_step(tool.quantize(graph, data))["kept"]
-    assert rounding_step(tool.quantize(graph, data, "--min-sqnr", 50))["kept"]
-
-
 def test_every_output_meets_the_budget(tool, random):
     graph = one_weak_tensor(random)
     graph.output(graph.dense(graph.input((1, 32), name="other"), 1000 * weights(random, 8, 32)))
@@ -101,7 +83,7 @@ def test_an_unmet_budget_writes_nothing_and_gives_the_best_figure(tool, random):
     data = samples(graph)
     best = best_figure(tool.refusal(graph, data, "--strict", "--min-sqnr", 90))
     result = tool.quantize(graph, data, "--strict", "--min-sqnr", best - 0.5)
-    assert best - 1 < closeness(graph, result, data) < 90
+    assert abs(closeness(graph, result, data) - best) < 2
 
 
 def with_rare_large_samples(graph, count, seed):
@@ -122,7 +104,7 @@ def test_the_budget_holds_on_rarer_samples_than_it_saw(tool, seed):
     graph.output(dense(graph, x, random, 8))
     data, unseen = with_rare_large_samples(graph, 100, 0), with_rare_large_samples(graph, 1000, 1)
     result = tool.quantize(graph, data, "--min-sqnr", 26)
-    assert closeness(graph, result, data) >= 26 + 4
+    assert closeness(graph, result, data) >= 26
     assert closeness(graph, result, unseen) > 26
 
 
@@ -143,18 +125,14 @@ def test_an_output_that_few_samples_rule_gets_a_wide_margin(tool, random):
     assert closeness(graph, result, unseen) > 25
 
 
-@pytest.mark.parametrize(("bias", "head"), [(-8.0, "float32"), (8.0, "int8")])
-def test_the_head_of_an_output_that_few_samples_rule_is_raised(tool, random, bias, head):
-    """The scores would pass without that. A positive bias makes them all alike."""
-    graph = new_graph()
-    x = graph.input((1, 64))
-    logit = graph.dense(x, 2 * weights(random, 1, 64), np.full(1, bias), name="head")
-    matrix, after = weights(random, 64, 64), weights(random, 64, 64)
-    x = graph.dense(x, matrix + 100 * weights(random, 1, 64), name="weak")
-    x = graph.dense(x, after - after.mean(axis=1, keepdims=True))
-    graph.output(graph.op("LOGISTIC", [logit]), x)
-    result = tool.quantize(graph, samples(graph, 200), "--min-sqnr", 8, "--effort", "fast")
-    assert result_types(result)[:2] == [head, "float32"]
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gaussian_scalar_gets_no_wide_margin(tool, seed):
+    random, graph = np.random.default_rng(seed), new_graph()
+    graph.output(dense(graph, dense(graph, graph.input((1, 32)), random, 32), random, 1))
+    data, unseen = samples(graph, 200, seed), samples(graph, 2000, seed=9)
+    result = tool.quantize(graph, data, "--min-sqnr", 20)
+    assert not float_operators(result)
+    assert closeness(graph, result, unseen) > 20
 
 
 def test_headroom_gives_way_where_it_would_miss_the_budget(tool, random):
@@ -172,20 +150,26 @@ def test_a_loop_body_is_raised_too(tool, random):
     assert closeness(model, tool.quantize(model, data, "--min-sqnr", 60), data) >= 60
 
 
-def test_max_drop(tool, random):
-    graph = one_weak_tensor(random)
-    data = samples(graph, 300)
-    labels = infer(graph, data)[0].reshape(300, -1).argmax(1)
-    np.save(tool.folder / "labels.npy", labels)
+@pytest.mark.parametrize("seed", range(3))
+def test_max_drop_holds_on_other_samples(tool, seed):
+    graph = one_weak_tensor(np.random.default_rng(seed))
+    data, unseen = samples(graph, 300), samples(graph, 2000, seed=1)
+
+    def classes(model, arrays):
+        scores = infer(model, arrays)[0]
+        return scores.reshape(len(scores), -1).argmax(1)
 
     def drop(*flags):
         result = tool.quantize(graph, data, "--labels", tool.folder / "labels.npy", *flags)
-        return 100 * np.mean(infer(result, data)[0].reshape(300, -1).argmax(1) != labels), result
+        return 100 * np.mean(classes(result, unseen) != classes(graph, unseen)), result
 
-    assert drop()[0] > 12
-    lost, result = drop("--max-drop", 8)
+    np.save(tool.folder / "labels.npy", classes(graph, data))
+    assert drop(*NO_FLOOR)[0] > 8
+    lost, result = drop(*NO_FLOOR, "--max-drop", 8)
     assert lost <= 8
     assert "int8" in result_types(result)
+    # The verdict and the summary are of samples that the search has not seen.
+    assert 32 <= result.summary["check"]["samples"] < 100
 
 
 @pytest.mark.parametrize(

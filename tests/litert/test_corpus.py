@@ -99,10 +99,11 @@ def test_mlir_opt_parses_every_model(tool, folder):
         assert shown.returncode == 0 or isinstance(
             attempt(lambda p: bool(load(p.read_bytes())), path), Exception
         )
-        texts.append(shown.stdout)
+        texts += [shown.stdout] * (shown.returncode == 0)
         if call(path, "-o", tool.output, "--emit", "mlir", status=None).returncode == 0:
             texts.append(tool.output.read_text())
     assert len(texts) > 20
+    assert all("func.func" in text for text in texts)
     command = [
         "mlir-opt-19",
         "--allow-unregistered-dialect",

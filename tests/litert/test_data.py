@@ -324,7 +324,7 @@ def test_a_stored_ranges_file_of_version_1_opens(tool):
     assert not float_operators(result)
     assert (result.summary["samples"], result.summary["check"]["samples"], result.warnings) == (
         8,
-        3,
+        2,
         "",
     )
     data = {"image": np.load(EXAMPLE / "evaluation.npz")["image"][:99] / np.float32(255)}

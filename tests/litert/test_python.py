@@ -18,6 +18,7 @@ from builder import new_graph
 from harness import EXAMPLE, call, closeness, matrix_forms, samples
 from language import LENGTH, Decoder, text
 from models import conv, dense, identity, small_cnn
+from test_containers import MODEL, TOKENIZER, pack, unpack
 
 
 class TorchLike:
@@ -212,6 +213,34 @@ def test_a_metric_bounds_the_drop(qcast, random):
         qcast.quantize(graph, data, metric=metric)
     with pytest.raises(ZeroDivisionError):
         qcast.quantize(graph, data, metric=lambda m: 1 / (m == bytes(graph)), max_drop=1)
+
+
+def test_a_metric_gets_bundles_where_the_model_is_one(qcast, random):
+    graph = small_cnn(random)
+    data, tokenizers = samples(graph), []
+
+    def metric(bundle):
+        sections = unpack(bundle)
+        tokenizers.append(sections[0])
+        return min(closeness(graph, sections[1], data), 100)
+
+    bundle = pack((TOKENIZER, "", b"words"), (MODEL, "main", graph))
+    plain = metric(qcast.quantize(bundle, data))
+    assert metric(qcast.quantize(bundle, data, metric=metric, max_drop=96 - plain)) >= plain + 4
+    assert len(tokenizers) > 4
+    assert set(tokenizers) == {b"words"}
+
+
+def test_what_is_in_memory_needs_no_temporary_folder(qcast, random, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/no such folder")
+    graph = small_cnn(random)
+    data = samples(graph)
+    ranges = qcast.calibrate(graph, data)
+    target = json.loads(call("target", "micro").stdout)
+    result = qcast.quantize(graph, ranges=ranges, target=target)
+    assert bytes(result) == bytes(qcast.quantize(graph, data, target="micro"))
+    labels = next(iter(qcast.run(graph, data).values())).argmax(1)
+    assert qcast.compare(graph, result, data, labels=labels)["samples"] == len(labels)
 
 
 def test_errors_and_warnings(qcast, tool, random):

@@ -1,0 +1,254 @@
+#include "evaluate/evaluator.h"
+
+#include <algorithm>
+#include <list>
+
+#include "base/interrupt.h"
+#include "calibrate/calibrator.h"
+#include "data/sample_runner.h"
+#include "evaluate/blame.h"
+#include "evaluate/cut.h"
+#include "evaluate/layer_errors.h"
+#include "ir/convert.h"
+
+namespace qcast {
+namespace {
+
+// For the layers' own errors and blame.
+constexpr size_t kStudiedSamples = 64;
+constexpr int64_t kBlameRunsPerSample = 6;
+
+// A model that cannot be simulated is still compared, without blame.
+absl::Status TakeBlame(const absl::StatusOr<Blame>& blame,
+                       Comparison& comparison) {
+  if (EndsJob(blame.status())) return blame.status();
+  if (!blame.ok()) {
+    comparison.warnings.push_back(
+        absl::StrCat("blame is not measured: ", blame.status().message()));
+    return absl::OkStatus();
+  }
+  comparison.blame_samples = blame->samples;
+  for (size_t i = 0; i < blame->layers.size(); ++i) {
+    const auto& [own_error, share, influence] = blame->layers[i];
+    if (share || own_error.noise > 0) {
+      comparison.layers[i].own_error = own_error;
+    }
+    comparison.layers[i].blame = share;
+    comparison.layers[i].influence = influence;
+  }
+  return absl::OkStatus();
+}
+
+// Of a comparison of the LastResults, only the model's own outputs are figures.
+void SortOutStandIns(const Model& model, int subgraph,
+                     const std::vector<TensorId>& last, Comparison& check) {
+  const std::vector<TensorId>& own = model.subgraphs[subgraph].outputs;
+  const std::vector<std::string> names = EntryOf(model, subgraph).outputs;
+  const std::vector<Comparison::Output> results =
+      std::exchange(check.outputs, {});
+  for (size_t i = 0; i < own.size(); ++i) {
+    const auto place = std::ranges::find(last, own[i]);
+    if (place == last.end()) {
+      check.unmeasured.push_back(names[i]);
+    } else {
+      check.outputs.emplace_back(results[place - last.begin()]).name = names[i];
+    }
+  }
+  for (size_t i = 0; i < last.size(); ++i) {
+    if (std::ranges::count(own, last[i]) == 0)
+      check.stand_ins.push_back(results[i]);
+  }
+  check.has_first_output = !own.empty() && last[0] == own[0];
+  if (check.has_first_output) return;
+  check.has_classes = check.is_classifier = false;
+  check.changes.clear();
+  check.language.reset();
+}
+
+}  // namespace
+
+// One pass of both models over the samples.
+class Evaluator::Pass {
+ public:
+  Pass(Evaluator& owner, Model reference, Model quantized,
+       const StateOptions& state, const EvaluateOptions& options)
+      : owner_(owner),
+        reference_(std::move(reference), owner.run_.device, owner.run_.runtime),
+        quantized_(std::move(quantized), owner.run_.device, owner.run_.runtime),
+        state_(state),
+        options_(options),
+        reuses_(!options.with_layers && !state.any()) {}
+
+  absl::StatusOr<Comparison> Run(SampleStream& samples, const Labels& labels) {
+    const Model& model = reference_.model();
+    const EntryPoint entry = EntryOf(model, owner_.subgraph_);
+    QCAST_ASSIGN_OR_RETURN(pairing_,
+                           PairPorts(model, quantized_.model(), entry));
+    QCAST_RETURN_IF_ERROR(reference_.schedule(entry.subgraph).obstacle);
+    QCAST_RETURN_IF_ERROR(
+        quantized_.schedule(pairing_.quantized_subgraph).obstacle);
+    ParallelOptions parallel = {owner_.run_.parallel.threads};
+    if (options_.with_layers) {
+      PairTensors(model, quantized_.model(), pairing_);
+      studied_ = Reservoir(ReservoirCapacity(model, kStudiedSamples));
+      if (options_.blame_runs == 0) parallel = owner_.run_.parallel;
+    }
+    errors_.resize(pairing_.twins.size());
+    metrics_ = MakeMetrics({model, entry, labels, options_.with_slices});
+    std::list<LayerErrors> layers;
+    QCAST_RETURN_IF_ERROR(
+        ForEachSample(samples, Respecting(state_, parallel), [&]() -> Worker {
+          const auto reference =
+              std::make_shared<SampleRunner>(reference_, state_);
+          const auto quantized =
+              std::make_shared<SampleRunner>(quantized_, state_);
+          return
+              [=, this, &own = layers.emplace_back(pairing_)](Sample sample) {
+                return Add(std::move(sample), *reference, *quantized, own);
+              };
+        }));
+    owner_.known_.merge(fresh_);
+    Comparison comparison = {
+        .layers = LayerErrors::Describe(model.subgraphs[entry.subgraph],
+                                        pairing_, errors_, layers)};
+    layers.clear();
+    QCAST_RETURN_IF_ERROR(metrics_->Report(comparison));
+    if (pairing_.twins.empty() || comparison.samples == 0) return comparison;
+    const int64_t runs = options_.blame_runs > 0
+                             ? options_.blame_runs
+                             : kBlameRunsPerSample * comparison.samples;
+    QCAST_RETURN_IF_ERROR(
+        TakeBlame(FindBlame(reference_, quantized_, pairing_,
+                            studied_.samples(), {runs, parallel}),
+                  comparison));
+    return comparison;
+  }
+
+ private:
+  absl::StatusOr<Tensor> Viewed(size_t output, const Tensor& raw) const {
+    QCAST_ASSIGN_OR_RETURN(Tensor values, ToFloat32(raw));
+    return owner_.view_ ? owner_.view_(output, std::move(values)) : values;
+  }
+
+  absl::StatusOr<Commit> Add(Sample sample, SampleRunner& reference,
+                             SampleRunner& quantized, LayerErrors& layers) {
+    const bool counts = !options_.counts || options_.counts(sample.index);
+    if (!counts && !state_.any()) return Commit();
+    Sample other = {.subgraph = pairing_.quantized_subgraph};
+    for (const size_t input : pairing_.inputs)
+      other.inputs.push_back(sample.inputs[input]);
+    const auto results = std::make_shared<Results>(Results{std::move(sample)});
+    auto& [own, expected, actual] = *results;
+    const bool is_known = reuses_ && owner_.known_.contains(own.index);
+    if (is_known) {
+      expected = owner_.known_.at(own.index);
+    } else {
+      QCAST_ASSIGN_OR_RETURN(
+          expected,
+          reference.Run(
+              own, options_.with_layers ? layers.OfReference() : Observer()));
+      for (size_t i = 0; i < expected.size(); ++i) {
+        QCAST_ASSIGN_OR_RETURN(expected[i], Viewed(i, expected[i]));
+      }
+    }
+    std::vector<ErrorSums> errors;
+    QCAST_ASSIGN_OR_RETURN(
+        const std::vector<Tensor> outputs,
+        At(quantized.Run(other, options_.with_layers
+                                    ? layers.OfQuantized(errors)
+                                    : Observer()),
+           "the quantized model"));
+    if (!counts) return Commit();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      QCAST_ASSIGN_OR_RETURN(actual.emplace_back(),
+                             Viewed(i, outputs[pairing_.outputs[i]]));
+      QCAST_REQUIRE(actual[i].num_elements() == expected[i].num_elements(),
+                    "output '", expected[i].name, "' has the shapes ",
+                    ToString(expected[i].shape), " and ",
+                    ToString(actual[i].shape),
+                    ". Give a float model and one that was made from it.");
+    }
+    QCAST_ASSIGN_OR_RETURN(const Commit merge, metrics_->Add(*results));
+    return [=, this] {
+      merge();
+      for (size_t i = 0; i < errors.size(); ++i) errors_[i].Merge(errors[i]);
+      studied_.Add(results->sample);
+      if (is_known || !reuses_ || owner_.room_ <= 0) return;
+      for (const Tensor& values : results->expected)
+        owner_.room_ -= values.num_bytes();
+      fresh_[results->sample.index] = results->expected;
+    };
+  }
+
+  Evaluator& owner_;
+  Program reference_;
+  Program quantized_;
+  const StateOptions& state_;
+  const EvaluateOptions& options_;
+  bool reuses_;
+  Pairing pairing_;
+  std::unique_ptr<Metric> metrics_;
+  std::vector<ErrorSums> errors_;  // By twin.
+  Reservoir studied_;
+  std::map<int64_t, std::vector<Tensor>> fresh_;
+};
+
+absl::StatusOr<Comparison> Evaluator::Evaluate(Model quantized,
+                                               SampleStream& samples,
+                                               const Labels& labels,
+                                               const StateOptions& state,
+                                               const EvaluateOptions& options) {
+  Model reference = reference_;
+  const Subgraph& graph = reference_.subgraphs[subgraph_];
+  const std::vector<TensorId> last = LastResults(reference, subgraph_);
+  if (last != graph.outputs) {
+    std::vector<std::string> names;
+    names.reserve(last.size());
+    for (const TensorId id : last) names.push_back(graph.tensors[id].name);
+    // Labels are for the true outputs.
+    if (subgraph_ >= std::ssize(quantized.subgraphs) ||
+        !labels.classes.empty() || !CutAt(names, subgraph_, reference) ||
+        !CutAt(names, subgraph_, quantized)) {
+      return Program(reference_, run_.device).schedule(subgraph_).obstacle;
+    }
+  }
+  QCAST_ASSIGN_OR_RETURN(
+      Comparison comparison,
+      Pass(*this, std::move(reference), std::move(quantized), state, options)
+          .Run(samples, labels));
+  if (last != graph.outputs)
+    SortOutStandIns(reference_, subgraph_, last, comparison);
+  return comparison;
+}
+
+absl::StatusOr<Comparison> Evaluator::OnSamples(
+    Model quantized, std::vector<Sample> samples,
+    const EvaluateOptions& options) {
+  SampleList list(std::move(samples));
+  return Evaluate(std::move(quantized), list, {}, {}, options);
+}
+
+absl::StatusOr<Comparison> Evaluator::OnData(Model quantized,
+                                             const EvaluateOptions& options) {
+  DataOptions settings = run_.data;
+  if (options.max_samples > 0 &&
+      (settings.max_samples == 0 || settings.max_samples > options.max_samples))
+    settings.max_samples = options.max_samples;
+  QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(reference_, settings));
+  data.KeepFirstEntry(settings.state.any() ? nullptr : options.counts);
+  Labels labels;
+  if (!options.labels.empty()) {
+    QCAST_ASSIGN_OR_RETURN(
+        labels,
+        LoadLabels(options.labels, data.SampleNames(), settings.arrays));
+  }
+  return Evaluate(std::move(quantized), data, labels, settings.state, options);
+}
+
+absl::StatusOr<int> FirstSubgraphWithData(const Model& model,
+                                          const DataOptions& data) {
+  QCAST_ASSIGN_OR_RETURN(Dataset dataset, Dataset::Open(model, data));
+  return dataset.KeepFirstEntry().subgraph;
+}
+
+}  // namespace qcast

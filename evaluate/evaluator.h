@@ -1,0 +1,81 @@
+// Runs a float model and a quantized one on the same samples, and feeds the
+// metrics. Every figure and every choice in qcast comes from here.
+
+#ifndef QCAST_EVALUATE_EVALUATOR_H_
+#define QCAST_EVALUATE_EVALUATOR_H_
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "data/run_options.h"
+#include "evaluate/metric.h"
+
+namespace qcast {
+
+struct EvaluateOptions {
+  // Compare inner tensors too, and find the layers to blame.
+  bool with_layers = false;
+  // About how many runs of the model blame may take. Zero for a few for each
+  // sample.
+  int64_t blame_runs = 0;
+  bool with_slices = false;
+  // By a sample's index: whether it counts. The others still pass state on. If
+  // it is empty, all count.
+  std::function<bool(int64_t)> counts;
+  // For the data alone.
+  std::string labels;
+  int64_t max_samples = 0;
+};
+
+// For one entry point of a float model. Both models are runnable. Where an
+// operator has no kernel, the LastResults are compared.
+class Evaluator {
+ public:
+  // Changes an output, of either model, before the metrics see it.
+  using View = std::function<Tensor(size_t output, Tensor values)>;
+
+  Evaluator(Model reference, int subgraph, RunOptions run, View view = {})
+      : reference_(std::move(reference)),
+        subgraph_(subgraph),
+        run_(std::move(run)),
+        view_(std::move(view)) {}
+
+  // From now on the float model runs only once on a sample, as far as memory
+  // allows.
+  void KeepReferenceResults() { room_ = 128 << 20; }
+
+  // Each sample starts from a fresh state.
+  absl::StatusOr<Comparison> OnSamples(Model quantized,
+                                       std::vector<Sample> samples,
+                                       const EvaluateOptions& options = {});
+
+  // On the data of the run's options. The entry point is the first that has
+  // any.
+  absl::StatusOr<Comparison> OnData(Model quantized,
+                                    const EvaluateOptions& options = {});
+
+ private:
+  class Pass;
+
+  absl::StatusOr<Comparison> Evaluate(Model quantized, SampleStream& samples,
+                                      const Labels& labels,
+                                      const StateOptions& state,
+                                      const EvaluateOptions& options);
+
+  Model reference_;
+  int subgraph_;
+  RunOptions run_;
+  View view_;
+  std::map<int64_t, std::vector<Tensor>> known_;  // By a sample's index.
+  int64_t room_ = 0;
+};
+
+// The entry point that OnData takes.
+absl::StatusOr<int> FirstSubgraphWithData(const Model& model,
+                                          const DataOptions& data);
+
+}  // namespace qcast
+
+#endif  // QCAST_EVALUATE_EVALUATOR_H_

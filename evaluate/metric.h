@@ -1,0 +1,58 @@
+// A metric turns both models' outputs into a part of a Comparison. Each is one
+// file in metrics/, and one line in metric.cc.
+
+#ifndef QCAST_EVALUATE_METRIC_H_
+#define QCAST_EVALUATE_METRIC_H_
+
+#include <memory>
+#include <vector>
+
+#include "data/labels.h"
+#include "data/samples.h"
+#include "evaluate/comparison.h"
+
+namespace qcast {
+
+// Both models' outputs for one sample, as float32 and in the float model's
+// order.
+struct Results {
+  Sample sample;
+  std::vector<Tensor> expected;
+  std::vector<Tensor> actual;
+};
+
+// What is compared. It outlives the metrics.
+struct MetricContext {
+  const Subgraph& graph() const { return model.subgraphs[entry.subgraph]; }
+
+  const Model& model;  // The float one.
+  const EntryPoint& entry;
+  const Labels& labels;  // May be empty.
+  bool with_slices = false;
+};
+
+class Metric {
+ public:
+  virtual ~Metric() = default;
+
+  // Threads call it side by side. The step that it returns merges the sample's
+  // value into the metric; those steps run in the samples' order, and `results`
+  // lasts until then.
+  virtual absl::StatusOr<Commit> Add(const Results& results) = 0;
+
+  // Writes the metric's value, and that of each sample.
+  virtual absl::Status Report(Comparison& comparison) const = 0;
+};
+
+// Each gives null where its metric does not apply.
+using MetricMaker = std::unique_ptr<Metric>(const MetricContext&);
+MetricMaker MakeSqnrMetric;
+MetricMaker MakeTokenMetric;
+MetricMaker MakeClassMetric;
+
+// All that apply, as one.
+MetricMaker MakeMetrics;
+
+}  // namespace qcast
+
+#endif  // QCAST_EVALUATE_METRIC_H_

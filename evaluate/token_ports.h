@@ -1,0 +1,29 @@
+// Recognizing models that map tokens to the logits of the tokens that follow.
+
+#ifndef QCAST_EVALUATE_TOKEN_PORTS_H_
+#define QCAST_EVALUATE_TOKEN_PORTS_H_
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace qcast {
+
+// Positions among an entry point's inputs and outputs.
+struct TokenPorts {
+  int tokens = 0;
+  int logits = 0;
+};
+
+// Finds an integer input that picks the rows of a table, and an output with a
+// value for each of those tokens and each row.
+std::optional<TokenPorts> FindTokenPorts(const Model& model,
+                                         const EntryPoint& entry);
+
+// By input: the rows of the table that it picks from; zero for other inputs.
+std::vector<int> TableRowsOfInputs(const Subgraph& graph);
+
+}  // namespace qcast
+
+#endif  // QCAST_EVALUATE_TOKEN_PORTS_H_

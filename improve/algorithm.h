@@ -1,0 +1,45 @@
+// The algorithms that win accuracy at no cost in precision. Each is one file,
+// and one line in algorithm.cc.
+
+#ifndef QCAST_IMPROVE_ALGORITHM_H_
+#define QCAST_IMPROVE_ALGORITHM_H_
+
+#include <vector>
+
+#include "data/run_options.h"
+#include "improve/accuracy_log.h"
+#include "improve/candidate.h"
+#include "improve/effort.h"
+#include "improve/split.h"
+
+namespace qcast {
+
+struct ImproveContext {
+  std::vector<Split> splits;
+  RunOptions run;
+  Effort effort = Effort::kDefault;
+  // For a precision search to follow. Equalization then lets RELU6 clip nothing
+  // new, which no precision would win back, and its factors leave the other
+  // samples unseen.
+  bool is_cautious = false;
+  // Whether there is room to run the whole model beside the float one.
+  bool may_evaluate = true;
+};
+
+// It fits to the splits' `fit`, keeps a change only by the acceptance rule on
+// their `choose`, and notes which it has used.
+using Algorithm = absl::Status(const ImproveContext&, Candidate&, AccuracyLog&);
+Algorithm BalanceColumns;
+Algorithm RoundLayerByLayer;
+Algorithm EqualizeAndRound;
+
+// --max-size decides the weights' types between the two.
+enum class Phase { kBeforeSizing, kAfterSizing };
+
+// Runs those of that phase that the effort allows.
+absl::Status Improve(Phase phase, const ImproveContext& context,
+                     Candidate& candidate, AccuracyLog& log);
+
+}  // namespace qcast
+
+#endif  // QCAST_IMPROVE_ALGORITHM_H_

@@ -1,0 +1,51 @@
+// The techniques that change the float graph, and so need it observed again.
+
+#ifndef QCAST_IMPROVE_EQUALIZE_TRANSFORM_H_
+#define QCAST_IMPROVE_EQUALIZE_TRANSFORM_H_
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "improve/candidate.h"
+#include "improve/equalize/equalize.h"
+
+namespace qcast {
+
+struct TransformOptions {
+  bool operator==(const TransformOptions&) const = default;
+
+  Overrides wide;  // Operators without weights that get more than 8 bits.
+  std::optional<EqualizeOptions> equalize;
+  bool adds_scalers = false;
+  bool splits_gates = false;
+};
+
+struct Transformed {
+  // The tensors in `changed` are yet to be observed, and its ranges are stale.
+  Candidate candidate;
+  int subgraph = 0;
+  ChannelFactors factors;
+  std::set<TensorId> changed;
+};
+
+// Of one subgraph of a candidate, with what has been measured of it.
+struct TransformContext {
+  const Candidate& candidate;
+  int subgraph;
+  const SubgraphPlan& plan;
+  const ChannelSizes& sizes;
+  std::vector<TensorId> probes;
+};
+
+Transformed Transform(const TransformContext& context,
+                      const TransformOptions& options);
+
+// Adds what the changed tensors hold on these samples to the calibration, and
+// chooses the ranges anew.
+absl::Status ObserveChanges(Transformed& transformed,
+                            std::vector<Sample> samples, int threads);
+
+}  // namespace qcast
+
+#endif  // QCAST_IMPROVE_EQUALIZE_TRANSFORM_H_

@@ -1,0 +1,421 @@
+// Wide operators, equalization, clipped ranges, GPTQ and bias correction. It
+// starts from all of them at once, because some pay only together, and then
+// changes one thing at a time.
+
+#include <algorithm>
+
+#include "base/interrupt.h"
+#include "evaluate/acceptance.h"
+#include "improve/algorithm.h"
+#include "improve/equalize/transform.h"
+#include "improve/gptq/gptq.h"
+#include "improve/gptq/gpu_moments.h"
+#include "improve/precision/cost_model.h"
+#include "improve/precision/levels.h"
+#include "improve/probes.h"
+#include "targets/obstacles.h"
+
+namespace qcast {
+namespace {
+
+constexpr WorkLimit kToFit = {4e11, 24};
+// For the ranges of a variant. The one that wins gets all the samples.
+constexpr WorkLimit kToObserve = {3e9, 12};
+// With this share of the weights rounded layer by layer, there is no more to
+// gain.
+constexpr double kSettledShare = 0.9;
+
+struct Techniques {
+  bool operator==(const Techniques&) const = default;
+
+  TransformOptions transform;
+  GptqOptions round;
+  bool clips = true;
+};
+
+struct Variant {
+  Techniques techniques;
+  Transformed transformed;
+  // On the samples that choose. Nothing if the variant is of no use.
+  std::optional<Comparison> figures;
+};
+
+bool IsSettled(const Candidate& candidate, int subgraph) {
+  const auto layers = FindLayers(candidate.model, subgraph);
+  double rounded = 0;
+  double all = 0;
+  for (size_t index = 0; index < layers.size(); ++index) {
+    if (!layers[index]) continue;
+    const auto size =
+        static_cast<double>(layers[index]->outputs * layers[index]->columns());
+    all += size;
+    if (candidate.rounded.contains(
+            {subgraph,
+             candidate.model.subgraphs[subgraph].operators[index].outputs[0]}))
+      rounded += size;
+  }
+  return !candidate.rounded.empty() &&
+         candidate.options.mode != Mode::kStatic &&
+         rounded >= kSettledShare * all;
+}
+
+// For one entry point.
+class Tuner {
+ public:
+  Tuner(const ImproveContext& context, const Split& split,
+        const Candidate& candidate, const Probes& probes)
+      : context_(context),
+        split_(split),
+        subgraph_(split.subgraph),
+        threads_(context.run.parallel.threads),
+        probes_(probes),
+        base_(candidate),
+        fit_(Affordable(candidate.model, split.fit, kToFit)),
+        observed_(Affordable(candidate.model, fit_, kToObserve)),
+        evaluator_(probes.MakeEvaluator(candidate.model, context.run)),
+        costs_(candidate.model, subgraph_) {
+    evaluator_.KeepReferenceResults();
+    base_.range_options.ignored_samples.merge(split.HeldOut());
+    base_.ChooseRanges(subgraph_);
+  }
+
+  absl::Status Run(Candidate& candidate, AccuracyLog& log) {
+    Variant plain = {.transformed = {base_}};
+    QCAST_RETURN_IF_ERROR(Evaluate(plain));
+    QCAST_RETURN_IF_ERROR(Measure());
+    const std::vector<PrecisionOption> fragile =
+        is_int8() && base_.options.recipe == nullptr
+            ? FragileOperators(base_, subgraph_, plan_)
+            : std::vector<PrecisionOption>();
+    QCAST_ASSIGN_OR_RETURN(
+        best_, Complete(Start(Everything(Allocation{fragile}.overrides()))));
+    if (!fragile.empty()) QCAST_RETURN_IF_ERROR(ChooseWideOperators(fragile));
+    if (MayTransform()) QCAST_RETURN_IF_ERROR(ChooseEqualization());
+    QCAST_RETURN_IF_ERROR(ChooseRounding());
+    const bool is_kept = best_.figures && !Beats(plain, best_);
+    for (AccuracyLog::Step& step : steps_)
+      step.is_kept = step.is_kept && is_kept;
+    if (!steps_.empty())
+      steps_.push_back(
+          {"all together",
+           is_kept ? GainDb(*best_.figures, *plain.figures).value : 0,
+           is_kept});
+    std::ranges::copy(steps_, std::back_inserter(log.steps));
+    log.held_out_samples += static_cast<int>(split_.choose.size());
+    if (is_kept) QCAST_RETURN_IF_ERROR(TakeInAllSamples(candidate));
+    candidate.NoteUsed(fit_);
+    candidate.NoteUsed(split_.choose);
+    return absl::OkStatus();
+  }
+
+ private:
+  using Change = std::function<void(Techniques&)>;
+
+  bool is_int8() const {
+    return base_.options.mode == Mode::kStatic &&
+           base_.options.activations.bits() == 8;
+  }
+
+  bool HasPerTensorWeights() const {
+    const auto layers = FindLayers(base_.model, subgraph_);
+    for (size_t index = 0; index < layers.size(); ++index) {
+      if (!layers[index] || layers[index]->outputs == 1) continue;
+      const auto& type = plan_.operators[index].inputs[layers[index]->weights];
+      if (type && type->axis()) return false;
+    }
+    return true;
+  }
+
+  bool MayTransform() const { return is_int8() || HasPerTensorWeights(); }
+
+  absl::Status Measure() {
+    QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(base_));
+    plan_ = std::move(planned.plan.subgraphs[subgraph_]);
+    const Program program(base_.model, Device::kCpu);
+    ChannelMeter channels(base_.model, subgraph_);
+    ObserverFactory make_observer;
+    if (MayTransform())
+      make_observer = [&] { return channels.ObserveSample(); };
+    QCAST_ASSIGN_OR_RETURN(
+        moments_, MeasureMoments(program, fit_, threads_,
+                                 context_.run.gpu.get(), make_observer));
+    if (MayTransform()) sizes_ = channels.sizes();
+    return absl::OkStatus();
+  }
+
+  Techniques Everything(const Overrides& wide) const {
+    const Target& target = base_.options.target;
+    Techniques all = {
+        .round = {.searches_scales = !target.scales.power_of_two}};
+    if (!MayTransform()) return all;
+    const bool per_tensor = HasPerTensorWeights();
+    all.transform.equalize = {
+        .capped_strength = context_.is_cautious ? 0.0F : 1.0F,
+        .per_tensor = per_tensor};
+    // A recipe decides each operator's types, and knows of no added ones.
+    if (base_.options.recipe != nullptr) return all;
+    all.transform.adds_scalers = true;
+    if (!is_int8()) return all;
+    all.transform.wide = wide;
+    all.transform.splits_gates =
+        !per_tensor && target.Allows(OpCode::MUL, Form::kInt8) &&
+        target.AllowsPerAxis(OpCode::DEPTHWISE_CONV_2D, Form::kInt8);
+    return all;
+  }
+
+  absl::Status Round(Transformed& transformed,
+                     const GptqOptions& options) const {
+    Candidate& candidate = transformed.candidate;
+    candidate.rounded = base_.rounded;
+    if (!options.feeds_errors_back && !options.corrects_bias)
+      return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(const std::vector<PlannedWeights> all,
+                           FindPlannedWeights(candidate));
+    const Subgraph& graph = candidate.model.subgraphs[subgraph_];
+    const Uses uses(graph);
+    std::vector<GptqTask> tasks;
+    for (const PlannedWeights& planned : all) {
+      const auto& [place, input] = *planned.readers.begin();
+      if (place.first != subgraph_ || !moments_.contains(place.second) ||
+          !planned.is_symmetric)
+        continue;
+      const LayerMoments& moments = moments_.at(place.second);
+      if (input != moments.layer.weights) continue;
+      const Operator& op = graph.operators[uses.producer(place.second)];
+      const TensorId bias = op.input(moments.layer.bias);
+      tasks.push_back({moments,
+                       transformed.factors[op.inputs[moments.layer.data]],
+                       {planned},
+                       bias != kNoTensor ? graph.tensors[bias] : Tensor()});
+    }
+    return RunGptq(tasks, options, candidate);
+  }
+
+  // A variant is of no use if the target would run fewer of its operators.
+  absl::Status Evaluate(Variant& variant) {
+    QCAST_ASSIGN_OR_RETURN(Model model,
+                           probes_.Build(variant.transformed.candidate));
+    const Subgraph& graph = model.subgraphs[subgraph_];
+    const int64_t obstacles =
+        std::ranges::count_if(graph.operators, [&](const Operator& op) {
+          return FindObstacle(model, graph, op, base_.options.target)
+              .has_value();
+        });
+    if (!plain_obstacles_) plain_obstacles_ = obstacles;
+    if (obstacles > *plain_obstacles_) return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(
+        variant.figures, evaluator_.OnSamples(std::move(model), split_.choose));
+    return absl::OkStatus();
+  }
+
+  double Cost(const Variant& variant) const {
+    const Candidate& candidate = variant.transformed.candidate;
+    const int64_t added =
+        std::ssize(candidate.model.subgraphs[subgraph_].operators) -
+        std::ssize(base_.model.subgraphs[subgraph_].operators);
+    return 1 + costs_.Cost(candidate.options.overrides) +
+           CostModel::kOperatorCost * static_cast<double>(added);
+  }
+
+  bool Beats(const Variant& variant, const Variant& incumbent) const {
+    if (!variant.figures || !incumbent.figures)
+      return variant.figures.has_value();
+    return IsBetter(*variant.figures, *incumbent.figures,
+                    Cost(variant) / Cost(incumbent));
+  }
+
+  // Options that do not apply to this model give the same graph.
+  bool HasBestGraph(const Transformed& other) const {
+    const Transformed& best = best_.transformed;
+    return best_.figures && other.factors == best.factors &&
+           other.changed == best.changed &&
+           other.candidate.options.overrides ==
+               best.candidate.options.overrides;
+  }
+
+  Variant Start(const Techniques& techniques) const {
+    if (best_.figures && techniques.transform == best_.techniques.transform)
+      return {techniques, best_.transformed};
+    return {techniques,
+            Transform({base_, subgraph_, plan_, sizes_, probes_.ids()},
+                      techniques.transform)};
+  }
+
+  absl::Status Build(Variant& variant) {
+    auto& [wanted, transformed, figures] = variant;
+    const bool is_new =
+        !best_.figures || wanted.transform != best_.techniques.transform;
+    transformed.candidate.range_options.clips = wanted.clips;
+    if (is_new || wanted.clips != best_.techniques.clips) {
+      QCAST_RETURN_IF_ERROR(ObserveChanges(
+          transformed, is_new ? observed_ : std::vector<Sample>(), threads_));
+    }
+    if (is_new || wanted.round != best_.techniques.round)
+      QCAST_RETURN_IF_ERROR(Round(transformed, wanted.round));
+    return Evaluate(variant);
+  }
+
+  // A technique may lead to a model that cannot be planned, as with scales
+  // beyond a target's. That only rules it out.
+  absl::StatusOr<Variant> Complete(Variant variant) {
+    const absl::Status status = Build(variant);
+    if (EndsJob(status)) return status;
+    return variant;
+  }
+
+  // Nothing if the change makes no difference to this model.
+  absl::StatusOr<std::optional<Variant>> Vary(const Change& change) {
+    Techniques other = best_.techniques;
+    change(other);
+    if (other == best_.techniques) return std::nullopt;
+    Variant variant = Start(other);
+    if (other.transform != best_.techniques.transform &&
+        HasBestGraph(variant.transformed)) {
+      return std::nullopt;
+    }
+    return Complete(std::move(variant));
+  }
+
+  absl::Status Tune(const Change& change) {
+    QCAST_ASSIGN_OR_RETURN(std::optional<Variant> other, Vary(change));
+    if (other && Beats(*other, best_)) best_ = *std::move(other);
+    return absl::OkStatus();
+  }
+
+  // Tunes by leaving a technique out, and logs what it gains.
+  absl::Status Decide(const char* name, const Change& leave_out) {
+    QCAST_ASSIGN_OR_RETURN(std::optional<Variant> without, Vary(leave_out));
+    if (!without) {
+      leave_out(best_.techniques);
+      return absl::OkStatus();
+    }
+    const bool is_kept = best_.figures && !Beats(*without, best_);
+    const double gain_db = best_.figures && without->figures
+                               ? GainDb(*best_.figures, *without->figures).value
+                               : 0;
+    if (gain_db != 0) steps_.push_back({name, gain_db, is_kept});
+    if (!is_kept) best_ = *std::move(without);
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseWideOperators(
+      const std::vector<PrecisionOption>& fragile) {
+    std::vector<Variant> tried;
+    const auto measure =
+        [&](const Overrides& wide) -> absl::StatusOr<Measurement> {
+      QCAST_ASSIGN_OR_RETURN(
+          const std::optional<Variant> other,
+          Vary([&](Techniques& t) { t.transform.wide = wide; }));
+      Variant& variant = tried.emplace_back(other.value_or(best_));
+      variant.techniques.transform.wide = wide;
+      return Measurement{.comparison = variant.figures.value_or(Comparison()),
+                         .is_met = variant.figures.has_value()};
+    };
+    QCAST_ASSIGN_OR_RETURN(
+        const Allocation chosen,
+        SearchPrecision({.measure = measure,
+                         .removals = static_cast<int>(fragile.size()) + 1},
+                        fragile));
+    std::ranges::copy_if(chosen.steps, std::back_inserter(steps_),
+                         [](const auto& step) { return step.gain_db != 0; });
+    best_ = std::move(*std::ranges::find(
+        tried, chosen.overrides(),
+        [](const Variant& one) { return one.techniques.transform.wide; }));
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseEqualization() {
+    QCAST_RETURN_IF_ERROR(
+        Decide("a convolution for each gate",
+               [](Techniques& t) { t.transform.splits_gates = false; }));
+    // Channels that grow towards RELU6's cap may pass it on other samples.
+    QCAST_RETURN_IF_ERROR(
+        Tune([](Techniques& t) { t.transform.equalize->capped_strength = 0; }));
+    for (const float strength : {0.5F, 1.0F}) {
+      QCAST_RETURN_IF_ERROR(Tune(
+          [&](Techniques& t) { t.transform.equalize->strength = strength; }));
+      // If less is better, more is not.
+      if (best_.techniques.transform.equalize->strength == strength) break;
+    }
+    QCAST_RETURN_IF_ERROR(
+        Tune([](Techniques& t) { t.transform.equalize->per_tensor = false; }));
+    QCAST_RETURN_IF_ERROR(Tune(
+        [](Techniques& t) { t.transform.equalize->capped_strength *= 0.6F; }));
+    return Decide("equalization",
+                  [](Techniques& t) { t.transform.equalize.reset(); });
+  }
+
+  // Once the choices are made, the ranges of tensors and of channels take in
+  // all samples.
+  absl::Status TakeInAllSamples(Candidate& candidate) {
+    const std::set<int64_t> wild = candidate.range_options.ignored_samples;
+    Variant chosen = std::exchange(best_, {});
+    if (!chosen.transformed.changed.empty()) {
+      // The channels' extremes cannot leave out a wild sample.
+      if (wild.empty())
+        CoverCalibration(base_.model, subgraph_, base_.calibration,
+                         !context_.is_cautious, sizes_);
+      observed_ = fit_;
+      QCAST_ASSIGN_OR_RETURN(Variant last, Complete(Start(chosen.techniques)));
+      if (last.figures) chosen = std::move(last);
+    }
+    candidate = std::move(chosen.transformed.candidate);
+    candidate.range_options.ignored_samples = wild;
+    candidate.ChooseRanges(subgraph_);
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseRounding() {
+    if (is_int8() && base_.range_options.estimator == Estimator::kAuto) {
+      QCAST_RETURN_IF_ERROR(
+          Decide("clipped ranges", [](Techniques& t) { t.clips = false; }));
+    }
+    if (moments_.empty()) return absl::OkStatus();
+    QCAST_RETURN_IF_ERROR(Decide("Hessian-based rounding", [](Techniques& t) {
+      t.round.feeds_errors_back = false;
+    }));
+    return Decide("bias correction",
+                  [](Techniques& t) { t.round.corrects_bias = false; });
+  }
+
+  const ImproveContext& context_;
+  const Split& split_;
+  int subgraph_;
+  int threads_;
+  const Probes& probes_;
+  Candidate base_;  // Its ranges are those of the samples that fit.
+  std::vector<Sample> fit_;
+  std::vector<Sample> observed_;
+  Evaluator evaluator_;
+  CostModel costs_;
+
+  // Of the candidate as it came.
+  std::optional<int64_t> plain_obstacles_;
+  SubgraphPlan plan_;
+  ChannelSizes sizes_;
+  GraphMoments moments_;
+
+  Variant best_;
+  std::vector<AccuracyLog::Step> steps_;
+};
+
+}  // namespace
+
+absl::Status EqualizeAndRound(const ImproveContext& context,
+                              Candidate& candidate, AccuracyLog& log) {
+  // State that carries over reaches values that the reservoir does not show.
+  if (context.run.data.state.keep) return absl::OkStatus();
+  for (const Split& split : context.splits) {
+    const Probes probes(candidate.model, split.subgraph, Probes::Kind::kLogits);
+    if (split.choose.empty() || probes.ids().empty() ||
+        IsSettled(candidate, split.subgraph))
+      continue;
+    const absl::Status status =
+        Tuner(context, split, candidate, probes).Run(candidate, log);
+    // What qcast cannot run, it cannot evaluate. The summary warns of that.
+    if (!absl::IsUnimplemented(status)) QCAST_RETURN_IF_ERROR(status);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace qcast

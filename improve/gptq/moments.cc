@@ -1,0 +1,225 @@
+#include "improve/gptq/moments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "data/sample_runner.h"
+#include "kernels/cpu/gemm.h"
+
+namespace qcast {
+namespace {
+
+// So many rows of a block's products are summed at once, from the diagonal on.
+constexpr int64_t kStrip = 144;
+// Patches are held for this share of the samples at a time.
+constexpr int64_t kBatches = 12;
+constexpr int64_t kLeastBatch = 2;
+
+// By output, then by column: the sum over rows of `weights` times the inputs.
+void AddWeightedSums(const LinearLayer& layer, const Patches& patches,
+                     const std::vector<float>& weights,
+                     std::vector<float>& sums) {
+  const int64_t outputs = layer.group_outputs();
+  const int64_t columns = layer.columns();
+  sums.resize(layer.outputs * columns);
+  for (int64_t group = 0; group < layer.groups; ++group) {
+    cpu::AddProduct(
+        cpu::MatrixView{&weights[group * outputs], layer.outputs}.Transposed(),
+        {&patches.inputs[group * columns], layer.groups * columns},
+        {outputs, std::ssize(patches.positions), columns},
+        &sums[group * outputs * columns]);
+  }
+}
+
+void AddColumns(const std::vector<float>& matrix, int64_t width,
+                std::vector<float>& sums) {
+  sums.resize(width);
+  for (size_t i = 0; i < matrix.size(); i += width) {
+    const float* row = &matrix[i];
+    float* sum = sums.data();
+#pragma omp simd
+    for (int64_t c = 0; c < width; ++c) sum[c] += row[c];
+  }
+}
+
+// Gathers the patches of every layer as a sample runs.
+class Gatherer {
+ public:
+  Gatherer(const Program& program, int subgraph, const GraphMoments& moments)
+      : graph_(program.model().subgraphs[subgraph]),
+        moments_(moments),
+        runner_(program, StateOptions()) {
+    for (const Operator& op : graph_.operators) {
+      if (op.outputs.empty() || !moments.contains(op.outputs[0])) continue;
+      users_.emplace(op.inputs[moments.at(op.outputs[0]).layer.data], &op);
+      users_.emplace(op.outputs[0], &op);
+    }
+  }
+
+  absl::Status Run(Sample sample, int64_t samples, const Observer& also,
+                   std::map<TensorId, Patches>& patches) {
+    absl::Status status;
+    const Observer observer = [&](int subgraph, TensorId id,
+                                  const Operand& operand) {
+      if (also) also(subgraph, id, operand);
+      if (subgraph != sample.subgraph) return;
+      for (auto [user, end] = users_.equal_range(id); user != end; ++user) {
+        const Operator& op = *user->second;
+        const LinearLayer& layer = moments_.at(op.outputs[0]).layer;
+        Patches& own = patches[op.outputs[0]];
+        if (id == op.outputs[0]) {
+          GatherActivity(op, layer, operand, own);
+          continue;
+        }
+        auto gathered = GatherInputs(
+            op, layer, graph_.tensors[op.inputs[layer.weights]].shape, operand,
+            sample.index, samples);
+        status.Update(gathered.status());
+        if (gathered.ok()) own = *std::move(gathered);
+      }
+    };
+    QCAST_RETURN_IF_ERROR(runner_.Run(sample, observer).status());
+    return status;
+  }
+
+ private:
+  const Subgraph& graph_;
+  const GraphMoments& moments_;
+  SampleRunner runner_;
+  // The layers that read or write each tensor.
+  std::multimap<TensorId, const Operator*> users_;
+};
+
+}  // namespace
+
+LayerMoments::LayerMoments(const LinearLayer& layer, int64_t largest_block)
+    : layer(layer), sums(layer.groups * layer.columns()), rows(layer.groups) {
+  // A channel's taps have the most in common, so they stay together if they
+  // fit.
+  const int64_t unit = layer.taps <= largest_block ? layer.taps : 1;
+  const int64_t parts = (layer.columns() + largest_block - 1) / largest_block;
+  const auto edge = [&](int64_t part) {
+    return layer.columns() / unit * part / parts * unit;
+  };
+  for (int64_t group = 0; group < layer.groups; ++group) {
+    for (int64_t part = 0; part < parts; ++part) {
+      const int64_t size = edge(part + 1) - edge(part);
+      blocks.push_back({group, group * layer.columns() + edge(part), size,
+                        std::vector<float>(size * size)});
+    }
+  }
+}
+
+void LayerMoments::Add(Patches patches) {
+  const int64_t count = std::ssize(patches.positions);
+  const int64_t columns = layer.columns();
+  if (count == 0 || std::ssize(patches.is_active) != count * layer.outputs) {
+    return;
+  }
+  if (!weighs_rows() &&
+      (!active_sums.empty() ||
+       std::ranges::find(patches.is_active, 0.0F) != patches.is_active.end())) {
+    for (int64_t o = std::ssize(active_rows); o < layer.outputs; ++o) {
+      const int64_t group = o / layer.group_outputs();
+      active_rows.push_back(rows[group]);
+      std::copy_n(&sums[group * columns], columns,
+                  std::back_inserter(active_sums));
+    }
+    AddWeightedSums(layer, patches, patches.is_active, active_sums);
+    AddColumns(patches.is_active, layer.outputs, active_rows);
+  }
+  for (int64_t i = 0; i < count * layer.groups; ++i) {
+    const int64_t group = i % layer.groups;
+    const float weight =
+        weighs_rows() && patches.is_active[i] == 0 ? kClippedRowWeight : 1;
+    const float root = std::sqrt(weight);
+    float* patch = &patches.inputs[i * columns];
+    float* sum = &sums[group * columns];
+    rows[group] += weight;
+#pragma omp simd
+    for (int64_t k = 0; k < columns; ++k) {
+      sum[k] += weight * patch[k];
+      patch[k] *= root;
+    }
+  }
+  for (Block& block : blocks) {
+    for (int64_t k = 0; k < block.size; k += kStrip) {
+      const cpu::MatrixView part = {&patches.inputs[block.first + k],
+                                    layer.groups * columns};
+      cpu::AddProduct(part.Transposed(), part,
+                      {std::min(kStrip, block.size - k), count, block.size - k},
+                      &block.products[k * block.size + k], block.size);
+    }
+  }
+}
+
+void LayerMoments::Finish() {
+  for (auto& [group, first, size, products, drift, residual_drift] : blocks) {
+    for (int64_t k = 0; k < size; ++k) {
+      for (int64_t j = 0; j < k; ++j)
+        products[k * size + j] = products[j * size + k];
+    }
+  }
+}
+
+GraphMoments EmptyMoments(const Program& program, int subgraph) {
+  const auto layers = FindLayers(program.model(), subgraph);
+  GraphMoments moments;
+  for (const int index : program.schedule(subgraph).operators) {
+    const Operator& op = program.model().subgraphs[subgraph].operators[index];
+    if (!layers[index] || !HasPatches(op)) continue;
+    moments.emplace(op.outputs[0], *layers[index]);
+  }
+  return moments;
+}
+
+absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
+                                            const std::vector<Sample>& samples,
+                                            int threads,
+                                            const ObserverFactory& also) {
+  const int subgraph = samples[0].subgraph;
+  GraphMoments moments = EmptyMoments(program, subgraph);
+  std::vector<TensorId> ids;
+  for (const auto& [id, sums] : moments) ids.push_back(id);
+  const int64_t count = std::ssize(samples);
+  const int64_t batch = std::max(count / kBatches, kLeastBatch);
+  std::vector<std::unique_ptr<Gatherer>> gatherers;
+  for (int64_t start = 0; start < count && (also || !ids.empty());
+       start += batch) {
+    std::vector<std::map<TensorId, Patches>> patches(
+        std::min(batch, count - start));
+    std::vector<SampleObserver> observes(patches.size());
+    if (also) std::ranges::generate(observes, also);
+    size_t workers = 0;
+    QCAST_RETURN_IF_ERROR(
+        ForEachIndex(std::ssize(patches), threads, [&]() -> IndexWorker {
+          if (workers == gatherers.size()) {
+            gatherers.push_back(
+                std::make_unique<Gatherer>(program, subgraph, moments));
+          }
+          return [&, gatherer = gatherers[workers++].get()](int64_t i) {
+            return gatherer->Run(samples[start + i], count,
+                                 observes[i].observer, patches[i]);
+          };
+        }));
+    for (const SampleObserver& observing : observes) {
+      if (observing.commit) observing.commit();
+    }
+    // Each layer adds its rows in one order, whatever the threads.
+    QCAST_RETURN_IF_ERROR(ForEachIndex(std::ssize(ids), threads, [&] {
+      return [&](int64_t i) {
+        std::vector<Patches> parts;
+        for (auto& own : patches) {
+          if (own.contains(ids[i])) parts.push_back(std::move(own.at(ids[i])));
+        }
+        moments.at(ids[i]).Add(Patches::Join(parts));
+        return absl::OkStatus();
+      };
+    }));
+  }
+  for (auto& [id, sums] : moments) sums.Finish();
+  return moments;
+}
+
+}  // namespace qcast

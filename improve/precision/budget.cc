@@ -1,0 +1,393 @@
+#include "improve/precision/budget.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "base/interrupt.h"
+#include "evaluate/acceptance.h"
+#include "evaluate/floor.h"
+#include "improve/precision/cost_model.h"
+#include "improve/precision/headroom.h"
+#include "improve/precision/search.h"
+#include "improve/precision/upgrades.h"
+#include "improve/probes.h"
+#include "targets/cost.h"
+
+namespace qcast {
+namespace {
+
+// Half the floor's error, so that a repair on few samples holds on others.
+constexpr double kAboveFloorDb = 6;
+// From here on Student's quantile is within 5% of the normal one.
+constexpr int64_t kEnoughSamples = 30;
+// Of the data beyond the reservoir.
+constexpr double kLeastExtraSamples = 128;
+// So many samples' worth of top-1 are to fit into --max-drop.
+constexpr double kSamplesInDrop = 10;
+
+// How long a search may take. After so many rounds of blame, all that is left
+// is raised at once.
+struct Limits {
+  int rounds;
+  int removals;
+};
+
+class BudgetSearch {
+ public:
+  BudgetSearch(const Budget& budget, const Model& source, Holdout& holdout,
+               const Candidate& candidate, AccuracyLog& log)
+      : budget_(budget),
+        source_(source),
+        holdout_(holdout),
+        subgraph_(holdout.split().subgraph),
+        base_(candidate),
+        trial_(candidate),
+        probes_(candidate.model, subgraph_, Probes::Kind::kOutputs),
+        costs_(candidate.model, subgraph_),
+        blamed_(holdout.split().choose),
+        log_(log) {
+    std::ranges::copy(holdout.split().fit, std::back_inserter(blamed_));
+    if (budget.min_sqnr_db) HoldOutExtremes();
+    // Nothing is fitted to the labels, and top-1 needs every sample.
+    if (budget.min_sqnr_db && !budget.max_drop) SkipFitted();
+  }
+
+  bool has_probes() const { return !probes_.ids().empty(); }
+
+  absl::StatusOr<Measurement> MeasurePlain() { return Validate(trial_); }
+
+  // Wider ranges lose less to clipping, and more to rounding. A model that
+  // misses the budget gets them, unless it is better without.
+  absl::Status ChooseHeadroom(const Calibration& tails) {
+    Candidate roomy = trial_;
+    roomy.ranges[subgraph_] = WithHeadroom(trial_, subgraph_, tails);
+    if (std::ranges::equal(roomy.ranges[subgraph_], trial_.ranges[subgraph_],
+                           {}, &TensorRange::chosen, &TensorRange::chosen))
+      return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(const Measurement without, MeasurePlain());
+    if (without.shortfall_db == 0) return absl::OkStatus();
+    const absl::StatusOr<Measurement> with = Validate(roomy);
+    if (!with.ok())
+      return EndsJob(with.status()) ? with.status() : absl::OkStatus();
+    if (!IsBetter(without.comparison, with->comparison)) {
+      trial_ = std::move(roomy);
+      base_.ranges[subgraph_] = WithHeadroom(base_, subgraph_, tails);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Allocation> Search(const Limits& limits) {
+    const auto measure =
+        [this](const Overrides& overrides) -> absl::StatusOr<Measurement> {
+      QCAST_ASSIGN_OR_RETURN(Measurement found,
+                             Validate(With(trial_, overrides)));
+      Log(overrides, found);
+      return found;
+    };
+    return SearchPrecision({.options = Options(limits.rounds),
+                            .measure = measure,
+                            .removals = limits.removals});
+  }
+
+  // Tests the model as it would be written. After a miss it only adds options
+  // and takes the first model that passes, so the test samples pick among no
+  // rivals.
+  absl::StatusOr<Allocation> Confirm(Allocation found, const Limits& limits) {
+    bool is_first = true;
+    const auto measure =
+        [&](const Overrides& overrides) -> absl::StatusOr<Measurement> {
+      const Candidate candidate = With(base_, overrides);
+      QCAST_ASSIGN_OR_RETURN(const Model model,
+                             FinishCandidate(candidate, source_));
+      QCAST_ASSIGN_OR_RETURN(Measurement verdict,
+                             Assess(model, holdout_.TestOnAll(model, used_)));
+      // The user will try it on the rest of the data, too.
+      if (!found.measurement.is_met && !budget_.drop) {
+        QCAST_ASSIGN_OR_RETURN(Measurement rest, Validate(candidate));
+        if (std::pair(rest.is_met, rest.comparison.worst_sqnr_db()) <
+            std::pair(verdict.is_met, verdict.comparison.worst_sqnr_db()))
+          verdict = std::move(rest);
+      }
+      if (!std::exchange(is_first, false)) {
+        Log(overrides, verdict);
+      } else if (verdict.is_met) {
+        verdict.shortfall_db = 0;
+      }
+      return verdict;
+    };
+    return SearchPrecision(
+        {.options = Options(limits.rounds), .measure = measure}, found.options);
+  }
+
+  Candidate Finish(const Allocation& chosen) {
+    const Overrides overrides = chosen.overrides();
+    log_.trials[std::ranges::find(trials_, overrides,
+                                  &std::pair<Overrides, size_t>::first)
+                    ->second]
+        .is_chosen = true;
+    Candidate candidate = With(base_, overrides);
+    candidate.used = used_;
+    return candidate;
+  }
+
+  absl::Status Unmet(const Comparison& best) const {
+    const std::string missed =
+        best.worst_sqnr_db() < budget_.min_sqnr_db
+            ? absl::StrFormat(
+                  "--min-sqnr %g cannot be met: the best model reaches %.1f dB",
+                  *budget_.min_sqnr_db, best.worst_sqnr_db())
+            : absl::StrFormat(
+                  "--max-drop %g cannot be met: the best model loses %.2f "
+                  "points",
+                  budget_.max_drop.value_or(0),
+                  budget_.drop || !best.accuracy
+                      ? least_drop_
+                      : 100 * best.accuracy->top1_drop.value);
+    return Invalid(missed, ". Loosen the budget",
+                   base_.options.strict ? ", leave out --strict" : "",
+                   base_.options.io ? ", use a wider --io" : "",
+                   ", or give more samples.");
+  }
+
+ private:
+  bool is_asked_for() const { return budget_.min_sqnr_db || budget_.max_drop; }
+
+  int64_t extra_samples() const {
+    if (!is_asked_for()) return 0;
+    const double points = budget_.drop ? 100 : budget_.max_drop.value_or(100);
+    return static_cast<int64_t>(
+        std::clamp(kSamplesInDrop * 100 / points, kLeastExtraSamples, 1e9));
+  }
+
+  // Other data will pass the ends of the ranges as far as the most extreme
+  // samples pass those of the rest. So the search runs them through ranges that
+  // they have not set, which shows what clipping will cost.
+  void HoldOutExtremes() {
+    std::set<int64_t>& ignored = trial_.range_options.ignored_samples;
+    for (const Sample& sample : holdout_.split().test)
+      ignored.insert(sample.index);
+    const std::set<int64_t> unseen = ignored;
+
+    ignored.merge(holdout_.split().HeldOut());
+    ignored.insert(kUnknownSample);
+
+    const std::vector<TensorKey> keys = TensorKeys(base_.model, subgraph_);
+    for (const auto* ids :
+         {&std::as_const(base_).model.subgraphs[subgraph_].inputs,
+          &probes_.ids()}) {
+      for (const TensorId id : *ids) {
+        const auto seen = base_.calibration.tensors.find(keys[id]);
+        if (seen == base_.calibration.tensors.end()) continue;
+        for (const Peaks* end : {&seen->second.highest, &seen->second.lowest}) {
+          const auto peak =
+              std::ranges::find_if(end->peaks(), [&](const Peaks::Peak& peak) {
+                return !unseen.contains(peak.sample);
+              });
+          if (peak != end->peaks().end()) ignored.insert(peak->sample);
+        }
+      }
+    }
+    std::ranges::stable_partition(blamed_, [&](const Sample& sample) {
+      return ignored.contains(sample.index);
+    });
+    trial_.ChooseRanges(subgraph_);
+  }
+
+  // Samples that weights were fitted to show too little error. They count only
+  // where too few others are left, or they are the extreme ones.
+  void SkipFitted() {
+    const auto& [subgraph, fit, choose, test] = holdout_.split();
+    const int64_t others =
+        std::max<int64_t>(holdout_.data_size() - std::ssize(fit) -
+                              std::ssize(choose) - std::ssize(test),
+                          0);
+    if (std::ssize(choose) + others / 2 < kEnoughSamples) return;
+    for (const Sample& sample : fit) {
+      if (base_.used.contains(sample.index) &&
+          !trial_.range_options.ignored_samples.contains(sample.index))
+        flattering_.insert(sample.index);
+    }
+  }
+
+  Candidate With(Candidate candidate, const Overrides& overrides) const {
+    for (const auto& [place, wanted] : Completed(overrides, base_, subgraph_))
+      candidate.options.overrides[place] = wanted;
+    return candidate;
+  }
+
+  absl::StatusOr<Measurement> Validate(const Candidate& candidate) {
+    QCAST_ASSIGN_OR_RETURN(const Model model,
+                           FinishCandidate(candidate, source_));
+    QCAST_ASSIGN_OR_RETURN(
+        Measurement found,
+        Assess(model, holdout_.Validate(model, extra_samples(), flattering_)));
+    used_.insert(found.comparison.indices.begin(),
+                 found.comparison.indices.end());
+    return found;
+  }
+
+  void Log(const Overrides& overrides, const Measurement& measurement) {
+    const Overrides all = Completed(overrides, base_, subgraph_);
+    trials_.emplace_back(overrides, log_.trials.size());
+    log_.trials.push_back(
+        {.cost = costs_.Share(all),
+         .sqnr_db = measurement.comparison.worst_sqnr_db(),
+         .raised_operators = static_cast<int>(std::ranges::count(
+             all, subgraph_,
+             [](const auto& entry) { return entry.first.first; }))});
+  }
+
+  // Holds a model's figures against the budget.
+  absl::StatusOr<Measurement> Assess(const Model& model,
+                                     absl::StatusOr<Comparison> found) {
+    // The caller's metric runs the model itself.
+    if (absl::IsUnimplemented(found.status()) && budget_.drop &&
+        !budget_.min_sqnr_db)
+      found = Comparison();
+    QCAST_RETURN_IF_ERROR(found.status());
+    Measurement result = {*std::move(found), 0};
+    auto& [comparison, shortfall_db, is_met] = result;
+    if (budget_.above_floor_db)
+      shortfall_db = std::max(
+          FindFloorGap(comparison, -1).db + *budget_.above_floor_db, 0.0);
+    if (!is_asked_for()) is_met = !FindFloorGap(comparison).is_below();
+    if (budget_.min_sqnr_db) {
+      is_met = comparison.worst_sqnr_db() >= *budget_.min_sqnr_db;
+      for (const Comparison::Output& output : comparison.outputs)
+        shortfall_db =
+            std::max(shortfall_db, *budget_.min_sqnr_db - LeastSqnrDb(output));
+    }
+    if (!budget_.max_drop || !is_met || (!budget_.drop && !comparison.accuracy))
+      return result;
+    double drop = 0;
+    double most = 0;
+    if (budget_.drop) {
+      QCAST_ASSIGN_OR_RETURN(most = drop, budget_.drop(model));
+    } else {
+      QCAST_REQUIRE(!comparison.accuracy->is_near_chance() || !trials_.empty(),
+                    "--max-drop would hold for any model: the float one is "
+                    "right hardly more often than by chance. Check the labels' "
+                    "order and numbers, and --mean and --std.");
+      drop = 100 * comparison.accuracy->top1_drop.value;
+      most = 100 * MostTop1Drop(comparison);
+    }
+    least_drop_ = std::min(least_drop_, drop);
+    const double allowed = *budget_.max_drop + 1e-9;
+    is_met = drop <= allowed;
+    // Near ties flip about in proportion to the size of the error.
+    if (!(most <= allowed))
+      shortfall_db =
+          std::max(shortfall_db,
+                   std::isfinite(most) ? 20 * std::log10(most / allowed) : 300);
+    return result;
+  }
+
+  decltype(SearchProblem::options) Options(int rounds) const {
+    return [this, rounds](
+               const Overrides& taken, double shortfall_db,
+               int round) -> absl::StatusOr<std::vector<PrecisionOption>> {
+      const Candidate candidate = With(trial_, taken);
+      QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
+      const Upgrades upgrades(
+          candidate, subgraph_, planned.plan.subgraphs[subgraph_],
+          is_asked_for() ? "the accuracy budget needs it"
+                         : "with less the model would be poor");
+      std::vector<PrecisionOption> options;
+      const auto offer = [&](Overrides overrides, double gain) {
+        // A margin that nobody asked for is not worth four times the size.
+        if (!is_asked_for() && shortfall_db <= kAboveFloorDb) {
+          std::erase_if(overrides, [](const auto& entry) {
+            return entry.second.level == Level::kFloat;
+          });
+        }
+        if (!overrides.empty())
+          options.push_back({overrides, gain, costs_.Cost(overrides)});
+      };
+      if (round < rounds) {
+        const auto blame =
+            probes_.FindBlame(candidate, blamed_, holdout_.run());
+        if (EndsJob(blame.status())) return blame.status();
+        for (const auto& [id, share] :
+             blame.value_or(std::map<TensorId, double>()))
+          offer(upgrades.For(id), share);
+      }
+      if (!options.empty()) return options;
+      for (Overrides& overrides : upgrades.All())
+        offer(std::move(overrides), 0);
+      return options;
+    };
+  }
+
+  const Budget& budget_;
+  const Model& source_;
+  Holdout& holdout_;
+  int subgraph_;
+  Candidate base_;
+  Candidate trial_;  // The same, with the ranges that the search sees.
+  Probes probes_;
+  CostModel costs_;
+  std::vector<Sample> blamed_;
+  AccuracyLog& log_;
+  std::set<int64_t> flattering_;
+  std::set<int64_t> used_ = base_.used;
+  std::vector<std::pair<Overrides, size_t>> trials_;  // With places in the log.
+  double least_drop_ = Range::kInfinity;
+};
+
+}  // namespace
+
+absl::Status MeetBudget(const Budget& budget, const Model& source,
+                        const Calibration& tails, Holdout& holdout,
+                        Candidate& candidate, AccuracyLog& log) {
+  constexpr Limits kLimits = {.rounds = 16, .removals = 48};
+  BudgetSearch search(budget, source, holdout, candidate, log);
+  QCAST_REQUIRE(search.has_probes(),
+                "an accuracy budget needs a float output that qcast can "
+                "compute. Leave out the budget.");
+  if (budget.min_sqnr_db) QCAST_RETURN_IF_ERROR(search.ChooseHeadroom(tails));
+  QCAST_ASSIGN_OR_RETURN(Allocation found, search.Search(kLimits));
+  QCAST_ASSIGN_OR_RETURN(found, search.Confirm(std::move(found), kLimits));
+  if (!found.measurement.is_met)
+    return search.Unmet(found.measurement.comparison);
+  candidate = search.Finish(found);
+  return absl::OkStatus();
+}
+
+bool NeedsMorePrecision(const Budget& budget, const Model& source,
+                        Holdout& holdout, const Candidate& candidate) {
+  AccuracyLog log;
+  const absl::StatusOr<Measurement> plain =
+      BudgetSearch(budget, source, holdout, candidate, log).MeasurePlain();
+  return plain.ok() && plain->shortfall_db > 0;
+}
+
+absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
+                                       Candidate& candidate, AccuracyLog& log) {
+  const Budget budget = {.above_floor_db = kAboveFloorDb};
+  BudgetSearch search(budget, source, holdout, candidate, log);
+  if (!search.has_probes()) return 0;
+  QCAST_ASSIGN_OR_RETURN(
+      const Allocation found,
+      search.Search({.rounds = IsBlameAffordable(candidate.model) ? 8 : 0,
+                     .removals = 8}));
+  candidate = search.Finish(found);
+  return found.measurement.shortfall_db;
+}
+
+bool MayRaise(const PlanOptions& options) {
+  return !options.is_narrow() && options.recipe == nullptr;
+}
+
+bool IsBlameAffordable(const Model& model) {
+  // Each round runs the model some 800 times: a minute of one core, at this.
+  constexpr double kMostMacs = 4e9;
+  // It runs what follows each operator, so its time grows with their square.
+  constexpr size_t kMostOperators = 2000;
+  return std::ranges::all_of(model.subgraphs, [](const Subgraph& graph) {
+    return WorkOf(graph) <= kMostMacs &&
+           graph.operators.size() <= kMostOperators;
+  });
+}
+
+}  // namespace qcast

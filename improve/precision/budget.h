@@ -1,0 +1,52 @@
+// The precision search for a bound on the loss: a budget, or the floor.
+
+#ifndef QCAST_IMPROVE_PRECISION_BUDGET_H_
+#define QCAST_IMPROVE_PRECISION_BUDGET_H_
+
+#include <functional>
+#include <optional>
+
+#include "improve/accuracy_log.h"
+#include "improve/candidate.h"
+#include "improve/holdout.h"
+
+namespace qcast {
+
+struct Budget {
+  std::optional<double> min_sqnr_db;
+  std::optional<double> max_drop;  // In points of top-1, unless `drop` is set.
+  // What a model loses by a metric of the caller's.
+  std::function<absl::StatusOr<double>(const Model&)> drop;
+  // If set, the search also gets this far above the floor, or as near as it
+  // can.
+  std::optional<double> above_floor_db;
+};
+
+// Raises the layers most to blame until the budget holds for other samples
+// with 97.5% confidence, or as surely as it can. The verdict is then that of
+// the samples that test. Fails, with the best figure, if that
+// is a miss.
+// `tails` is the calibration from before the accuracy steps.
+absl::Status MeetBudget(const Budget& budget, const Model& source,
+                        const Calibration& tails, Holdout& holdout,
+                        Candidate& candidate, AccuracyLog& log);
+
+// Whether the candidate as it is falls short of that confidence.
+bool NeedsMorePrecision(const Budget& budget, const Model& source,
+                        Holdout& holdout, const Candidate& candidate);
+
+// The same search, kept short, for half the floor's error. Returns by how many
+// dB that is missed.
+absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
+                                       Candidate& candidate, AccuracyLog& log);
+
+// Whether the options leave a layer's precision open: narrow weights and a
+// recipe's rules are asked for by name.
+bool MayRaise(const PlanOptions& options);
+
+// Whether the model is small enough to look for blame unasked.
+bool IsBlameAffordable(const Model& model);
+
+}  // namespace qcast
+
+#endif  // QCAST_IMPROVE_PRECISION_BUDGET_H_

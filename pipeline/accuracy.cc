@@ -1,0 +1,113 @@
+#include "pipeline/accuracy.h"
+
+#include <algorithm>
+
+#include "evaluate/cut.h"
+#include "improve/matrices.h"
+#include "improve/precision/size_budget.h"
+
+namespace qcast {
+namespace {
+
+using SavedOverrides = std::map<TensorKey, PrecisionOverride>;
+
+// Fewer give no standard error worth the name.
+constexpr size_t kLeastBudgetSamples = 8;
+
+absl::Status CheckBudgetCanShow(const Budget& budget, const Model& source,
+                                const Split& split) {
+  // The caller's metric runs the model itself.
+  if (budget.drop && !budget.min_sqnr_db) return absl::OkStatus();
+  const absl::Status obstacle =
+      Program(source, Device::kCpu).schedule(split.subgraph).obstacle;
+  QCAST_REQUIRE(
+      obstacle.ok() || LastResults(source, split.subgraph) ==
+                           source.subgraphs[split.subgraph].outputs,
+      "no accuracy budget can be met, since the outputs are not measured: ",
+      obstacle.message(),
+      ". Leave out the budget, or give Python's quantize() a metric that runs "
+      "the model in LiteRT.");
+  const size_t count =
+      split.fit.size() + split.choose.size() + split.test.size();
+  QCAST_REQUIRE(
+      count >= kLeastBudgetSamples,
+      "there are too few samples to show that a budget is met: ", count,
+      ". Give at least ", kLeastBudgetSamples, "; 100 to 500 are usual.");
+  return absl::OkStatus();
+}
+
+// `reserve` is for what the steps after the choice of int8 layers add.
+absl::StatusOr<SavedOverrides> Seek(const AccuracyStep& step, int64_t reserve,
+                                    const Model& source,
+                                    std::vector<Holdout>& holdouts,
+                                    Candidate& candidate, AccuracyLog& log) {
+  QCAST_RETURN_IF_ERROR(
+      Improve(Phase::kBeforeSizing, step.improve, candidate, log));
+  if (step.saved) {
+    QCAST_RETURN_IF_ERROR(RestoreOverrides(*step.saved, candidate));
+  } else if (step.output.max_bytes && candidate.options.is_narrow()) {
+    QCAST_ASSIGN_OR_RETURN(const int64_t size,
+                           CandidateSize(candidate, source));
+    QCAST_RETURN_IF_ERROR(step.output.CheckSize(size));
+    QCAST_RETURN_IF_ERROR(SpendBytes(*step.output.max_bytes - size - reserve,
+                                     SamplesToFit(step.improve, candidate),
+                                     candidate));
+  }
+  SavedOverrides bought = SaveOverrides(candidate);
+  if (!step.budget) {
+    QCAST_RETURN_IF_ERROR(
+        Improve(Phase::kAfterSizing, step.improve, candidate, log));
+    return bought;
+  }
+  const auto before = std::pair(candidate, log);
+  QCAST_RETURN_IF_ERROR(
+      Improve(Phase::kAfterSizing, step.improve, candidate, log));
+  const auto needs_more = [&](Holdout& holdout) {
+    return NeedsMorePrecision(*step.budget, source, holdout, candidate);
+  };
+  if (candidate.scales.size() > before.first.scales.size() &&
+      std::ranges::any_of(holdouts, needs_more)) {
+    std::tie(candidate, log) = before;
+    ImproveContext cautious = step.improve;
+    cautious.is_cautious = true;
+    QCAST_RETURN_IF_ERROR(
+        Improve(Phase::kAfterSizing, cautious, candidate, log));
+  }
+  for (Holdout& holdout : holdouts) {
+    QCAST_RETURN_IF_ERROR(MeetBudget(*step.budget, source,
+                                     before.first.calibration, holdout,
+                                     candidate, log));
+  }
+  return bought;
+}
+
+}  // namespace
+
+absl::StatusOr<SavedOverrides> SeekAccuracy(const AccuracyStep& step,
+                                            const Model& source,
+                                            std::vector<Holdout>& holdouts,
+                                            Candidate& candidate,
+                                            AccuracyLog& log) {
+  if (step.budget && holdouts.empty())
+    return UsageError(
+        "an accuracy budget needs samples. Give them with --data.");
+  for (const Holdout& holdout : holdouts) {
+    if (step.budget)
+      QCAST_RETURN_IF_ERROR(
+          CheckBudgetCanShow(*step.budget, source, holdout.split()));
+  }
+  if (!step.output.max_bytes || step.saved)
+    return Seek(step, 0, source, holdouts, candidate, log);
+  const auto start = std::pair(candidate, log);
+  for (int64_t reserve = 0;; std::tie(candidate, log) = start) {
+    absl::StatusOr<SavedOverrides> bought =
+        Seek(step, reserve, source, holdouts, candidate, log);
+    if (!bought.ok() || bought->empty()) return bought;
+    QCAST_ASSIGN_OR_RETURN(const int64_t size,
+                           CandidateSize(candidate, source));
+    if (size <= *step.output.max_bytes) return bought;
+    reserve = 2 * (reserve + size - *step.output.max_bytes);
+  }
+}
+
+}  // namespace qcast

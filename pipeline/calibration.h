@@ -1,0 +1,52 @@
+// The step that turns data and ranges files into statistics, samples and
+// ranges.
+
+#ifndef QCAST_PIPELINE_CALIBRATION_H_
+#define QCAST_PIPELINE_CALIBRATION_H_
+
+#include <string>
+#include <vector>
+
+#include "improve/candidate.h"
+#include "kernels/program.h"
+#include "pipeline/pipeline.h"
+
+namespace qcast {
+
+absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
+                                           const RunOptions& options,
+                                           Effort effort, bool with_histograms);
+
+// Of operators that could not run, and of wild samples.
+std::vector<std::string> CalibrationWarnings(const Program& program,
+                                             const Calibration& calibration);
+
+struct NamedCalibration {
+  std::string name;  // For messages.
+  Calibration calibration;
+  bool is_data = false;  // It keeps its samples' indices, as labels need.
+};
+
+// In any order, with the same result. The samples of different data sets get
+// different indices.
+absl::StatusOr<Calibration> MergeCalibrations(
+    std::vector<NamedCalibration> parts);
+
+// The parts of QuantizeOptions that this step reads.
+struct CalibrationStep {
+  RunOptions run;
+  Effort effort = Effort::kDefault;
+  Estimator estimator = Estimator::kAuto;
+  std::vector<std::string> ranges;
+  Contents contents;
+  std::vector<ForInput<Range>> input_ranges;
+};
+
+// Gives a candidate that has its model and options its calibration and ranges.
+// Other modes than static get only samples. `file` is the user's model.
+absl::Status CalibrateCandidate(const CalibrationStep& step, const Buffer& file,
+                                Candidate& candidate, Summary& summary);
+
+}  // namespace qcast
+
+#endif  // QCAST_PIPELINE_CALIBRATION_H_
