@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "base/os/large.h"
-#include "base/pattern.h"
 #include "base/text.h"
-#include "data/spelled_number.h"
 
 namespace qcast {
 namespace {
@@ -56,118 +56,120 @@ int64_t FirstRow(const std::vector<CsvRow>& rows) {
   return first == rows.end() ? 0 : first->number;
 }
 
+// The first rows, up to any fault.
+std::vector<CsvRow> Head(CsvReader reader) {
+  std::vector<CsvRow> rows;
+  for (size_t cells = 0; rows.size() < kTellingRows && cells < kTellingCells;) {
+    std::optional<CsvRow> row = reader.Next().value_or(std::nullopt);
+    if (!row) break;
+    cells += row->cells.size();
+    rows.push_back(*std::move(row));
+  }
+  return rows;
+}
+
 }  // namespace
 
-class CsvReader::Parser {
- public:
-  // RFC 4180's cell, with spaces around its quotes, and what ends it.
-  Parser(std::string path, Buffer file, char separator)
-      : path_(std::move(path)),
-        file_(std::move(file)),
-        rest_(file_.view()),
-        kept_(rest_.data()),
-        separator_(separator),
-        cell_(Pattern::Constant(absl::StrReplaceAll(
-            R"re( *+(?:"((?:[^"]++|"")*+)" *+|([^"\r\nS]*+))([S]|\r\n?|\n|\z))re",
-            {{"S", std::string(1, separator)}}))) {
-    if (rest_.starts_with("\uFEFF")) rest_.remove_prefix(3);
+std::optional<double> ParseNumber(const std::string& text, char decimal) {
+  double value = 0;
+  if ((decimal == '.' || !absl::StrContains(text, '.')) &&
+      absl::SimpleAtod(text, &value)) {
+    return value;
   }
-
-  char separator() const { return separator_; }
-
-  absl::StatusOr<std::optional<CsvRow>> Next() {
-    while (!rest_.empty()) {
-      QCAST_ASSIGN_OR_RETURN(CsvRow row, ReadRow());
-      while (!row.cells.empty() && row.cells.back().empty())
-        row.cells.pop_back();
-      if (!row.cells.empty() && !row[0].starts_with("# ")) return row;
-    }
-    return std::nullopt;
+  if (absl::EqualsIgnoreCase(text, "true")) return 1;
+  if (absl::EqualsIgnoreCase(text, "false")) return 0;
+  // The other mark, a space or an apostrophe may part the thousands.
+  std::string plain =
+      absl::StrReplaceAll(text, {{decimal == '.' ? "," : ".", " "},
+                                 {decimal == '.' ? "." : ",", "."},
+                                 {"\u00A0", " "},
+                                 {"\u202F", " "},
+                                 {"'", " "},
+                                 {"\u2019", " "},
+                                 {"\u2212", "-"}});
+  static const Pattern& grouped =
+      Pattern::Constant(R"([-+]?[1-9]\d{0,2}( \d{3})+(\.\d*)?)");
+  if (absl::StrContains(plain, ' ')) {
+    if (!grouped.Match(plain, Pattern::Extent::kWhole)) return std::nullopt;
+    std::erase(plain, ' ');
   }
+  return absl::SimpleAtod(plain, &value) ? std::optional(value) : std::nullopt;
+}
 
-  // The first rows, up to any fault.
-  std::vector<CsvRow> Head() {
-    std::vector<CsvRow> rows;
-    for (size_t cells = 0;
-         rows.size() < kTellingRows && cells < kTellingCells;) {
-      std::optional<CsvRow> row = Next().value_or(std::nullopt);
-      if (!row) break;
-      cells += row->cells.size();
-      rows.push_back(*std::move(row));
-    }
-    return rows;
-  }
-
- private:
-  absl::StatusOr<CsvRow> ReadRow() {
-    CsvRow row = {++rows_};
-    for (bool goes_on = true; goes_on;) {
-      const auto groups = cell_.Match(rest_, Pattern::Extent::kStart);
-      const std::string_view text =
-          groups ? (*groups)[0] : rest_.substr(0, kEvictedAtOnce);
-      QCAST_REQUIRE(text.find('\0') == std::string_view::npos, path_,
-                    " is not text. Save it as CSV in UTF-8.");
-      QCAST_REQUIRE(groups, path_, ": row ", row.number,
-                    " has a stray quote. Save the table as CSV again.");
-      QCAST_REQUIRE(row.cells.size() < kMaxColumns, path_, ": row ", row.number,
-                    " has over ", kMaxColumns,
-                    " cells. Save such samples as .npy.");
-      std::string& cell =
-          row.cells.emplace_back(Trim((*groups)[(*groups)[1].empty() ? 2 : 1]));
-      if (!(*groups)[1].empty()) absl::StrReplaceAll({{"\"\"", "\""}}, &cell);
-      goes_on = (*groups)[3].starts_with(separator_);
-      rest_.remove_prefix(text.size());
-    }
-    if (rest_.data() - kept_ > kEvictedAtOnce)
-      Evict({std::exchange(kept_, rest_.data()), rest_.data()});
-    return row;
-  }
-
-  std::string path_;
-  Buffer file_;
-  std::string_view rest_;
-  const char* kept_;  // The pages before it have been given back.
-  char separator_;
-  const Pattern& cell_;
-  int64_t rows_ = 0;
-};
+bool IsNumber(const std::string& text) {
+  return ParseNumber(text, '.') || ParseNumber(text, ',');
+}
 
 const std::string& CsvRow::operator[](size_t column) const {
   static const auto* const empty = new std::string;
   return column < cells.size() ? cells[column] : *empty;
 }
 
-CsvReader::CsvReader(std::unique_ptr<Parser> parser, int64_t first_row)
-    : parser_(std::move(parser)), first_row_(first_row) {}
-CsvReader::CsvReader(CsvReader&& other) noexcept = default;
-CsvReader& CsvReader::operator=(CsvReader&& other) noexcept = default;
-CsvReader::~CsvReader() = default;
+CsvReader::CsvReader(std::string path, Buffer file, char separator)
+    : path_(std::move(path)),
+      file_(std::move(file)),
+      rest_(file_.view()),
+      kept_(rest_.data()),
+      separator_(separator),
+      // RFC 4180's cell, with spaces around its quotes, and what ends it.
+      cell_(&Pattern::Constant(absl::StrReplaceAll(
+          R"re( *+(?:"((?:[^"]++|"")*+)" *+|([^"\r\nS]*+))([S]|\r\n?|\n|\z))re",
+          {{"S", std::string(1, separator)}}))) {
+  if (rest_.starts_with("\uFEFF")) rest_.remove_prefix(3);
+}
 
 absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path) {
   QCAST_ASSIGN_OR_RETURN(const Buffer file, ReadText(path));
   // The separator that gives the most rows of one width. A comma loses a tie,
   // since it may be part of a number.
-  char separator = ',';
+  CsvReader chosen(path, file, ',');
   int best = 0;
-  int64_t first_row = 0;
-  for (const char candidate : {'\t', ';', '|', ','}) {
-    const std::vector<CsvRow> head = Parser(path, file, candidate).Head();
+  for (const char separator : {'\t', ';', '|', ','}) {
+    const CsvReader reader(path, file, separator);
+    const std::vector<CsvRow> head = Head(reader);
     if (const int count = UsualWidth(head).second; count > best) {
-      separator = candidate;
       best = count;
-      first_row = FirstRow(head);
+      chosen = reader;
+      chosen.first_row_ = FirstRow(head);
     }
   }
-  return CsvReader(std::make_unique<Parser>(path, file, separator), first_row);
+  return chosen;
 }
 
-char CsvReader::separator() const { return parser_->separator(); }
+absl::StatusOr<CsvRow> CsvReader::ReadRow() {
+  CsvRow row = {++rows_};
+  for (bool goes_on = true; goes_on;) {
+    const auto groups = cell_->Match(rest_, Pattern::Extent::kStart);
+    const std::string_view text =
+        groups ? (*groups)[0] : rest_.substr(0, kEvictedAtOnce);
+    QCAST_REQUIRE(text.find('\0') == std::string_view::npos, path_,
+                  " is not text. Save it as CSV in UTF-8.");
+    QCAST_REQUIRE(groups, path_, ": row ", row.number,
+                  " has a stray quote. Save the table as CSV again.");
+    QCAST_REQUIRE(row.cells.size() < kMaxColumns, path_, ": row ", row.number,
+                  " has over ", kMaxColumns,
+                  " cells. Save such samples as .npy.");
+    std::string& cell =
+        row.cells.emplace_back(Trim((*groups)[(*groups)[1].empty() ? 2 : 1]));
+    if (!(*groups)[1].empty()) absl::StrReplaceAll({{"\"\"", "\""}}, &cell);
+    goes_on = (*groups)[3].starts_with(separator_);
+    rest_.remove_prefix(text.size());
+  }
+  if (rest_.data() - kept_ > kEvictedAtOnce)
+    Evict({std::exchange(kept_, rest_.data()), rest_.data()});
+  return row;
+}
 
 absl::StatusOr<std::optional<CsvRow>> CsvReader::Next() {
-  while (true) {
-    QCAST_ASSIGN_OR_RETURN(std::optional<CsvRow> row, parser_->Next());
-    if (!row || row->number >= first_row_) return row;
+  while (!rest_.empty()) {
+    QCAST_ASSIGN_OR_RETURN(CsvRow row, ReadRow());
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    if (row.number >= first_row_ && !row.cells.empty() &&
+        !row[0].starts_with("# ")) {
+      return row;
+    }
   }
+  return std::nullopt;
 }
 
 absl::StatusOr<std::vector<CsvRow>> ReadCsv(const std::string& path) {

@@ -5,14 +5,22 @@
 #define QCAST_DATA_CSV_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/buffer.h"
+#include "base/pattern.h"
 #include "base/status.h"
 
 namespace qcast {
+
+// Reads 1.5e3, 1,234.5 or 1 234,5, and TRUE and FALSE. `decimal` is '.' or ','.
+std::optional<double> ParseNumber(const std::string& text, char decimal);
+
+// With either decimal mark.
+bool IsNumber(const std::string& text);
 
 struct CsvRow {
   // Cells past its end are empty.
@@ -27,22 +35,24 @@ struct CsvRow {
 class CsvReader {
  public:
   static absl::StatusOr<CsvReader> Open(const std::string& path);
-  CsvReader(CsvReader&& other) noexcept;
-  CsvReader& operator=(CsvReader&& other) noexcept;
-  ~CsvReader();
-
-  char separator() const;
+  char separator() const { return separator_; }
 
   // Nothing after the last row.
   absl::StatusOr<std::optional<CsvRow>> Next();
 
  private:
-  class Parser;
+  CsvReader(std::string path, Buffer file, char separator);
 
-  CsvReader(std::unique_ptr<Parser> parser, int64_t first_row);
+  absl::StatusOr<CsvRow> ReadRow();
 
-  std::unique_ptr<Parser> parser_;
-  int64_t first_row_;
+  std::string path_;
+  Buffer file_;
+  std::string_view rest_;
+  const char* kept_;  // The pages before it have been given back.
+  char separator_;
+  const Pattern* cell_;
+  int64_t rows_ = 0;
+  int64_t first_row_ = 0;  // Those before it are a title.
 };
 
 absl::StatusOr<std::vector<CsvRow>> ReadCsv(const std::string& path);

@@ -15,7 +15,6 @@
 #include "absl/strings/strip.h"
 #include "data/csv.h"
 #include "data/file_source.h"
-#include "data/spelled_number.h"
 #include "ir/convert.h"
 
 namespace qcast {

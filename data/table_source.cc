@@ -13,7 +13,6 @@
 #include "base/list_some.h"
 #include "data/csv.h"
 #include "data/odd_rows.h"
-#include "data/spelled_number.h"
 
 namespace qcast {
 namespace {
