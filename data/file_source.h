@@ -1,4 +1,4 @@
-// Samples that are files: pictures, sounds, .npy or raw .bin.
+// Samples in files: pictures, sounds, NumPy arrays or raw .bin.
 
 #ifndef QCAST_DATA_FILE_SOURCE_H_
 #define QCAST_DATA_FILE_SOURCE_H_
@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "data/npy.h"
 #include "data/source.h"
 
 namespace qcast {
@@ -25,6 +26,15 @@ FileKind KindOf(const std::string& path);
 
 // The files that may be samples: those below a folder, or else `path` itself.
 absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path);
+
+// Samples along the first axis of an array.
+absl::StatusOr<std::unique_ptr<Source>> ArraySource(const std::string& path,
+                                                    NpyReader array,
+                                                    const Destination& to);
+
+// As many samples as a raw .bin file holds.
+absl::StatusOr<std::unique_ptr<Source>> RawSource(const std::string& path,
+                                                  const Destination& to);
 
 // The files below a folder, in sorted order; or one picture or sound.
 absl::StatusOr<std::unique_ptr<Source>> FileSource(const std::string& path,

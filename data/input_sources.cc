@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
-#include "data/array_source.h"
 #include "data/file_source.h"
 #include "data/metadata.h"
 #include "data/table_source.h"

@@ -1,12 +1,15 @@
 #include "data/npy.h"
 
+#include <zip.h>
+
 #include <algorithm>
 #include <memory>
+#include <tuple>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/pattern.h"
-#include "data/zip_writer.h"
 #include "kernels/strided_loop.h"
 
 namespace qcast {
@@ -15,6 +18,9 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kExtension = ".npy";
 constexpr uint32_t kMaxHeaderSize = 1 << 16;
+// So that equal arrays give equal files: 2 January 1980, which a zip can hold
+// in any time zone.
+constexpr uint16_t kDate = (1 << 5) | 2;
 
 struct TypeCode {
   const char* code;
@@ -121,10 +127,9 @@ absl::Status NpyReader::ParseType(const std::string& header) {
           R"(descr['"]\s*:\s*(?:['"]([<>|=]?)([\w\[\]]+)['"]|(\[)))")
           .Match(header);
   if (!type) return Damaged("its header is not NumPy's");
-  const std::string_view endianness = (*type)[1];
   const std::string code((*type)[2]);
   const std::string fields((*type)[3]);
-  is_big_endian_ = endianness == ">";
+  is_big_endian_ = (*type)[1] == ">";
   // As in NumPy, a long double is taken to be this kind of machine's.
   if (code == absl::StrCat("f", sizeof(long double))) {
     type_ = FLOAT64;
@@ -147,7 +152,6 @@ absl::Status NpyReader::ParseHeader(const std::string& header) {
   const auto shape =
       Pattern::Constant(R"(shape['"]\s*:\s*\(([\d, L]*)\))").Match(header);
   if (!fortran || !shape) return Damaged("its header is not NumPy's");
-  const std::string_view order = (*fortran)[1];
   const std::string sizes((*shape)[1]);
   type_status_ = ParseType(header);
   double bytes = width_;
@@ -164,7 +168,7 @@ absl::Status NpyReader::ParseHeader(const std::string& header) {
                       bytes > static_cast<double>(bytes_.size - start_))) {
     return Damaged();
   }
-  is_column_major_ = order == "True" && shape_.size() > 1 && bytes > 0;
+  is_column_major_ = (*fortran)[1] == "True" && shape_.size() > 1 && bytes > 0;
   return absl::OkStatus();
 }
 
@@ -261,14 +265,48 @@ absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path,
 absl::StatusOr<std::vector<Buffer>> EncodeNpz(
     const std::vector<Tensor>& arrays) {
   QCAST_REQUIRE(!arrays.empty(), "there is no array to write");
-  std::vector<ZipMember> members;
+  std::vector<Buffer> headers;  // libzip reads them when the archive closes.
   for (const Tensor& array : arrays) {
-    QCAST_ASSIGN_OR_RETURN(const Buffer header, EncodeHeader(array));
-    members.push_back({array.name + std::string(kExtension),
-                       {header, array.data.Slice(0, array.num_bytes())}});
+    QCAST_ASSIGN_OR_RETURN(headers.emplace_back(), EncodeHeader(array));
   }
-  QCAST_ASSIGN_OR_RETURN(const Buffer archive, EncodeZip(members));
-  return std::vector{archive};
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> file(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
+      zip_open_from_source(file.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  if (archive == nullptr) throw std::bad_alloc();
+  zip_source_keep(file.get());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const std::string name = arrays[i].name + std::string(kExtension);
+    std::vector<zip_buffer_fragment_t> fragments;
+    for (const Buffer& piece :
+         {headers[i], arrays[i].data.Slice(0, arrays[i].num_bytes())}) {
+      fragments.push_back(
+          {const_cast<uint8_t*>(piece.As<uint8_t>().data()), piece.size()});
+    }
+    zip_source_t* source = zip_source_buffer_fragment(
+        archive.get(), fragments.data(), fragments.size(), 0);
+    const zip_int64_t index = name.size() <= UINT16_MAX
+                                  ? zip_file_add(archive.get(), name.c_str(),
+                                                 source, ZIP_FL_ENC_GUESS)
+                                  : -1;
+    if (index < 0) zip_source_free(source);
+    QCAST_REQUIRE(index >= 0, "the name '", name.substr(0, 200),
+                  "' is too long for an archive, or occurs twice");
+    zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+    zip_file_set_dostime(archive.get(), index, 0, kDate, 0);
+  }
+  QCAST_REQUIRE(zip_close(archive.get()) == 0,
+                "cannot make the archive: ", zip_strerror(archive.get()));
+  std::ignore = archive.release();
+  zip_stat_t info;
+  zip_source_stat(file.get(), &info);
+  std::string bytes(info.size, 0);
+  zip_source_open(file.get());
+  QCAST_REQUIRE(
+      std::cmp_equal(zip_source_read(file.get(), bytes.data(), bytes.size()),
+                     bytes.size()),
+      "cannot read the archive back");
+  return std::vector{Buffer::Own(std::move(bytes))};
 }
 
 }  // namespace qcast

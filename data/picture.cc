@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <vector>
+#include <zimg++.hpp>
 
 #include "base/os/file.h"
 #include "data/pixels.h"
-#include "data/plane.h"
 
 namespace qcast {
 namespace {
@@ -31,11 +31,56 @@ Box Inscribed(const Box& like, const Box& frame) {
           (frame.height - height) / 2};
 }
 
+// zimg needs each row aligned.
+struct alignas(64) Block {
+  static constexpr int kSize = 16;
+  float values[kSize];
+};
+
+// One channel of a picture.
+struct Plane {
+  size_t row_blocks() const {
+    return (static_cast<size_t>(width) + Block::kSize - 1) / Block::kSize;
+  }
+  ptrdiff_t stride() const { return row_blocks() * sizeof(Block); }
+  float* row(int y) { return blocks[row_blocks() * y].values; }
+
+  int width;
+  int height;
+  std::vector<Block> blocks = std::vector<Block>(row_blocks() * height);
+};
+
+// With a triangle filter as wide as the reduction: Pillow's BILINEAR.
+absl::StatusOr<Plane> Resized(Plane source, int width, int height) try {
+  if (width == source.width && height == source.height) return source;
+  const auto format = [](const Plane& plane) {
+    zimgxx::zimage_format format;
+    format.width = plane.width;
+    format.height = plane.height;
+    format.pixel_type = ZIMG_PIXEL_FLOAT;
+    return format;
+  };
+  Plane resized = {width, height};
+  zimgxx::zfilter_graph_builder_params settings;
+  settings.resample_filter = ZIMG_RESIZE_BILINEAR;
+  const zimgxx::FilterGraph graph(
+      zimgxx::FilterGraph::build(format(source), format(resized), &settings));
+  zimgxx::zimage_buffer_const from;
+  zimgxx::zimage_buffer to;
+  from.plane[0] = {source.row(0), source.stride(), ZIMG_BUFFER_MAX};
+  to.plane[0] = {resized.row(0), resized.stride(), ZIMG_BUFFER_MAX};
+  std::vector<Block> scratch(graph.get_tmp_size() / sizeof(Block) + 1);
+  graph.process(from, to, scratch.data());
+  return resized;
+} catch (const zimgxx::zerror& error) {
+  return Invalid("cannot resize the picture (", error.msg, ").");
+}
+
 // One channel of that part of a picture. Grey is ITU-R 601 luma.
 Plane Extract(const Pixels& pixels, const Box& part, int channel,
               const PictureLayout& layout) {
   const int stored = layout.bgr && channel < 3 ? 2 - channel : channel;
-  Plane plane(part.width, part.height);
+  Plane plane = {part.width, part.height};
   for (int y = 0; y < part.height; ++y) {
     float* row = plane.row(y);
     for (int x = 0; x < part.width; ++x) {
@@ -74,9 +119,9 @@ absl::StatusOr<Tensor> Arrange(const Pixels& pixels,
   const size_t step = layout.channels_first ? 1 : layout.channels;
   std::vector<T> values(count * layout.channels);
   for (int c = 0; c < layout.channels; ++c) {
-    QCAST_ASSIGN_OR_RETURN(Plane plane,
-                           Extract(pixels, source, c, layout)
-                               .Resized(target.width, target.height));
+    QCAST_ASSIGN_OR_RETURN(
+        Plane plane, Resized(Extract(pixels, source, c, layout), target.width,
+                             target.height));
     for (int y = 0; y < target.height; ++y) {
       const float* from = plane.row(y);
       const size_t first =
@@ -126,10 +171,6 @@ absl::StatusOr<Tensor> LoadPicture(const std::string& path,
   }
   return Arrange<uint8_t>(pixels, layout, ElementType::UINT8,
                           pixels.is_deep ? 65535 / 255 : 1);
-}
-
-bool IsDeepPicture(const std::string& path) {
-  return IsDeepPicture(MapFile(path).value_or(Buffer()));
 }
 
 }  // namespace qcast

@@ -26,9 +26,6 @@ struct PictureLayout {
 absl::StatusOr<Tensor> LoadPicture(const std::string& path,
                                    const PictureLayout& layout);
 
-// Whether the file is a picture of 16 bits.
-bool IsDeepPicture(const std::string& path);
-
 }  // namespace qcast
 
 #endif  // QCAST_DATA_PICTURE_H_

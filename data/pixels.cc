@@ -27,11 +27,6 @@ constexpr const char* kTooLarge = "it has over 2^28 pixels";
 constexpr std::string_view kPngMark = "\x89PNG";
 constexpr std::string_view kExifMark("Exif\0\0", 6);
 
-struct Decoded {
-  Pixels pixels;
-  std::string exif;  // Empty, or from kExifMark on.
-};
-
 absl::Status Undecodable(const std::string& cause) {
   return Invalid("cannot decode the picture (", cause,
                  "). Replace or remove it.");
@@ -91,19 +86,18 @@ unsigned Reduction(int64_t width, int64_t height, const LeastSize& least) {
 // Nothing here has a destructor, which the jump would skip.
 bool DecodeJpegInto(const Buffer& file, const LeastSize& least,
                     jpeg_decompress_struct& decoder, JpegErrors& errors,
-                    Decoded& decoded) {
+                    Pixels& pixels) {
   if (setjmp(errors.resume) != 0) return false;
   jpeg_create_decompress(&decoder);
   jpeg_mem_src(&decoder, file.As<uint8_t>().data(), file.size());
   jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xFFFF);
   jpeg_read_header(&decoder, TRUE);
   for (auto* marker = decoder.marker_list;
-       marker != nullptr && decoded.exif.empty(); marker = marker->next) {
+       marker != nullptr && pixels.exif.empty(); marker = marker->next) {
     const std::string_view data(reinterpret_cast<char*>(marker->data),
                                 marker->data_length);
-    if (data.starts_with(kExifMark)) decoded.exif = data;
+    if (data.starts_with(kExifMark)) pixels.exif = data;
   }
-  Pixels& pixels = decoded.pixels;
   const bool is_cmyk = decoder.out_color_space == JCS_CMYK;
   if (!is_cmyk) decoder.out_color_space = JCS_EXT_RGBA;
   // A progressive file takes memory by its whole size, at any scale.
@@ -114,7 +108,7 @@ bool DecodeJpegInto(const Buffer& file, const LeastSize& least,
   }
   decoder.scale_num = 1;
   decoder.scale_denom =
-      Transposes(Orientation(decoded.exif))
+      Transposes(Orientation(pixels.exif))
           ? Reduction(decoder.image_height, decoder.image_width, least)
           : Reduction(decoder.image_width, decoder.image_height, least);
   jpeg_calc_output_dimensions(&decoder);
@@ -133,18 +127,18 @@ bool DecodeJpegInto(const Buffer& file, const LeastSize& least,
   return true;
 }
 
-absl::StatusOr<Decoded> DecodeJpeg(const Buffer& file, const LeastSize& least) {
+absl::StatusOr<Pixels> DecodeJpeg(const Buffer& file, const LeastSize& least) {
   JpegErrors errors{};
   jpeg_decompress_struct decoder{};
   decoder.err = jpeg_std_error(&errors);
   errors.error_exit = JpegErrors::Fail;
   errors.emit_message = JpegErrors::Warn;
   const absl::Cleanup release = [&] { jpeg_destroy_decompress(&decoder); };
-  Decoded decoded;
-  if (!DecodeJpegInto(file, least, decoder, errors, decoded)) {
+  Pixels pixels;
+  if (!DecodeJpegInto(file, least, decoder, errors, pixels)) {
     return Undecodable(errors.message.data());
   }
-  return decoded;
+  return pixels;
 }
 
 // libpng reports an error as libjpeg does.
@@ -165,10 +159,9 @@ struct PngInput {
   std::string message;
 };
 
-bool DecodePngInto(png_structp decoder, png_infop info, Decoded& decoded) {
+bool DecodePngInto(png_structp decoder, png_infop info, Pixels& pixels) {
   if (setjmp(png_jmpbuf(decoder)) != 0) return false;
   png_read_info(decoder, info);
-  Pixels& pixels = decoded.pixels;
   pixels.is_deep = png_get_bit_depth(decoder, info) == 16;
   if (!pixels.Allocate(png_get_image_width(decoder, info),
                        png_get_image_height(decoder, info))) {
@@ -187,12 +180,12 @@ bool DecodePngInto(png_structp decoder, png_infop info, Decoded& decoded) {
   png_read_end(decoder, info);
   png_uint_32 size = 0;
   if (png_bytep exif = nullptr; png_get_eXIf_1(decoder, info, &size, &exif)) {
-    decoded.exif.assign(kExifMark).append(reinterpret_cast<char*>(exif), size);
+    pixels.exif.assign(kExifMark).append(reinterpret_cast<char*>(exif), size);
   }
   return true;
 }
 
-absl::StatusOr<Decoded> DecodePng(const Buffer& file) {
+absl::StatusOr<Pixels> DecodePng(const Buffer& file) {
   PngInput input = {file.view()};
   png_structp decoder =
       png_create_read_struct(PNG_LIBPNG_VER_STRING, &input, PngInput::Fail,
@@ -203,21 +196,20 @@ absl::StatusOr<Decoded> DecodePng(const Buffer& file) {
   };
   if (info == nullptr) throw std::bad_alloc();
   png_set_read_fn(decoder, &input, PngInput::Read);
-  Decoded decoded;
-  if (!DecodePngInto(decoder, info, decoded)) return Undecodable(input.message);
-  return decoded;
+  Pixels pixels;
+  if (!DecodePngInto(decoder, info, pixels)) return Undecodable(input.message);
+  return pixels;
 }
 
 // Of an animation, the first frame.
-absl::StatusOr<Decoded> DecodeWebp(const Buffer& file) {
+absl::StatusOr<Pixels> DecodeWebp(const Buffer& file) {
   const WebPData data = {file.As<uint8_t>().data(), file.size()};
   const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
       WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
   const absl::Status damaged = Undecodable("it is truncated or corrupt");
   WebPAnimInfo info{};
   if (WebPAnimDecoderGetInfo(decoder.get(), &info) == 0) return damaged;
-  Decoded decoded;
-  Pixels& pixels = decoded.pixels;
+  Pixels pixels;
   if (!pixels.Allocate(info.canvas_width, info.canvas_height)) {
     return Undecodable(kTooLarge);
   }
@@ -228,14 +220,14 @@ absl::StatusOr<Decoded> DecodeWebp(const Buffer& file) {
   std::copy_n(rgba, pixels.rgba.size(), pixels.rgba.begin());
   if (WebPChunkIterator exif{}; WebPDemuxGetChunk(
           WebPAnimDecoderGetDemuxer(decoder.get()), "EXIF", 1, &exif)) {
-    decoded.exif = absl::StrCat(
+    pixels.exif = absl::StrCat(
         std::string(kExifMark),
         absl::StripPrefix(
             {reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size},
             {kExifMark.data(), kExifMark.size()}));
     WebPDemuxReleaseChunkIterator(&exif);
   }
-  return decoded;
+  return pixels;
 }
 
 // stb would paint the rest of a truncated file black, and say nothing.
@@ -259,7 +251,7 @@ struct BmpInput {
   bool is_cut = false;
 };
 
-absl::StatusOr<Decoded> DecodeBmp(const Buffer& file) {
+absl::StatusOr<Pixels> DecodeBmp(const Buffer& file) {
   const stbi_io_callbacks calls = {BmpInput::Read, BmpInput::Skip,
                                    BmpInput::HasEnded};
   BmpInput input = {file.view()};
@@ -270,15 +262,14 @@ absl::StatusOr<Decoded> DecodeBmp(const Buffer& file) {
       stbi_image_free);
   if (rgba == nullptr) return Undecodable(stbi_failure_reason());
   if (input.is_cut) return Undecodable("it ends early");
-  Decoded decoded;
-  Pixels& pixels = decoded.pixels;
+  Pixels pixels;
   if (!pixels.Allocate(width, height)) return Undecodable(kTooLarge);
   std::copy_n(rgba.get(), pixels.rgba.size(), pixels.rgba.begin());
-  return decoded;
+  return pixels;
 }
 
 // Pictures from the web often have another format's extension.
-absl::StatusOr<Decoded> Decode(const Buffer& file, const LeastSize& least) {
+absl::StatusOr<Pixels> Decode(const Buffer& file, const LeastSize& least) {
   const std::string_view bytes = file.view();
   if (bytes.starts_with("\xFF\xD8")) return DecodeJpeg(file, least);
   if (bytes.starts_with(kPngMark)) return DecodePng(file);
@@ -287,7 +278,8 @@ absl::StatusOr<Decoded> Decode(const Buffer& file, const LeastSize& least) {
   return Undecodable("it is no JPEG, PNG, WebP or BMP");
 }
 
-Pixels Upright(Pixels from, int orientation) {
+Pixels Upright(Pixels from) {
+  const int orientation = Orientation(from.exif);
   if (orientation == 1) return from;
   const bool transposes = Transposes(orientation);
   const bool mirrors = orientation % 4 >= 2;
@@ -324,8 +316,8 @@ bool IsDeepPicture(const Buffer& file) {
 
 absl::StatusOr<Pixels> DecodePicture(const Buffer& file,
                                      const LeastSize& least) {
-  QCAST_ASSIGN_OR_RETURN(Decoded decoded, Decode(file, least));
-  return Upright(std::move(decoded.pixels), Orientation(decoded.exif));
+  QCAST_ASSIGN_OR_RETURN(Pixels pixels, Decode(file, least));
+  return Upright(std::move(pixels));
 }
 
 }  // namespace qcast

@@ -4,6 +4,7 @@
 #define QCAST_DATA_PIXELS_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "base/buffer.h"
@@ -33,6 +34,7 @@ struct Pixels {
   int width = 0;
   int height = 0;
   std::vector<uint8_t> rgba;
+  std::string exif;  // Empty, or from its mark on. It may turn the picture.
 };
 
 // How small a JPEG may come out, once it is upright. By default it stays whole.
