@@ -3,9 +3,11 @@
 
 #include <set>
 #include <string>
+#include <vector>
 
 #include "calibrate/statistics.h"
 #include "data/dataset.h"
+#include "data/sample_runner.h"
 #include "kernels/program.h"
 
 namespace qcast {
@@ -27,6 +29,38 @@ bool HasChannels(const Tensor& declared, const Operand& value);
 // How many samples a reservoir has room for, up to `limit`. It depends on the
 // model alone, so that every shard has the same.
 size_t ReservoirCapacity(const Model& model, size_t limit);
+
+// The statistics of the samples that one thread has run.
+class Collector {
+ public:
+  Collector(const Program& program, const CalibratorOptions& options);
+
+  // Returns false if the tensor counts and has a NaN.
+  bool Observe(const Sample& sample, int subgraph, TensorId id,
+               const Operand& operand);
+
+  absl::Status Run(Sample& sample);
+
+  // Runs each sample, and commits it to the reservoir.
+  Worker AsWorker(Reservoir& reservoir);
+
+  TensorStatistics& statistics(int subgraph, TensorId id) {
+    return statistics_[subgraph][id];
+  }
+
+  void AddTo(Calibration& calibration) const;
+
+ private:
+  const Model& model_;
+  SampleRunner runner_;
+  const CalibratorOptions& options_;
+  std::vector<std::vector<TensorStatistics>> statistics_;
+};
+
+// For collectors to add to.
+Calibration StartCalibration(const Program& program,
+                             const SampleStream& samples,
+                             const CalibratorOptions& options);
 
 // Streams the samples through all of the program that can run, and observes
 // every float tensor that it computes.

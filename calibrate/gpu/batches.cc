@@ -23,13 +23,13 @@ absl::Status AtSample(const absl::Status& status, const Sample& sample) {
 // So the device always has work, and inputs go up while it computes.
 class BatchRunner {
  public:
-  BatchRunner(const Setup& setup, ObserverFactory& make_observer)
+  BatchRunner(const Setup& setup, ObserverFactory& watcher)
       : session_(setup.session),
         backend_(session_.backend()),
         plan_(setup.plan),
         graph_(plan_.graph()),
         capacity_(setup.batch),
-        watcher_(make_observer),
+        watcher_(watcher),
         layout_(plan_),
         program_(plan_.model, Device::kCpu),
         arena_(backend_, Space::kDevice, layout_.arena_bytes * capacity_),
@@ -259,10 +259,10 @@ bool Fits(const Plan& plan, const Sample& sample) {
                             });
 }
 
-absl::Status RunBatches(const Setup& setup, ObserverFactory& make_observer,
+absl::Status RunBatches(const Setup& setup, ObserverFactory& watcher,
                         SampleStream& samples, const ParallelOptions& parallel,
                         const std::function<Worker()>& make_worker) {
-  BatchRunner runner(setup, make_observer);
+  BatchRunner runner(setup, watcher);
   // A commit cannot fail, so it leaves word for the workers to stop.
   absl::Status failure;
   std::atomic<bool> has_failed = false;

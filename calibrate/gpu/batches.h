@@ -52,7 +52,7 @@ bool Fits(const Plan& plan, const Sample& sample);
 
 // Threads load samples while the device computes. Those that the plan does not
 // fit go to a worker, as in ForEachSample.
-absl::Status RunBatches(const Setup& setup, ObserverFactory& make_observer,
+absl::Status RunBatches(const Setup& setup, ObserverFactory& watcher,
                         SampleStream& samples, const ParallelOptions& parallel,
                         const std::function<Worker()>& make_worker = {});
 

@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "calibrate/collector.h"
 #include "calibrate/gpu/batches.h"
 #include "kernels/gpu/module.h"
 
@@ -195,15 +194,14 @@ absl::StatusOr<Calibration> ObserveInBatches(const Setup& setup,
                                              SampleStream& samples,
                                              const CalibratorOptions& options) {
   Calibration calibration = StartCalibration(program, samples, options);
-  StatisticsWatcher make_observer(setup, program, options,
-                                  calibration.reservoir);
+  StatisticsWatcher watcher(setup, program, options, calibration.reservoir);
   std::list<Collector> others;
   QCAST_RETURN_IF_ERROR(
-      RunBatches(setup, make_observer, samples, options.parallel, [&] {
+      RunBatches(setup, watcher, samples, options.parallel, [&] {
         return others.emplace_back(program, options)
             .AsWorker(calibration.reservoir);
       }));
-  QCAST_RETURN_IF_ERROR(make_observer.AddTo(calibration));
+  QCAST_RETURN_IF_ERROR(watcher.AddTo(calibration));
   for (const Collector& other : others) other.AddTo(calibration);
   return calibration;
 }
@@ -261,23 +259,17 @@ absl::Status Check(const Setup& setup, const Program& program,
 absl::StatusOr<std::optional<Calibration>> TryToObserve(
     Session& session, const Program& program, const StreamOpener& open,
     const CalibratorOptions& options) {
-  QCAST_ASSIGN_OR_RETURN(const Preview preview,
-                         PreviewStream(session, open, options.state));
-  if (preview.samples.empty()) return std::nullopt;
   std::optional<Calibration> result;
-  const auto check = [&](const Plan& plan, int batch) {
-    return Check({session, plan, batch}, program, preview.samples, options);
+  StreamJob job = {.state = options.state};
+  job.check = [&](const Setup& setup, const std::vector<Sample>& samples) {
+    return Check(setup, program, samples, options);
   };
-  const auto run = [&](const Plan& plan, int batch) -> absl::Status {
-    QCAST_ASSIGN_OR_RETURN(const auto samples, open());
-    QCAST_ASSIGN_OR_RETURN(
-        result,
-        ObserveInBatches({session, plan, batch}, program, *samples, options));
+  job.run = [&](const Setup& setup, SampleStream& samples) -> absl::Status {
+    QCAST_ASSIGN_OR_RETURN(result,
+                           ObserveInBatches(setup, program, samples, options));
     return absl::OkStatus();
   };
-  QCAST_RETURN_IF_ERROR(session.Offer(
-      program,
-      {PlanOptionsFor(preview.samples[0]), preview.total, check, run}));
+  QCAST_RETURN_IF_ERROR(OfferStream(session, program, open, job));
   return result;
 }
 

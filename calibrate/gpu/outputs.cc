@@ -45,10 +45,10 @@ absl::StatusOr<Results> RunInBatches(const Setup& setup, const Program& program,
                                      SampleStream& samples,
                                      const ParallelOptions& parallel) {
   Results results;
-  OutputWatcher make_observer(setup.plan.graph(), results);
+  OutputWatcher watcher(setup.plan.graph(), results);
   std::list<SampleRunner> runners;
   QCAST_RETURN_IF_ERROR(
-      RunBatches(setup, make_observer, samples, parallel, [&]() -> Worker {
+      RunBatches(setup, watcher, samples, parallel, [&]() -> Worker {
         SampleRunner& runner = runners.emplace_back(program, StateOptions());
         return [&](Sample sample) -> absl::StatusOr<Commit> {
           QCAST_ASSIGN_OR_RETURN(const auto outputs, runner.Run(sample));
@@ -90,21 +90,15 @@ absl::Status Check(const Setup& setup, const Program& program,
 absl::StatusOr<std::optional<Outputs>> TryToRun(
     Session& session, const Program& program, const StreamOpener& open,
     const StateOptions& state, const ParallelOptions& parallel) {
-  QCAST_ASSIGN_OR_RETURN(const Preview preview,
-                         PreviewStream(session, open, state));
-  if (preview.samples.empty()) return std::nullopt;
   std::optional<Outputs> outputs;
-  Job job = {PlanOptionsFor(preview.samples[0]), preview.total};
-  job.plan.returns_outputs = true;
-  job.check = [&](const Plan& plan, int batch) {
-    return Check({session, plan, batch}, program, preview.samples);
+  StreamJob job = {.state = state, .returns_outputs = true};
+  job.check = [&](const Setup& setup, const std::vector<Sample>& samples) {
+    return Check(setup, program, samples);
   };
-  job.run = [&](const Plan& plan, int batch) -> absl::Status {
-    QCAST_ASSIGN_OR_RETURN(const auto samples, open());
-    QCAST_ASSIGN_OR_RETURN(
-        const Results results,
-        RunInBatches({session, plan, batch}, program, *samples, parallel));
-    outputs.emplace(plan.graph().outputs.size());
+  job.run = [&](const Setup& setup, SampleStream& samples) -> absl::Status {
+    QCAST_ASSIGN_OR_RETURN(const Results results,
+                           RunInBatches(setup, program, samples, parallel));
+    outputs.emplace(setup.plan.graph().outputs.size());
     for (const auto& [index, tensors] : results) {
       for (size_t i = 0; i < tensors.size(); ++i) {
         (*outputs)[i].push_back(tensors[i]);
@@ -112,7 +106,7 @@ absl::StatusOr<std::optional<Outputs>> TryToRun(
     }
     return absl::OkStatus();
   };
-  QCAST_RETURN_IF_ERROR(session.Offer(program, job));
+  QCAST_RETURN_IF_ERROR(OfferStream(session, program, open, job));
   return outputs;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/gpu/session.h"
+#include "calibrate/gpu/batches.h"
 
 namespace qcast::gpu {
 
@@ -18,22 +18,33 @@ StreamOpener OpenerOf(const Model& model, const DataOptions& options,
       };
 }
 
-absl::StatusOr<Preview> PreviewStream(Session& session,
-                                      const StreamOpener& open,
-                                      const StateOptions& state) {
+absl::Status OfferStream(Session& session, const Program& program,
+                         const StreamOpener& open, const StreamJob& job) {
   QCAST_ASSIGN_OR_RETURN(const bool is_available, session.IsAvailable());
-  if (!is_available) return Preview();
-  if (state.any()) {
+  if (!is_available) return absl::OkStatus();
+  if (job.state.any()) {
     session.Decline("each sample depends on the one before");
-    return Preview();
+    return absl::OkStatus();
   }
-  QCAST_ASSIGN_OR_RETURN(const auto stream, open());
-  Preview preview = {.total = stream->size()};
-  for (int64_t i = 0; i < std::min<int64_t>(preview.total, 2); ++i) {
+  QCAST_ASSIGN_OR_RETURN(std::unique_ptr<SampleStream> stream, open());
+  const int64_t total = stream->size();
+  if (total == 0) return absl::OkStatus();
+  std::vector<Sample> first;
+  for (int64_t i = 0; i < std::min<int64_t>(total, 2); ++i) {
     QCAST_ASSIGN_OR_RETURN(const SampleStream::Finish finish, stream->Take(i));
-    QCAST_ASSIGN_OR_RETURN(preview.samples.emplace_back(), finish());
+    QCAST_ASSIGN_OR_RETURN(first.emplace_back(), finish());
   }
-  return preview;
+  stream.reset();
+  Job offer = {PlanOptionsFor(first[0]), total};
+  offer.plan.returns_outputs = job.returns_outputs;
+  offer.check = [&](const Plan& plan, int batch) {
+    return job.check({session, plan, batch}, first);
+  };
+  offer.run = [&](const Plan& plan, int batch) -> absl::Status {
+    QCAST_ASSIGN_OR_RETURN(const auto samples, open());
+    return job.run({session, plan, batch}, *samples);
+  };
+  return session.Offer(program, offer);
 }
 
 bool Agree(float on_gpu, float on_cpu, float magnitude) {

@@ -9,6 +9,7 @@
 
 #include "data/dataset.h"
 #include "data/samples.h"
+#include "kernels/program.h"
 
 namespace qcast::gpu {
 
@@ -21,18 +22,21 @@ using StreamOpener =
 StreamOpener OpenerOf(const Model& model, const DataOptions& options,
                       bool keeps_first_entry = false);
 
-// The samples that a job is planned for and checked on.
-struct Preview {
-  // Two, so that the check can tell the samples of a batch apart. None if the
-  // job is not for the GPU.
-  std::vector<Sample> samples;
-  int64_t total = 0;
+class Session;
+struct Setup;
+
+// A Job that reads a stream.
+struct StreamJob {
+  StateOptions state;
+  bool returns_outputs = false;
+  // Gets the first two samples, so that it can tell those of a batch apart.
+  std::function<absl::Status(const Setup&, const std::vector<Sample>&)> check;
+  std::function<absl::Status(const Setup&, SampleStream&)> run;
 };
 
-class Session;
-absl::StatusOr<Preview> PreviewStream(Session& session,
-                                      const StreamOpener& open,
-                                      const StateOptions& state);
+// Plans the job for its first sample, and offers it as Session::Offer does.
+absl::Status OfferStream(Session& session, const Program& program,
+                         const StreamOpener& open, const StreamJob& job);
 
 // Whether the devices agree on one of a tensor's values, given the largest.
 bool Agree(float on_gpu, float on_cpu, float magnitude);
