@@ -11,7 +11,7 @@
 #include "cli/arguments.h"
 #include "cli/progress_bar.h"
 #include "pipeline/command.h"
-#include "report/text/columns.h"
+#include "report/text/text.h"
 
 namespace qcast::cli {
 namespace {

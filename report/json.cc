@@ -3,9 +3,6 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "report/comparison_json.h"
-#include "report/placement_info.h"
-
 namespace qcast {
 namespace {
 
@@ -16,19 +13,110 @@ std::string Dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json Ports(const std::vector<ModelInfo::Port>& ports) {
-  Json list = Json::array();
-  for (const ModelInfo::Port& port : ports) {
-    const std::optional<UniformType>& type = port.quantization;
-    list.push_back({{"name", port.name},
-                    {"tensor_name", port.tensor_name},
-                    {"shape", port.shape},
-                    {"shape_signature", port.shape_signature},
-                    {"type", ToString(port.type)},
-                    {"scale", type ? Json(type->scale()) : Json()},
-                    {"zero_point", type ? Json(type->zero_point()) : Json()}});
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json Ends(const Range& range) {
+  return range.empty() ? Json() : Json::array({range.min, range.max});
+}
+
+Json Interval(const Share& share) {
+  return Json::array({share.low, share.high});
+}
+
+Json Errors(const std::string& name, const ErrorSums& error) {
+  return {{"name", name},
+          {"sqnr_db", error.sqnr_db()},
+          {"cosine", error.cosine()},
+          {"max_abs_error", error.max_abs_error}};
+}
+
+Json Describe(const Comparison::Output& output) {
+  Json json = Errors(output.name, output.error);
+  json["sqnr_error_db"] = output.sqnr_error_db;
+  json["worst_slice"] = Json();
+  if (const auto& slice = output.worst_slice) {
+    json["worst_slice"] = {{"axis", slice->axis},
+                           {"index", slice->index},
+                           {"sqnr_db", slice->sqnr_db}};
   }
+  return json;
+}
+
+Json Describe(const Comparison::Layer& layer) {
+  const bool is_rounded = !layer.range.empty();
+  Json json = Errors(layer.name, layer.error);
+  json["type"] = layer.op;
+  json["precision"] = layer.precision;
+  json["own_sqnr_db"] =
+      layer.own_error ? Json(layer.own_error->sqnr_db()) : Json();
+  json["blame"] = OrNull(layer.blame);
+  json["observed"] = Ends(layer.observed);
+  json["range"] = Ends(layer.range);
+  json["clipped_share"] = is_rounded ? Json(layer.clipped_share) : Json();
+  json["unused_share"] = is_rounded ? Json(layer.unused_share()) : Json();
+  return json;
+}
+
+Json Describe(const Comparison::Score& score) {
+  return {{"float", score.of_float.value},
+          {"quantized", score.of_quantized.value},
+          {"float_interval", Interval(score.of_float)},
+          {"quantized_interval", Interval(score.of_quantized)}};
+}
+
+Json Describe(const Comparison::Change& change) {
+  return {{"index", change.index},
+          {"sample", change.sample},
+          {"float", change.float_class},
+          {"quantized", change.quantized_class},
+          {"label", OrNull(change.label)}};
+}
+
+Json Describe(const ModelInfo::Port& port) {
+  const std::optional<UniformType>& type = port.quantization;
+  return {{"name", port.name},
+          {"tensor_name", port.tensor_name},
+          {"shape", port.shape},
+          {"shape_signature", port.shape_signature},
+          {"type", ToString(port.type)},
+          {"scale", type ? Json(type->scale()) : Json()},
+          {"zero_point", type ? Json(type->zero_point()) : Json()}};
+}
+
+template <typename T>
+Json DescribeAll(const std::vector<T>& items) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(Describe(item));
   return list;
+}
+
+Json Describe(const Comparison& comparison) {
+  Json json = {
+      {"samples", comparison.samples},
+      {"outputs", DescribeAll(comparison.outputs)},
+      {"unmeasured_outputs", comparison.unmeasured},
+      {"top1_agreement",
+       comparison.has_first_output ? Json(comparison.top1_agreement) : Json()}};
+  if (const auto& accuracy = comparison.accuracy) {
+    json["accuracy"] = Describe(accuracy->top1);
+    json["accuracy"]["drop_interval"] = Interval(accuracy->top1_drop);
+    if (accuracy->top5) json["top5_accuracy"] = Describe(*accuracy->top5);
+  }
+  if (const auto& language = comparison.language) {
+    json["tokens"] = language->tokens;
+    json["perplexity"] = {
+        {"float", OrNull(language->float_perplexity)},
+        {"quantized", OrNull(language->quantized_perplexity)}};
+    json["kl_divergence"] = language->kl_divergence;
+    json["top_token_agreement"] = language->top_token_agreement;
+  }
+  json["changed_samples"] = DescribeAll(comparison.changes);
+  json["blame_samples"] = comparison.blame_samples;
+  json["layers"] = DescribeAll(comparison.layers);
+  return json;
 }
 
 Json Identify(const ModelInfo::Op& op) {
@@ -96,8 +184,8 @@ Json Describe(const ModelInfo& info) {
     if (!op.reason.empty()) float_operators.back()["reason"] = op.reason;
   }
   return {{"size_bytes", info.size_bytes},
-          {"inputs", Ports(info.inputs)},
-          {"outputs", Ports(info.outputs)},
+          {"inputs", DescribeAll(info.inputs)},
+          {"outputs", DescribeAll(info.outputs)},
           {"float_operators", float_operators},
           {"operators", counts},
           {"signatures", info.signatures},
@@ -114,7 +202,7 @@ Json Describe(const ModelInfo& info) {
 std::string ToJson(const ModelInfo& info) { return Dump(Describe(info)); }
 
 std::string ToJson(const Comparison& comparison) {
-  return Dump(ToJsonValue(comparison));
+  return Dump(Describe(comparison));
 }
 
 std::string ToJson(const Summary& summary) {
@@ -122,7 +210,7 @@ std::string ToJson(const Summary& summary) {
                {"source_size_bytes", summary.source_size_bytes},
                {"samples", summary.samples}};
   json.update(Describe(summary.model));
-  json["check"] = summary.check ? ToJsonValue(*summary.check) : Json();
+  json["check"] = summary.check ? Describe(*summary.check) : Json();
   json.update(Describe(summary.accuracy));
   json["fallbacks"] = Json::array();
   for (const auto& [subgraph, type, name, reason] : summary.fallbacks) {
@@ -161,16 +249,17 @@ std::string ToJson(const PlacementInfo& info) {
            {"device", device},
            {"macs", op.macs},
            {"cpu_seconds", op.cpu_seconds},
-           {"gpu_seconds", op.gpu_seconds ? Json(*op.gpu_seconds) : Json()},
+           {"gpu_seconds", OrNull(op.gpu_seconds)},
            {"obstacle", op.gpu_seconds ? Json() : Json(op.obstacle)}});
     }
   }
-  const Json all = {
-      {"macs", info.macs},       {"gpu_macs", info.gpu_macs},
-      {"seconds", info.seconds}, {"cpu_only_seconds", info.cpu_only_seconds},
-      {"batch", info.batch},     {"transfers", transfers},
-      {"operators", operators}};
-  return Dump(all);
+  return Dump({{"macs", info.macs},
+               {"gpu_macs", info.gpu_macs},
+               {"seconds", info.seconds},
+               {"cpu_only_seconds", info.cpu_only_seconds},
+               {"batch", info.batch},
+               {"transfers", transfers},
+               {"operators", operators}});
 }
 
 }  // namespace qcast

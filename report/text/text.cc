@@ -2,13 +2,48 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
 namespace qcast {
 namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+constexpr size_t kListed = 5;
+
+std::string Columns(const Rows& rows) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      absl::StrAppendFormat(&line, "  %-*s", widths[i], Printable(row[i]));
+    }
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+// Converters join the names of all that they fused. The end says the most.
+std::string Shortened(const std::string& name) {
+  constexpr size_t kLongest = 60;
+  if (name.size() <= kLongest) return name;
+  size_t start = name.size() - kLongest + 3;
+  // Not inside a character of UTF-8.
+  while (start < name.size() && (name[start] & 0xC0) == 0x80) ++start;
+  return "..." + name.substr(start);
+}
 
 std::string Counted(const std::map<std::string, int>& counts) {
   return absl::StrJoin(counts, ", ", [](std::string* out, const auto& entry) {
@@ -118,7 +153,102 @@ std::string ObstacleTable(const ModelInfo& info) {
   return rows.size() > 1 ? "\n" + Columns(rows) : "";
 }
 
+std::string Decibels(const ErrorSums& error) {
+  return error.noise == 0 ? "exact" : absl::StrFormat("%5.1f", error.sqnr_db());
+}
+
+std::string Percent(double share, int digits) {
+  return absl::StrFormat("%*.*f%%", digits + 4, digits, 100 * share);
+}
+
+Rows LayerRows(const Comparison& comparison) {
+  Rows rows = {{"SQNR dB", "Own dB", "Blame", "Clipped", "Unused", "Precision",
+                "Operator", "Name"}};
+  for (const Comparison::Layer& layer : comparison.layers) {
+    const bool is_rounded = !layer.range.empty();
+    rows.push_back({Decibels(layer.error),
+                    layer.own_error ? Decibels(*layer.own_error) : "",
+                    layer.blame ? Percent(*layer.blame, 1) : "",
+                    is_rounded ? Percent(layer.clipped_share, 2) : "",
+                    is_rounded ? Percent(layer.unused_share(), 0) : "",
+                    layer.precision, layer.op, Shortened(layer.name)});
+  }
+  return rows;
+}
+
+Rows OutputRows(const Comparison& comparison) {
+  Rows rows = {{"SQNR dB", "Cosine", "Max error", "Worst slice", "Output"}};
+  for (const Comparison::Output& output : comparison.outputs) {
+    const ErrorSums& error = output.error;
+    const auto& slice = output.worst_slice;
+    rows.push_back(
+        {Decibels(error), absl::StrFormat("%.5f", error.cosine()),
+         absl::StrFormat("%.4g", error.max_abs_error),
+         slice ? absl::StrFormat("%.1f dB at %d of axis %d", slice->sqnr_db,
+                                 slice->index, slice->axis)
+               : "",
+         Shortened(output.name)});
+  }
+  return rows;
+}
+
+std::string ToText(const Comparison::Score& score) {
+  const auto text = [](const Share& share) {
+    return absl::StrFormat("%.2f%% (%.1f to %.1f)", 100 * share.value,
+                           100 * share.low, 100 * share.high);
+  };
+  return absl::StrCat(text(score.of_float), " float, ",
+                      text(score.of_quantized), " quantized");
+}
+
+void AddUnmeasured(const Comparison& comparison, Rows& rows) {
+  for (const std::string& name : comparison.unmeasured) {
+    rows.push_back({"SQNR", name + ": not measured, as it lies behind an "
+                                   "operator that qcast cannot run"});
+  }
+}
+
+// Top-1 and top-5, if there were labels.
+void AddAccuracy(const Comparison& comparison, Rows& rows) {
+  if (const auto& language = comparison.language) {
+    if (language->float_perplexity) {
+      rows.push_back(
+          {"perplexity",
+           absl::StrFormat("%.2f -> %.2f", *language->float_perplexity,
+                           *language->quantized_perplexity)});
+    }
+    rows.push_back(
+        {"KL divergence",
+         absl::StrFormat("%.4f nats, over %d tokens", language->kl_divergence,
+                         language->tokens)});
+    rows.push_back(
+        {"top token",
+         absl::StrFormat("%.2f%% agree", 100 * language->top_token_agreement)});
+  }
+  const auto& accuracy = comparison.accuracy;
+  if (!accuracy) return;
+  rows.push_back({"top-1 accuracy", ToText(accuracy->top1)});
+  if (accuracy->top5) {
+    rows.push_back({"top-5 accuracy", ToText(*accuracy->top5)});
+  }
+  const Share& drop = accuracy->top1_drop;
+  rows.push_back(
+      {"top-1 lost",
+       absl::StrFormat("%.2f points (%.1f to %.1f, at 95%% confidence)",
+                       100 * drop.value, 100 * drop.low, 100 * drop.high)});
+}
+
+std::string Microseconds(double seconds) {
+  return absl::StrFormat("%.2f", 1e6 * seconds);
+}
+
 }  // namespace
+
+std::string Printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](char c) { return absl::ascii_iscntrl(c); }, '?');
+  return text;
+}
 
 std::string SizeLine(const Summary& summary, const std::string& output) {
   const int64_t size = summary.model.size_bytes;
@@ -194,6 +324,74 @@ std::string ToText(const ModelInfo& info) {
   }
   return absl::StrCat(Columns(rows), "\n", Columns(operators),
                       ObstacleTable(info));
+}
+
+std::string ToText(const Comparison& comparison) {
+  Rows totals = {{"samples", absl::StrCat(comparison.samples)}};
+  AddUnmeasured(comparison, totals);
+  if (comparison.has_first_output) {
+    totals.push_back(
+        {"top-1 agreement",
+         absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)});
+  }
+  AddAccuracy(comparison, totals);
+  for (const auto& change : comparison.changes | std::views::take(kListed)) {
+    totals.push_back(
+        {"changed class",
+         absl::StrCat(
+             change.sample, ": ", change.float_class, " to ",
+             change.quantized_class,
+             change.label ? absl::StrCat(", truly ", *change.label) : "")});
+  }
+  if (comparison.changes.size() > kListed) {
+    totals.push_back(
+        {"", absl::StrCat("and ", comparison.changes.size() - kListed,
+                          " more, which --json lists")});
+  }
+  const std::vector<const Comparison::Layer*> blamed =
+      comparison.LayersByBlame();
+  for (const Comparison::Layer* layer : blamed | std::views::take(kListed)) {
+    totals.push_back({layer == blamed[0] ? "most to blame" : "",
+                      absl::StrCat(Percent(*layer->blame, 1), " ", layer->op,
+                                   " ", Shortened(layer->name))});
+  }
+  return absl::StrCat(
+      Columns(LayerRows(comparison)), "\n",
+      comparison.outputs.empty() ? "" : Columns(OutputRows(comparison)) + "\n",
+      Columns(totals));
+}
+
+std::string ToText(const PlacementInfo& info) {
+  Rows rows = {{"Device", "Operator", "CPU, us", "GPU, us", "Name"}};
+  int operators = 0;
+  int on_gpu = 0;
+  for (const PlacementInfo::Run& run : info.runs) {
+    for (const auto& [name, bytes, seconds] : run.arrivals) {
+      rows.push_back({run.on_gpu ? "to gpu" : "to cpu", SizeText(bytes), "",
+                      Microseconds(seconds), Shortened(name)});
+    }
+    for (const PlacementInfo::Op& op : run.operators) {
+      rows.push_back(
+          {run.on_gpu ? "gpu" : "cpu", op.type, Microseconds(op.cpu_seconds),
+           op.gpu_seconds ? Microseconds(*op.gpu_seconds) : "-",
+           Shortened(op.name) + (op.gpu_seconds ? "" : ": " + op.obstacle)});
+      ++operators;
+      on_gpu += run.on_gpu ? 1 : 0;
+    }
+  }
+  const double share = static_cast<double>(info.gpu_macs) /
+                       static_cast<double>(std::max<int64_t>(info.macs, 1));
+  return Columns(
+             {{"GPU", absl::StrFormat("%d of %d operators, with %.2f%% of the "
+                                      "multiply-accumulates",
+                                      on_gpu, operators, 100 * share)},
+              {"transfers", absl::StrCat(info.transfers)},
+              {"batch", absl::StrCat("up to ", info.batch, " samples")},
+              {"estimate",
+               absl::StrCat(Microseconds(info.seconds), " us a sample, and ",
+                            Microseconds(info.cpu_only_seconds),
+                            " us on one CPU thread alone")}}) +
+         "\n" + Columns(rows);
 }
 
 }  // namespace qcast

@@ -7,19 +7,17 @@
 
 #include "report/placement_info.h"
 #include "report/summary.h"
-#include "report/text/columns.h"
 
 namespace qcast {
+
+// Keeps a name from a model or a file from steering the terminal.
+std::string Printable(std::string text);
 
 std::string SizeLine(const Summary& summary, const std::string& output);
 std::string ToText(const Summary& summary, const std::string& output);
 std::string ToText(const ModelInfo& info);
 std::string ToText(const Comparison& comparison);
 std::string ToText(const PlacementInfo& info);
-
-void AddUnmeasured(const Comparison& comparison, Rows& rows);
-// Top-1 and top-5, if there were labels.
-void AddAccuracy(const Comparison& comparison, Rows& rows);
 
 }  // namespace qcast
 
