@@ -75,6 +75,7 @@ bool IsContainer(const Buffer& file) { return file.view().starts_with(kMark); }
 absl::StatusOr<Container> ParseContainer(const Buffer& file) {
   Container container;
   QCAST_ASSIGN_OR_RETURN(container.header, VerifiedHeader(file));
+  std::vector<Buffer> known = {container.header};
   for (const litertlm::Section* section :
        *SectionsOf(file.data())->sections()) {
     QCAST_REQUIRE(section->begin() >= container.header.size() &&
@@ -83,18 +84,15 @@ absl::StatusOr<Container> ParseContainer(const Buffer& file) {
                   "section ", container.sections.size(),
                   " of the .litertlm file lies outside its ", file.size(),
                   " bytes", kRemedy);
-    container.sections.push_back(
-        {section->data_type() == kModelData,
-         ModelType(*section),
-         {file.Slice(section->begin(), section->end() - section->begin())}});
+    known.push_back(
+        file.Slice(section->begin(), section->end() - section->begin()));
+    container.sections.push_back({section->data_type() == kModelData,
+                                  ModelType(*section),
+                                  {known.back()}});
   }
   QCAST_REQUIRE(
       std::ranges::any_of(container.sections, &Container::Section::is_model),
       "the .litertlm file holds no .tflite model");
-  std::vector<Buffer> known = {container.header};
-  for (const auto& section : container.sections) {
-    known.push_back(section.pieces[0]);
-  }
   container.leftovers = FindLeftovers(file, known);
   return container;
 }

@@ -1,11 +1,21 @@
+// What a file holds beside the parts that its format describes.
+
 #ifndef QCAST_FORMATS_TFLITE_LEFTOVERS_H_
 #define QCAST_FORMATS_TFLITE_LEFTOVERS_H_
 
+#include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/status.h"
 
 namespace qcast {
+
+// Copies the zip of labels and vocabularies that may end `file`, to be placed
+// at `new_start` in another: its offsets count from the start of the file. No
+// value if there is none.
+absl::StatusOr<Buffer> MoveArchive(std::string_view file, uint64_t new_start);
 
 // The runs of a file's bytes that lie in none of those slices of it. Runs of
 // zeros are padding, and are left out.

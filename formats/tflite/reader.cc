@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "formats/tflite/archive.h"
 #include "formats/tflite/fields.h"
 #include "formats/tflite/flatbuffer.h"
 #include "formats/tflite/leftovers.h"
@@ -157,7 +156,7 @@ class Reader {
       QCAST_ASSIGN_OR_RETURN(model_.unnamed_metadata.emplace_back(),
                              BufferAt(index));
     }
-    QCAST_ASSIGN_OR_RETURN(model_.archive, DetachArchive(file_));
+    QCAST_ASSIGN_OR_RETURN(model_.archive, MoveArchive(file_.view(), 0));
     const size_t archive_size = model_.archive.size();
     known_.push_back(file_.Slice(file_.size() - archive_size, archive_size));
     model_.leftovers = FindLeftovers(file_, known_);

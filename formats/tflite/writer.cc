@@ -7,9 +7,9 @@
 
 #include "base/os/file.h"
 #include "base/os/large.h"
-#include "formats/tflite/archive.h"
 #include "formats/tflite/fields.h"
 #include "formats/tflite/flatbuffer.h"
+#include "formats/tflite/leftovers.h"
 #include "ir/convert.h"
 
 namespace qcast {
@@ -89,7 +89,7 @@ class Writer {
     const uint64_t size = TotalSize(pieces);
     if (model.archive.has_value()) {
       QCAST_ASSIGN_OR_RETURN(pieces.emplace_back(),
-                             PlaceArchive(model.archive, size));
+                             MoveArchive(model.archive.view(), size));
     }
     return pieces;
   }
