@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/op_description.h"
+#include "ir/walk.h"
 
 namespace qcast {
 namespace {
@@ -44,12 +45,10 @@ absl::Status CheckOperator(const Model& model, const Operator& op) {
 
 absl::Status CheckSubgraph(const Model& model, const Subgraph& graph) {
   std::vector<bool> was_used(graph.tensors.size());
-  for (const TensorId id : graph.inputs) was_used[id] = true;
+  Mark(graph.inputs, was_used);
   for (const Operator& op : graph.operators) {
     QCAST_RETURN_IF_ERROR(At(CheckOperator(model, op), Describe(graph, op)));
-    for (const TensorId id : op.inputs) {
-      if (id != kNoTensor) was_used[id] = true;
-    }
+    Mark(op.inputs, was_used);
     for (const TensorId id : op.outputs) {
       QCAST_REQUIRE(!was_used[id] && !graph.tensors[id].is_constant(),
                     Describe(graph, op),

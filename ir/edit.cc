@@ -5,24 +5,6 @@
 #include <utility>
 
 namespace qcast {
-namespace {
-
-// Calls visit on a reference to each tensor id that operators and the interface
-// hold.
-template <typename Visit>
-void VisitOperands(Subgraph& graph, const Visit& visit) {
-  std::vector<std::vector<TensorId>*> lists = {&graph.inputs, &graph.outputs};
-  for (Operator& op : graph.operators) {
-    lists.insert(lists.end(), {&op.inputs, &op.outputs, &op.intermediates});
-  }
-  for (std::vector<TensorId>* list : lists) {
-    for (TensorId& id : *list) {
-      if (id != kNoTensor) visit(id);
-    }
-  }
-}
-
-}  // namespace
 
 Uses::Uses(const Subgraph& graph) : uses_(graph.tensors.size()) {
   for (int index = 0; index < std::ssize(graph.operators); ++index) {
@@ -140,7 +122,18 @@ void DropUnusedTensors(Subgraph& graph) {
     }
     id = new_ids[id];
   };
-  VisitOperands(graph, keep);
+  const auto keep_all = [&](std::vector<TensorId>& ids) {
+    for (TensorId& id : ids) {
+      if (id != kNoTensor) keep(id);
+    }
+  };
+  keep_all(graph.inputs);
+  keep_all(graph.outputs);
+  for (Operator& op : graph.operators) {
+    keep_all(op.inputs);
+    keep_all(op.outputs);
+    keep_all(op.intermediates);
+  }
   // The list grows while it is walked.
   for (size_t i = 0; i != kept.size(); ++i) {
     std::vector<TensorId> ids = kept[i].parameter_tensors;

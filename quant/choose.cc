@@ -208,11 +208,10 @@ absl::StatusOr<UniformType> BiasType(const UniformType& input,
   for (int64_t i = 0; i < std::ssize(scales); ++i) {
     scales[i] = double{input.scale()} * weights.scale(i);
   }
-  if (!weights.axis()) {
-    return UniformType::PerTensor(storage, scales.front(), 0);
-  }
-  return UniformType::PerAxis(storage, 0, scales,
-                              std::vector<int64_t>(scales.size()));
+  return WeightTypeOf(
+      std::move(scales),
+      {.storage = storage,
+       .axis = weights.axis() ? std::optional(0) : std::nullopt});
 }
 
 }  // namespace qcast

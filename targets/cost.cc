@@ -73,10 +73,8 @@ int64_t CountMacs(const Subgraph& graph, const Operator& op) {
   }
   // Every weight is used once at each position.
   int64_t weights = 0;
-  for (int i = 0; i < std::ssize(op.inputs); ++i) {
-    if (op.inputs[i] != kNoTensor && description->role(i) == Role::kWeights) {
-      weights += graph.tensors[op.inputs[i]].num_elements();
-    }
+  for (const TensorId id : InputsWithRole(op, Role::kWeights)) {
+    weights += graph.tensors[id].num_elements();
   }
   return Product(weights,
                  Positions(op.code == OpCode::TRANSPOSE_CONV ? data : output));

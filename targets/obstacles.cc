@@ -196,15 +196,8 @@ std::string Reason(const Subgraph& graph, const Operator& op,
 }  // namespace
 
 const char* ToString(Obstacle::Outcome outcome) {
-  switch (outcome) {
-    case Obstacle::Outcome::kFails:
-      return "fails";
-    case Obstacle::Outcome::kFallsBack:
-      return "fallback";
-    case Obstacle::Outcome::kNeedsKernel:
-      break;
-  }
-  return "needs-kernel";
+  constexpr const char* kNames[] = {"fails", "fallback", "needs-kernel"};
+  return kNames[static_cast<int>(outcome)];
 }
 
 std::optional<Obstacle> FindObstacle(const Model& model, const Subgraph& graph,
