@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "pipeline/option_names.h"
 #include "pipeline/steps.h"
-#include "rewrite/recipe/named.h"
 #include "rewrite/recipe/recipe.h"
 #include "targets/profile.h"
 

@@ -1,4 +1,4 @@
-// The passes that carry out a plan, each in the file of its name.
+// The passes that carry out a plan.
 
 #ifndef QCAST_REWRITE_CASTS_H_
 #define QCAST_REWRITE_CASTS_H_

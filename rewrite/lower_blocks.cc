@@ -17,81 +17,64 @@ OpCode OperatorThatClampsTo(const Range& range) {
   return std::ranges::find_if(AllDescriptions(), fits)->code;
 }
 
-class Lowerer {
- public:
-  explicit Lowerer(Subgraph& graph) : graph_(graph) {}
+TensorId Emit(Subgraph& graph, OpCode code, std::vector<TensorId> inputs,
+              const Tensor& like, const char* suffix) {
+  const TensorId result =
+      AddTensor(graph, {.name = like.name + suffix, .shape = like.shape});
+  graph.operators.push_back({code, std::move(inputs), {result}});
+  return result;
+}
 
-  void Run() {
-    for (Operator& op : std::exchange(graph_.operators, {})) {
-      if (op.code == OpCode::DEQUANTIZE && op.is_volatile && HasBlocks(op, 0)) {
-        Dequantize(op);
-      } else if (op.precision == Precision::kHybrid && HasBlocks(op, 1) &&
-                 op.has_activation()) {
-        SplitActivation(std::move(op));
-      } else {
-        graph_.operators.push_back(std::move(op));
-      }
-    }
-  }
+// The codes, a block to a row, times a column of scales.
+void Dequantize(Subgraph& graph, const Operator& op) {
+  Tensor codes = graph.tensors[op.inputs[0]];
+  Tensor scales = BlockScalesOf(codes);
+  const Shape matrix = codes.shape;
+  const auto blocks = static_cast<int>(scales.num_elements());
+  scales.shape = {blocks, 1};
+  codes.shape = {blocks, codes.quantization->block_size()};
+  codes.shape_signature.clear();
+  codes.quantization =
+      *UniformType::PerTensor(codes.quantization->storage(), 1, 0);
+  const auto values_of = [&](const Tensor& constant) {
+    return Emit(graph, OpCode::DEQUANTIZE, {AddTensor(graph, constant)},
+                constant, "/dequantized");
+  };
+  const TensorId product =
+      Emit(graph, OpCode::MUL, {values_of(codes), values_of(scales)}, codes,
+           "/blocks");
+  const TensorId shape = AddInt32Constant(graph, codes.name + "/shape", matrix);
+  graph.operators.push_back({OpCode::RESHAPE, {product, shape}, op.outputs});
+}
 
- private:
-  bool HasBlocks(const Operator& op, int input) const {
-    return op.input(input) != kNoTensor &&
-           graph_.tensors[op.inputs[input]].has_blocks();
-  }
-
-  TensorId Emit(Operator op, const std::string& name, const Shape& shape) {
-    op.outputs = {AddTensor(graph_, {.name = name, .shape = shape})};
-    return graph_.operators.emplace_back(std::move(op)).outputs[0];
-  }
-
-  TensorId EmitValuesOf(Tensor constant) {
-    const std::string name = constant.name + "/dequantized";
-    const Shape shape = constant.shape;
-    return Emit({.code = OpCode::DEQUANTIZE,
-                 .inputs = {AddTensor(graph_, std::move(constant))}},
-                name, shape);
-  }
-
-  // The codes, a block to a row, times a column of scales.
-  void Dequantize(const Operator& op) {
-    Tensor codes = graph_.tensors[op.inputs[0]];
-    Tensor scales = BlockScalesOf(codes);
-    const Shape matrix = codes.shape;
-    const auto blocks = static_cast<int>(scales.num_elements());
-    scales.shape = {blocks, 1};
-    codes.shape = {blocks, codes.quantization->block_size()};
-    codes.shape_signature.clear();
-    codes.quantization =
-        *UniformType::PerTensor(codes.quantization->storage(), 1, 0);
-    const TensorId product =
-        Emit({.code = OpCode::MUL,
-              .inputs = {EmitValuesOf(codes), EmitValuesOf(scales)}},
-             codes.name + "/blocks", codes.shape);
-    const TensorId shape = AddInt32Constant(graph_, codes.name + "/shape",
-                                            {matrix.begin(), matrix.end()});
-    graph_.operators.push_back({.code = OpCode::RESHAPE,
-                                .inputs = {product, shape},
-                                .outputs = op.outputs});
-  }
-
-  void SplitActivation(Operator op) {
-    const OpCode code = OperatorThatClampsTo(*FusedClamp(op.attributes));
-    const TensorId result = op.outputs[0];
-    const TensorId sums =
-        AddTensor(graph_, ActivationLike(graph_.tensors[result], "/sums"));
-    op.outputs[0] = sums;
-    op.attributes.activation = Activation::NONE;
-    graph_.operators.push_back(std::move(op));
-    graph_.operators.push_back(
-        {.code = code, .inputs = {sums}, .outputs = {result}});
-  }
-
-  Subgraph& graph_;
-};
+void SplitActivation(Subgraph& graph, Operator op) {
+  const OpCode code = OperatorThatClampsTo(*FusedClamp(op.attributes));
+  const TensorId result = op.outputs[0];
+  const TensorId sums =
+      AddTensor(graph, ActivationLike(graph.tensors[result], "/sums"));
+  op.outputs[0] = sums;
+  op.attributes.activation = Activation::NONE;
+  graph.operators.push_back(std::move(op));
+  graph.operators.push_back({code, {sums}, {result}});
+}
 
 }  // namespace
 
-void LowerBlocks(Subgraph& graph) { Lowerer(graph).Run(); }
+void LowerBlocks(Subgraph& graph) {
+  const auto has_blocks = [&](TensorId id) {
+    return id != kNoTensor && graph.tensors[id].has_blocks();
+  };
+  for (Operator& op : std::exchange(graph.operators, {})) {
+    if (op.code == OpCode::DEQUANTIZE && op.is_volatile &&
+        has_blocks(op.input(0))) {
+      Dequantize(graph, op);
+    } else if (op.precision == Precision::kHybrid && has_blocks(op.input(1)) &&
+               op.has_activation()) {
+      SplitActivation(graph, std::move(op));
+    } else {
+      graph.operators.push_back(std::move(op));
+    }
+  }
+}
 
 }  // namespace qcast

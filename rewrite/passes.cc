@@ -2,24 +2,6 @@
 
 namespace qcast {
 
-absl::Status MakeRunnable(Model& model) {
-  for (Subgraph& graph : model.subgraphs) {
-    QCAST_RETURN_IF_ERROR(ExpandConstants(graph));
-    QCAST_RETURN_IF_ERROR(WidenBfloat16(graph));
-    LowerMediapipe(graph);
-    LowerStablehlo(graph);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Normalize(Model& model) {
-  for (Subgraph& graph : model.subgraphs) {
-    QCAST_RETURN_IF_ERROR(ExpandHybridWeights(graph));
-    PinFakeQuant(graph);
-  }
-  return absl::OkStatus();
-}
-
 void Optimize(Model& model, const OptimizeOptions& options) {
   ReplaceGeluComposites(model);
   for (Subgraph& graph : model.subgraphs) FoldConstants(graph);

@@ -1,5 +1,5 @@
-// The passes that keep a model's float results. Each is in the file of its name
-// under passes/, and changes nothing where it is not sure that it applies.
+// The passes that keep a model's float results. They are under passes/, and
+// change nothing where they are not sure that they apply.
 
 #ifndef QCAST_REWRITE_PASSES_H_
 #define QCAST_REWRITE_PASSES_H_
@@ -48,14 +48,6 @@ void UpdateListsInPlace(Subgraph& graph);
 
 // Normalizing.
 
-// Sparse constants, and constants behind DEQUANTIZE, CAST, DENSIFY or fake
-// quantization, become dense float32.
-absl::Status ExpandConstants(Subgraph& graph);
-// The 8-bit weights of hybrid operators become float32.
-absl::Status ExpandHybridWeights(Subgraph& graph);
-absl::Status WidenBfloat16(Subgraph& graph);
-// MediaPipe's Convolution2DTransposeBias becomes TRANSPOSE_CONV.
-void LowerMediapipe(Subgraph& graph);
 void LowerStablehlo(Subgraph& graph);
 // FAKE_QUANT becomes a pinned qcast and dcast.
 void PinFakeQuant(Subgraph& graph);

@@ -6,37 +6,57 @@
 #include "base/pattern.h"
 #include "ir/control_flow.h"
 #include "ir/match.h"
-#include "rewrite/planning/keep_float.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
 
 namespace qcast {
 namespace {
 
-constexpr const char* kExactReason =
-    "ids and positions must be neither rounded nor clipped";
+using planning::Context;
+
+// The patterns of --keep-float, and those that have matched nothing so far.
+struct KeepFloat {
+  // By any type and output name that the operator has had.
+  bool Matches(const Subgraph& graph, const Operator& op) {
+    Operator named;
+    InheritNames(graph, op, named);
+    bool matches = false;
+    for (const Pattern& pattern : patterns) {
+      const auto has = [&](const auto& texts, Pattern::Extent extent) {
+        return std::ranges::any_of(texts, [&](const std::string& text) {
+          return pattern.Match(text, extent).has_value();
+        });
+      };
+      if (has(named.former_types, Pattern::Extent::kWhole) ||
+          has(named.former_names, Pattern::Extent::kAnywhere)) {
+        std::erase(unused, pattern.text());
+        matches = true;
+      }
+    }
+    return matches;
+  }
+
+  std::vector<Pattern> patterns;
+  std::vector<std::string> unused;
+};
 
 // An integer lookup needs a table of its own, in int8 and with one scale.
-bool IsBetterHybrid(const planning::Context& context, const Operator& op,
+bool IsBetterHybrid(const Context& context, const Operator& op,
                     const OperatorPlan& step) {
   if (op.code != OpCode::EMBEDDING_LOOKUP) return false;
   const ConstantKey table(context.graph.tensors[op.inputs[1]]);
+  const auto is_tied = [&](const Subgraph& graph) {
+    return std::ranges::any_of(graph.operators, [&](const Operator& other) {
+      return other.code == OpCode::FULLY_CONNECTED &&
+             ConstantKey(graph.tensors[other.inputs[1]]) == table;
+    });
+  };
   return step.treatment.weights.bits < 8 ||
-         std::ranges::any_of(
-             context.model.subgraphs,
-             [&](const Subgraph& graph) {
-               return std::ranges::any_of(
-                   graph.operators, [&](const Operator& other) {
-                     return other.code == OpCode::FULLY_CONNECTED &&
-                            ConstantKey(graph.tensors[other.inputs[1]]) ==
-                                table;
-                   });
-             });
+         std::ranges::any_of(context.model.subgraphs, is_tied);
 }
 
 // Sets each operator's precision to kInteger, or gives the reason why not.
-void ChooseIntegerOperators(const planning::Context& context,
-                            SubgraphPlan& plan,
+void ChooseIntegerOperators(const Context& context, SubgraphPlan& plan,
                             std::vector<std::string>& warnings) {
   const Subgraph& graph = context.graph;
   const std::vector<planning::Hazard> hazards = planning::FindHazards(context);
@@ -84,19 +104,6 @@ void ChooseIntegerOperators(const planning::Context& context,
   }
 }
 
-void WarnOfFloatPorts(const planning::Context& context, const char* side,
-                      const std::vector<TensorId>& ids,
-                      const OperandTypes& types,
-                      std::vector<std::string>& warnings) {
-  for (size_t i = 0; i < ids.size(); ++i) {
-    const Tensor& port = context.graph.tensors[ids[i]];
-    if (types[i] || !port.is_float()) continue;
-    warnings.push_back(absl::StrCat(
-        side, " '", port.name, "' stays float in spite of --io: ",
-        context.is_exact[ids[i]] ? kExactReason : context.gap, "."));
-  }
-}
-
 // A call hands weights on, so it keeps them float if its subgraph does.
 bool KeepsWeightsFloat(const Plan& plan, const Operator& op,
                        const OperatorPlan& step) {
@@ -119,8 +126,8 @@ bool HasFewWeights(const Subgraph& graph, const Operator& op,
 }
 
 // What the options, or else the recipe, ask for the operator.
-OperatorPlan StartStep(const planning::Context& context, const Operator& op,
-                       planning::KeepFloat& keep_float) {
+OperatorPlan StartStep(const Context& context, const Operator& op,
+                       KeepFloat& keep_float) {
   const PlanOptions& options = context.options;
   const Subgraph& graph = context.graph;
   OperatorPlan step = {
@@ -138,7 +145,7 @@ OperatorPlan StartStep(const planning::Context& context, const Operator& op,
     keep(raise.reason);
   }
   if (planning::TouchesExact(context, op)) {
-    keep(options.mode == Mode::kStatic ? kExactReason : "");
+    keep(options.mode == Mode::kStatic ? planning::kExactReason : "");
   }
   if (options.recipe != nullptr && TouchesFloat(graph, op)) {
     const Rule* rule = options.recipe->Find(graph, op);
@@ -160,23 +167,6 @@ OperatorPlan StartStep(const planning::Context& context, const Operator& op,
                          ? StorageType::Int16()
                          : StorageType::Int8();
   return step;
-}
-
-planning::PortStorage ChoosePorts(const planning::Context& context) {
-  const PlanOptions& options = context.options;
-  if (!IsEntryPoint(context.model, context.subgraph)) return {};
-  if (options.io || options.keeps_io_float || options.recipe == nullptr) {
-    return {options.io, options.io};
-  }
-  const auto storage = [&](const char* side) -> std::optional<StorageType> {
-    const Rule* rule = options.recipe->FindForPorts(context.graph, side);
-    if (rule == nullptr || !rule->treatment ||
-        rule->treatment->mode != Mode::kStatic) {
-      return std::nullopt;
-    }
-    return rule->treatment->activations;
-  };
-  return {storage(Rule::kInput), storage(Rule::kOutput)};
 }
 
 absl::Status CheckAllInteger(const Model& model, const Plan& plan,
@@ -211,10 +201,13 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
   if (options.mode == Mode::kStatic) {
     planning::ShareStateRanges(model, options.states, ranges);
   }
-  planning::KeepFloat keep_float(options.keep_float);
+  KeepFloat keep_float = {.unused = options.keep_float};
+  for (const std::string& text : options.keep_float) {
+    keep_float.patterns.push_back(*Pattern::Compile(text));
+  }
   Plan plan;
   planning::KnownTypes known_types;
-  std::vector<planning::Context> contexts;
+  std::vector<Context> contexts;
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
     const bool has_gap =
@@ -245,20 +238,11 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
   }
 
   for (int subgraph = 0; subgraph < std::ssize(contexts); ++subgraph) {
-    const planning::Context& context = contexts[subgraph];
+    const Context& context = contexts[subgraph];
     SubgraphPlan& steps = plan.subgraphs[subgraph];
     if (options.mode == Mode::kStatic) {
-      const planning::PortStorage ports = ChoosePorts(context);
       QCAST_RETURN_IF_ERROR(
-          planning::AssignIntegerTypes(context, ports, steps));
-      if (ports.inputs) {
-        WarnOfFloatPorts(context, "input", context.graph.inputs, steps.inputs,
-                         plan.warnings);
-      }
-      if (ports.outputs) {
-        WarnOfFloatPorts(context, "output", context.graph.outputs,
-                         steps.outputs, plan.warnings);
-      }
+          planning::AssignIntegerTypes(context, steps, plan.warnings));
     }
     for (size_t index = 0; index < steps.operators.size(); ++index) {
       const Operator& op = context.graph.operators[index];
@@ -272,7 +256,7 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
     }
   }
   QCAST_RETURN_IF_ERROR(planning::ShareStateTypes(options, plan));
-  for (const std::string& pattern : keep_float.unused()) {
+  for (const std::string& pattern : keep_float.unused) {
     plan.warnings.push_back(
         absl::StrCat("--keep-float '", pattern,
                      "' matches no operator. `quantize inspect` lists them."));

@@ -4,6 +4,7 @@
 
 #include "ir/match.h"
 #include "ir/responsive.h"
+#include "ir/walk.h"
 #include "quant/dense.h"
 #include "rewrite/masks.h"
 
@@ -14,7 +15,7 @@ namespace {
 // logits that decide a class.
 std::vector<bool> FindDecisive(const Subgraph& graph) {
   std::vector<bool> is_decisive(graph.tensors.size());
-  for (const TensorId id : graph.outputs) is_decisive[id] = true;
+  Mark(graph.outputs, is_decisive);
   for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
     const OpDescription* description = FindDescription(op->code);
     bool decides = description == nullptr || description->ranks_input;
@@ -24,12 +25,9 @@ std::vector<bool> FindDecisive(const Subgraph& graph) {
           [&](TensorId id) { return !graph.tensors[id].is_constant(); });
       // A sum of branches leads back into the body of the network.
       decides = (computed == 1 || description->shares_scale()) &&
-                std::ranges::any_of(
-                    op->outputs, [&](TensorId id) { return is_decisive[id]; });
+                AnyMarked(op->outputs, is_decisive);
     }
-    for (const TensorId id : op->inputs) {
-      if (decides && id != kNoTensor) is_decisive[id] = true;
-    }
+    if (decides) Mark(op->inputs, is_decisive);
   }
   return is_decisive;
 }
@@ -94,11 +92,9 @@ class Chooser {
 
   // A recurrence would carry a clipping error on from step to step.
   bool IsRecurrentState(TensorId id) const {
-    const int producer = uses_.producer(id);
-    return producer == Uses::kNone
-               ? graph_.tensors[id].is_variable
-               : !InputsWithRole(graph_.operators[producer], Role::kState)
-                      .empty();
+    const Operator* op = Producer(graph_, uses_, id);
+    return op == nullptr ? graph_.tensors[id].is_variable
+                         : !InputsWithRole(*op, Role::kState).empty();
   }
 
   void TakeCast(const Operator& op) {

@@ -9,14 +9,11 @@
 namespace qcast {
 namespace {
 
-// output = factor * input + offset, for each channel.
-struct Affine {
-  std::vector<float> factors;  // Empty for ones.
-  std::vector<float> offsets;  // Empty for zeros.
-};
-
-std::optional<Affine> MatchAffine(const Subgraph& graph, const Operator& op,
-                                  int channels, int rank) {
+// By channel: what a MUL multiplies by, or an ADD or a SUB adds. Nothing unless
+// that is a constant.
+std::optional<std::vector<float>> MatchTerms(const Subgraph& graph,
+                                             const Operator& op, int channels,
+                                             int rank) {
   const bool subtracts =
       op.code == OpCode::SUB && IsFloatConstant(graph, op.inputs[1]);
   if (op.code != OpCode::MUL && op.code != OpCode::ADD && !subtracts) {
@@ -36,7 +33,7 @@ std::optional<Affine> MatchAffine(const Subgraph& graph, const Operator& op,
   for (size_t c = 0; c < spread.size(); ++c) {
     spread[c] = (subtracts ? -1.0F : 1.0F) * values[c % values.size()];
   }
-  return op.code == OpCode::MUL ? Affine{spread, {}} : Affine{{}, spread};
+  return spread;
 }
 
 Tensor Scaled(const Tensor& weights, int axis,
@@ -54,98 +51,79 @@ Tensor Scaled(const Tensor& weights, int axis,
       });
 }
 
-class Folder {
- public:
-  explicit Folder(Subgraph& graph)
-      : graph_(graph),
-        uses_(graph),
-        is_tail_(FindTail(graph)),
-        erase_(graph.operators.size()) {}
-
-  void Run() {
-    for (Operator& op : graph_.operators) {
-      const OpDescription* description = FindDescription(op.code);
-      if (description == nullptr || !description->is_layer() ||
-          !IsPlainFloat(graph_, op) || !IsFloatConstant(graph_, op.inputs[1])) {
-        continue;
-      }
-      // Scaling shared weights would store them twice, and scaling those of a
-      // quantization-aware model would take them off their grid.
-      const bool can_scale = uses_.consumers(op.inputs[1]).size() == 1 &&
-                             !graph_.tensors[op.inputs[1]].grid;
-      while (FoldNext(op, *description, can_scale)) {
-      }
-    }
-    EraseOperators(graph_, erase_);
+// Returns whether the layer has taken over the work of `op`, its only reader.
+bool Fold(Subgraph& graph, Operator& layer, const Operator& op, bool can_scale,
+          const std::vector<bool>& is_tail) {
+  const OpDescription& description = *FindDescription(layer.code);
+  const Tensor weights = graph.tensors[layer.inputs[1]];
+  const int axis = description.weight_axis;
+  if (layer.has_activation() || weights.rank() <= axis) return false;
+  const int channels = weights.shape[axis];
+  const auto terms =
+      MatchTerms(graph, op, channels, graph.tensors[layer.outputs[0]].rank());
+  const int bias_input = description.IndexOf(Role::kBias);
+  const TensorId bias = layer.input(bias_input);
+  if (!terms ||
+      (bias != kNoTensor && (!IsFloatConstant(graph, bias) ||
+                             graph.tensors[bias].num_elements() != channels))) {
+    return false;
   }
-
- private:
-  bool FoldNext(Operator& layer, const OpDescription& description,
-                bool can_scale) {
-    const int next = uses_.sole_consumer(layer.outputs[0]);
-    const Tensor weights = graph_.tensors[layer.inputs[1]];
-    if (next == Uses::kNone || layer.has_activation() ||
-        weights.rank() <= description.weight_axis) {
-      return false;
-    }
-    const Operator& op = graph_.operators[next];
-    const int channels = weights.shape[description.weight_axis];
-    const auto affine = MatchAffine(graph_, op, channels,
-                                    graph_.tensors[layer.outputs[0]].rank());
-    const int bias_input = description.IndexOf(Role::kBias);
-    const TensorId bias = layer.input(bias_input);
-    if (!affine || (bias != kNoTensor &&
-                    (!IsFloatConstant(graph_, bias) ||
-                     graph_.tensors[bias].num_elements() != channels))) {
-      return false;
-    }
-    // At a model's end, unlike constants give its outputs their units. Folded,
-    // they would put unlike ranges into one tensor.
+  // At a model's end, unlike constants give its outputs their units. Folded,
+  // they would put unlike ranges into one tensor. So would a mask, anywhere.
+  const bool is_last = is_tail[op.outputs[0]];
+  const bool scales = op.code == OpCode::MUL && channels > 0;
+  if (scales) {
     const Tensor& constant =
-        graph_.tensors[MatchConstantOperand(graph_, op)->constant];
-    const bool scales = !affine->factors.empty();
-    if (scales && (!can_scale || (is_tail_[op.outputs[0]] &&
-                                  MagnitudeRatio(constant) > kUnlikeRanges))) {
+        graph.tensors[MatchConstantOperand(graph, op)->constant];
+    if (!can_scale || (is_last && MagnitudeRatio(constant) > kUnlikeRanges)) {
       return false;
     }
-
-    // So would a mask, anywhere.
-    const Range offsets = FindExtremes(affine->offsets).range;
-    if (offsets.max - offsets.min >
-        (is_tail_[op.outputs[0]] ? kUnlikeRanges : kMaskMagnitude)) {
-      return false;
-    }
-
-    std::vector<float> sums(channels);
-    if (bias != kNoTensor) {
-      std::ranges::copy(graph_.tensors[bias].values<float>(), sums.begin());
-    }
-    for (int c = 0; c < channels; ++c) {
-      sums[c] =
-          scales ? sums[c] * affine->factors[c] : sums[c] + affine->offsets[c];
-    }
-    if (scales) {
-      layer.inputs[1] = AddTensor(
-          graph_, Scaled(weights, description.weight_axis, affine->factors));
-    }
-    layer.inputs.resize(bias_input + 1);
-    layer.inputs[bias_input] = AddTensor(
-        graph_, MakeConstant(graph_.tensors[op.outputs[0]].name + "/bias",
-                             ElementType::FLOAT32, {channels}, sums));
-    layer.attributes.activation = op.attributes.activation;
-    Absorb(graph_, layer, op);
-    erase_[next] = true;
-    return true;
+    layer.inputs[1] = AddTensor(graph, Scaled(weights, axis, *terms));
+  } else if (const Range offsets = FindExtremes(*terms).range;
+             offsets.max - offsets.min >
+             (is_last ? kUnlikeRanges : kMaskMagnitude)) {
+    return false;
   }
 
-  Subgraph& graph_;
-  Uses uses_;
-  std::vector<bool> is_tail_;
-  std::vector<bool> erase_;
-};
+  std::vector<float> sums(channels);
+  if (bias != kNoTensor) {
+    std::ranges::copy(graph.tensors[bias].values<float>(), sums.begin());
+  }
+  for (int c = 0; c < channels; ++c) {
+    sums[c] = scales ? sums[c] * (*terms)[c] : sums[c] + (*terms)[c];
+  }
+  layer.inputs.resize(bias_input + 1);
+  layer.inputs[bias_input] =
+      AddTensor(graph, MakeConstant(graph.tensors[op.outputs[0]].name + "/bias",
+                                    ElementType::FLOAT32, {channels}, sums));
+  layer.attributes.activation = op.attributes.activation;
+  Absorb(graph, layer, op);
+  return true;
+}
 
 }  // namespace
 
-void FoldBatchNorm(Subgraph& graph) { Folder(graph).Run(); }
+void FoldBatchNorm(Subgraph& graph) {
+  const Uses uses(graph);
+  const std::vector<bool> is_tail = FindTail(graph);
+  std::vector<bool> erase(graph.operators.size());
+  for (Operator& op : graph.operators) {
+    if (!IsPlainFloat(graph, op) || !FindDescription(op.code)->is_layer() ||
+        !IsFloatConstant(graph, op.inputs[1])) {
+      continue;
+    }
+    // Scaling shared weights would store them twice, and scaling those of a
+    // quantization-aware model would take them off their grid.
+    const bool can_scale = uses.consumers(op.inputs[1]).size() == 1 &&
+                           !graph.tensors[op.inputs[1]].grid;
+    for (int next = uses.sole_consumer(op.outputs[0]);
+         next != Uses::kNone &&
+         Fold(graph, op, graph.operators[next], can_scale, is_tail);
+         next = uses.sole_consumer(op.outputs[0])) {
+      erase[next] = true;
+    }
+  }
+  EraseOperators(graph, erase);
+}
 
 }  // namespace qcast

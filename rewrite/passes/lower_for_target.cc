@@ -249,17 +249,15 @@ class Lowering {
 }  // namespace
 
 void LowerForTarget(Subgraph& graph, const OptimizeOptions& options) {
-  std::vector<Operator> operators;
-  for (Operator& op : graph.operators) {
+  for (Operator& op : std::exchange(graph.operators, {})) {
     // Older files end the list before the layer norm's weights.
     if (op.inputs.size() == lstm::kNormWeights &&
         options.target.Demands(op.code, Limit::kPlainLstm)) {
       op.inputs.resize(lstm::kInputs, kNoTensor);
     }
     std::ranges::move(Lowering(graph, options, op).Run(),
-                      std::back_inserter(operators));
+                      std::back_inserter(graph.operators));
   }
-  graph.operators = std::move(operators);
 }
 
 }  // namespace qcast

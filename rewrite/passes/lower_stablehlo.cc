@@ -26,86 +26,65 @@ constexpr std::pair<OpCode, OpCode> kTwins[] = {
 constexpr OpCode kComparisons[] = {EQUAL,   NOT_EQUAL,  GREATER_EQUAL,
                                    GREATER, LESS_EQUAL, LESS};
 
-class Lowering {
- public:
-  Lowering(Subgraph& graph, const Operator& op)
-      : graph_(graph), op_(op), output_(graph.tensors[op.outputs[0]]) {}
-
-  std::optional<Operator> Lower() {
-    for (const auto& [stable, builtin] : kTwins) {
-      if (op_.code == stable) {
-        return Make(builtin, op_.inputs);
-      }
-    }
-    switch (op_.code) {
-      case STABLEHLO_COMPARE: {
-        const size_t direction = op_.attributes.comparison_direction;
-        if (direction >= std::size(kComparisons)) return std::nullopt;
-        return Make(kComparisons[direction], op_.inputs);
-      }
-      case STABLEHLO_CONCATENATE:
-        return Make(CONCATENATION, op_.inputs,
-                    {.axis = op_.attributes.dimension});
-      case STABLEHLO_RESHAPE:
-        if (!IsStatic(output_)) return std::nullopt;
-        return Make(RESHAPE,
-                    {op_.inputs[0], Constant("/shape", output_.shape)});
-      case STABLEHLO_TRANSPOSE:
-        return Make(TRANSPOSE,
-                    {op_.inputs[0],
-                     Constant("/permutation", op_.attributes.permutation)});
-      case STABLEHLO_SLICE:
-        return Make(STRIDED_SLICE,
-                    {op_.inputs[0],
-                     Constant("/start_indices", op_.attributes.start_indices),
-                     Constant("/limit_indices", op_.attributes.limit_indices),
-                     Constant("/strides", op_.attributes.strides)});
-      case STABLEHLO_PAD:
-        return LowerPad();
-      default:
-        return std::nullopt;
-    }
+// PADV2 can neither crop nor pad between elements.
+std::optional<Operator> LowerPad(Subgraph& graph, const Operator& op) {
+  const Attributes::Ints& low = op.attributes.edge_padding_low;
+  const Attributes::Ints& high = op.attributes.edge_padding_high;
+  if (op.inputs.size() != 2 || low.size() != high.size() || low.size() > 4 ||
+      std::ranges::any_of(op.attributes.interior_padding,
+                          [](int64_t size) { return size != 0; })) {
+    return std::nullopt;
   }
-
- private:
-  Operator Make(OpCode code, std::vector<TensorId> inputs,
-                Attributes attributes = {}) const {
-    return {.code = code,
-            .inputs = std::move(inputs),
-            .outputs = op_.outputs,
-            .attributes = std::move(attributes)};
+  std::vector<int> pads;
+  for (size_t i = 0; i < low.size(); ++i) {
+    if (low[i] < 0 || high[i] < 0) return std::nullopt;
+    pads.insert(pads.end(),
+                {static_cast<int>(low[i]), static_cast<int>(high[i])});
   }
+  const TensorId amounts = AddInt32Constant(
+      graph, graph.tensors[op.outputs[0]].name + "/paddings", pads);
+  graph.tensors[amounts].shape = {static_cast<int>(low.size()), 2};
+  return Operator{PADV2, {op.inputs[0], amounts, op.inputs[1]}};
+}
 
-  template <typename Int>
-  TensorId Constant(const std::string& suffix, const std::vector<Int>& values) {
-    return AddInt32Constant(graph_, output_.name + suffix,
+// The builtin that does the same, as yet without outputs.
+std::optional<Operator> Lower(Subgraph& graph, const Operator& op) {
+  for (const auto& [stable, builtin] : kTwins) {
+    if (op.code == stable) return Operator{builtin, op.inputs};
+  }
+  const Attributes& attributes = op.attributes;
+  const TensorId x = op.inputs[0];
+  const Tensor output = graph.tensors[op.outputs[0]];
+  const auto constant = [&](const char* suffix, const auto& values) {
+    return AddInt32Constant(graph, output.name + suffix,
                             {values.begin(), values.end()});
-  }
-
-  // PADV2 can neither crop nor pad between elements.
-  std::optional<Operator> LowerPad() {
-    const auto low = op_.attributes.edge_padding_low;
-    const auto high = op_.attributes.edge_padding_high;
-    const auto interior = op_.attributes.interior_padding;
-    if (op_.inputs.size() != 2 || low.size() != high.size() || low.size() > 4 ||
-        std::ranges::any_of(interior, [](int64_t size) { return size != 0; })) {
+  };
+  switch (op.code) {
+    case STABLEHLO_COMPARE: {
+      const size_t direction = attributes.comparison_direction;
+      if (direction >= std::size(kComparisons)) return std::nullopt;
+      return Operator{kComparisons[direction], op.inputs};
+    }
+    case STABLEHLO_CONCATENATE:
+      return Operator{
+          CONCATENATION, op.inputs, {}, {.axis = attributes.dimension}};
+    case STABLEHLO_RESHAPE:
+      if (!IsStatic(output)) return std::nullopt;
+      return Operator{RESHAPE, {x, constant("/shape", output.shape)}};
+    case STABLEHLO_TRANSPOSE:
+      return Operator{TRANSPOSE,
+                      {x, constant("/permutation", attributes.permutation)}};
+    case STABLEHLO_SLICE:
+      return Operator{STRIDED_SLICE,
+                      {x, constant("/start_indices", attributes.start_indices),
+                       constant("/limit_indices", attributes.limit_indices),
+                       constant("/strides", attributes.strides)}};
+    case STABLEHLO_PAD:
+      return LowerPad(graph, op);
+    default:
       return std::nullopt;
-    }
-    std::vector<int> pads;
-    for (size_t i = 0; i < low.size(); ++i) {
-      if (low[i] < 0 || high[i] < 0) return std::nullopt;
-      pads.insert(pads.end(),
-                  {static_cast<int>(low[i]), static_cast<int>(high[i])});
-    }
-    const TensorId amounts = Constant("/paddings", pads);
-    graph_.tensors[amounts].shape = {static_cast<int>(low.size()), 2};
-    return Make(PADV2, {op_.inputs[0], amounts, op_.inputs[1]});
   }
-
-  Subgraph& graph_;
-  const Operator& op_;
-  Tensor output_;
-};
+}
 
 }  // namespace
 
@@ -120,9 +99,10 @@ void LowerStablehlo(Subgraph& graph) {
         !graph.tensors[op.inputs.back()].is_float()) {
       continue;
     }
-    std::optional<Operator> builtin = Lowering(graph, op).Lower();
-    if (builtin &&
-        CheckOperands(*FindDescription(builtin->code), *builtin).ok()) {
+    std::optional<Operator> builtin = Lower(graph, op);
+    if (!builtin) continue;
+    builtin->outputs = op.outputs;
+    if (CheckOperands(*FindDescription(builtin->code), *builtin).ok()) {
       ReplaceOperator(graph, op, *std::move(builtin));
     }
   }

@@ -7,11 +7,6 @@
 namespace qcast {
 namespace {
 
-// Whether a loop's body hands the value on as it came.
-bool PassesThrough(const Subgraph& body, size_t position) {
-  return body.outputs[position] == body.inputs[position];
-}
-
 void Sink(Model& model, Subgraph& graph, Operator& op, size_t input,
           std::vector<TensorId>& replacements) {
   const bool is_while = op.code == OpCode::WHILE;
@@ -47,7 +42,9 @@ bool SinkFrom(Model& model, Subgraph& graph, const std::vector<int>& callers) {
     for (size_t input = op.inputs.size();
          input-- > (is_while ? 0 : 1) && op.inputs.size() > 1;) {
       if (!IsFloatConstant(graph, op.inputs[input])) continue;
-      if (is_while && (!PassesThrough(model.subgraphs[called[1]], input) ||
+      // A loop's body must hand the value on as it came.
+      const Subgraph& body = model.subgraphs[called[1]];
+      if (is_while && (body.outputs[input] != body.inputs[input] ||
                        uses.is_output(op.outputs[input]))) {
         continue;
       }

@@ -1,19 +1,11 @@
 #include <algorithm>
 
 #include "ir/match.h"
+#include "ir/walk.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
 namespace {
-
-// Null unless an operator of that type makes the tensor.
-const Operator* MadeBy(OpCode code, const Subgraph& graph, const Uses& uses,
-                       TensorId id) {
-  const int index = uses.producer(id);
-  return index != Uses::kNone && graph.operators[index].code == code
-             ? &graph.operators[index]
-             : nullptr;
-}
 
 bool IsAll(int64_t value, const Subgraph& graph, TensorId id) {
   const auto values = ConstantInts(graph, id);
@@ -23,7 +15,7 @@ bool IsAll(int64_t value, const Subgraph& graph, TensorId id) {
 // The first part of [index, rest, rest, ...], or kNoTensor.
 TensorId LeadingIndex(int64_t rest, const Subgraph& graph, const Uses& uses,
                       TensorId id) {
-  const Operator* op = MadeBy(OpCode::CONCATENATION, graph, uses, id);
+  const Operator* op = Producer(graph, uses, id, OpCode::CONCATENATION);
   return op != nullptr && op->inputs.size() == 2 &&
                  graph.tensors[op->inputs[0]].shape == Shape{1} &&
                  IsAll(rest, graph, op->inputs[1])
@@ -34,10 +26,10 @@ TensorId LeadingIndex(int64_t rest, const Subgraph& graph, const Uses& uses,
 // Whether `next` is `index` plus one, where each is a scalar made a list.
 bool Follows(const Subgraph& graph, const Uses& uses, TensorId index,
              TensorId next) {
-  const Operator* first = MadeBy(OpCode::RESHAPE, graph, uses, index);
-  const Operator* second = MadeBy(OpCode::RESHAPE, graph, uses, next);
+  const Operator* first = Producer(graph, uses, index, OpCode::RESHAPE);
+  const Operator* second = Producer(graph, uses, next, OpCode::RESHAPE);
   if (first == nullptr || second == nullptr) return false;
-  const Operator* sum = MadeBy(OpCode::ADD, graph, uses, second->inputs[0]);
+  const Operator* sum = Producer(graph, uses, second->inputs[0], OpCode::ADD);
   return sum != nullptr && sum->inputs[0] == first->inputs[0] &&
          IsAll(1, graph, sum->inputs[1]);
 }
@@ -51,7 +43,7 @@ void UpdateListsInPlace(Subgraph& graph) {
     const auto slice = [&](int input) {
       return op.code == OpCode::CONCATENATION && op.inputs.size() == 3 &&
                      op.attributes.axis == 0 && !op.has_activation()
-                 ? MadeBy(OpCode::SLICE, graph, uses, op.inputs[input])
+                 ? Producer(graph, uses, op.inputs[input], OpCode::SLICE)
                  : nullptr;
     };
     const Operator* before = slice(0);

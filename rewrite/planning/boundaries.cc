@@ -2,6 +2,7 @@
 #include <map>
 
 #include "ir/control_flow.h"
+#include "ir/walk.h"
 #include "quant/choose.h"
 #include "rewrite/planning/steps.h"
 
@@ -123,14 +124,10 @@ std::map<std::string, Variable> FindVariables(
           op.code != OpCode::ASSIGN_VARIABLE) {
         continue;
       }
-      const int producer = context.uses.producer(op.inputs[0]);
-      const Operator* handle = producer == Uses::kNone
-                                   ? nullptr
-                                   : &context.graph.operators[producer];
+      const Operator* handle = Producer(context.graph, context.uses,
+                                        op.inputs[0], OpCode::VAR_HANDLE);
       Variable& variable =
-          variables[handle != nullptr && handle->code == OpCode::VAR_HANDLE
-                        ? VariableName(*handle)
-                        : ""];
+          variables[handle != nullptr ? VariableName(*handle) : ""];
       OperatorPlan& step = plan.subgraphs[subgraph].operators[index];
       variable.accesses.push_back(&step);
       if (op.code == OpCode::READ_VARIABLE) {
@@ -186,6 +183,52 @@ absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan) {
     }
   }
   return PlanVariables(contexts, plan);
+}
+
+void ShareStateRanges(const Model& model, const std::vector<State>& states,
+                      std::vector<GraphRanges>& ranges) {
+  for (const State& state : states) {
+    std::vector<TensorRange*> own;
+    for (const auto [subgraph, i] : state.inputs) {
+      own.push_back(&ranges[subgraph][model.subgraphs[subgraph].inputs[i]]);
+    }
+    for (const auto [subgraph, i] : state.outputs) {
+      own.push_back(&ranges[subgraph][model.subgraphs[subgraph].outputs[i]]);
+    }
+    Range all;
+    for (const TensorRange* range : own) {
+      all = all.Union(range->is_pinned ? range->chosen : range->observed);
+    }
+    for (TensorRange* range : own) {
+      range->chosen = range->observed = all;
+      range->is_pinned = true;
+    }
+  }
+}
+
+// The outputs decide, since a kernel may dictate their type.
+absl::Status ShareStateTypes(const PlanOptions& options, Plan& plan) {
+  for (const State& state : options.states) {
+    std::vector<std::optional<UniformType>*> slots;
+    for (const auto [subgraph, i] : state.outputs) {
+      slots.push_back(&plan.subgraphs[subgraph].outputs[i]);
+    }
+    std::optional<UniformType> shared = *slots[0];
+    for (const std::optional<UniformType>* slot : slots) {
+      if (!*slot) shared.reset();
+      if (!shared || *slot == shared) continue;
+      QCAST_ASSIGN_OR_RETURN(
+          shared,
+          ChooseActivationType(shared->range().Union((*slot)->range()),
+                               shared->storage(), options.target.scales));
+    }
+    for (const auto [subgraph, i] : state.inputs) {
+      slots.push_back(&plan.subgraphs[subgraph].inputs[i]);
+      if (!*slots.back()) shared.reset();
+    }
+    for (std::optional<UniformType>* slot : slots) *slot = shared;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace qcast::planning

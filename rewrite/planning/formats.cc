@@ -1,6 +1,7 @@
 // The nearest form of the wanted weights that the target's kernels get right.
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "rewrite/planning/steps.h"
@@ -11,107 +12,89 @@ namespace {
 // LiteRT's own kernel for blocks gives only the bias with fewer.
 constexpr int kLeastBlockRows = 4;
 
-class Fitter {
- public:
-  Fitter(const Context& context, const Operator& op, const Tensor& weights,
-         OperatorPlan& step)
-      : target_(context.options.target),
-        op_(op),
-        description_(FindDescription(op.code)),
-        weights_(weights),
-        step_(step),
-        format_(step.treatment.weights) {}
+// These give the nearest format, and note in the step why it is another.
 
-  WeightFormat Run(bool has_rows) {
-    if (format_.block > 0) FitBlocks(has_rows);
-    if (format_.bits == 8) return format_;
-    if (step_.precision != Precision::kWeightOnly) {
-      FitKernel();
-    } else if (!target_.Host(OpCode::DEQUANTIZE, Form::kWeightOnly)
-                    .Allows(OpCode::DEQUANTIZE, Form::kInt4)) {
-      Widen("the target cannot dequantize less than 8 bits");
-    }
-    return format_;
+WeightFormat Widen(WeightFormat format, const std::string& reason,
+                   OperatorPlan& step) {
+  step.fallback = "int8, as " + reason;
+  format.bits = 8;
+  format.block = 0;
+  return format;
+}
+
+WeightFormat FitBlocks(WeightFormat format, const Operator& op,
+                       const Shape& shape, int axis, OperatorPlan& step) {
+  constexpr int kLeast = WeightFormat::kLeastBlock;
+  const bool is_hybrid = step.precision == Precision::kHybrid;
+  const OpDescription* description = FindDescription(op.code);
+  const int wanted = std::exchange(format.block, 0);
+  if (step.precision == Precision::kInteger) {
+    step.fallback =
+        "no blocks, as operators with integer activations take none";
+    return format;
   }
-
- private:
-  void Note(const std::string& instead, const std::string& reason) {
-    step_.fallback = absl::StrCat(instead, ", as ", reason);
+  if (shape.size() != 2 || axis != 0 ||
+      (is_hybrid && description->least_block_bits == 0)) {
+    step.fallback = "no blocks, as only FULLY_CONNECTED and tables take them";
+    return format;
   }
-
-  void Widen(const std::string& reason) {
-    format_.bits = 8;
-    format_.block = 0;
-    Note("int8", reason);
+  if (shape[1] % kLeast != 0) {
+    return Widen(
+        format,
+        absl::StrCat("the length of the rows is no multiple of ", kLeast),
+        step);
   }
-
-  void DropBlocks(const std::string& reason) {
-    format_.block = 0;
-    Note("no blocks", reason);
+  if (is_hybrid && op.code == OpCode::FULLY_CONNECTED &&
+      shape[0] < kLeastBlockRows) {
+    return Widen(
+        format,
+        absl::StrCat("blocks need at least ", kLeastBlockRows, " outputs"),
+        step);
   }
-
-  void FitBlocks(bool has_rows) {
-    constexpr int kLeast = WeightFormat::kLeastBlock;
-    const bool is_hybrid = step_.precision == Precision::kHybrid;
-    if (step_.precision == Precision::kInteger) {
-      DropBlocks("operators with integer activations take none");
-    } else if (!has_rows ||
-               (is_hybrid && description_->least_block_bits == 0)) {
-      DropBlocks("only FULLY_CONNECTED and tables take them");
-    } else if (weights_.shape[1] % kLeast != 0) {
-      Widen(absl::StrCat("the length of the rows is no multiple of ", kLeast));
-    } else if (is_hybrid && op_.code == OpCode::FULLY_CONNECTED &&
-               weights_.shape[0] < kLeastBlockRows) {
-      Widen(absl::StrCat("blocks need at least ", kLeastBlockRows, " outputs"));
-    }
-    if (format_.block == 0) return;
-    const int wanted = format_.block;
-    format_.block = std::min(wanted, weights_.shape[1]);
-    while (weights_.shape[1] % format_.block != 0) format_.block -= kLeast;
-    if (format_.block != wanted) {
-      Note(absl::StrCat("blocks of ", format_.block),
-           absl::StrCat(wanted, " does not divide the length of the rows"));
-    }
-    if (is_hybrid && format_.bits < description_->least_block_bits) {
-      step_.precision = Precision::kWeightOnly;
-      Note("weight-only", "LiteRT has no hybrid kernel for int2 in blocks");
-    }
+  format.block = std::min(wanted, shape[1]);
+  while (shape[1] % format.block != 0) format.block -= kLeast;
+  if (format.block != wanted) {
+    step.fallback = absl::StrCat("blocks of ", format.block, ", as ", wanted,
+                                 " does not divide the length of the rows");
   }
-
-  void FitKernel() {
-    const bool is_integer = step_.precision == Precision::kInteger;
-    const bool is_int16 = is_integer && step_.activations.bits() == 16;
-    const Target& host = target_.Host(
-        op_.code, is_integer ? FormOf(step_.activations) : Form::kHybrid);
-    const bool is_plain = host.Demands(op_.code, Limit::kPlainInt4);
-    if (description_->versions.int4 == 0 ||
-        !host.Allows(op_.code, Form::kInt4) ||
-        (is_int16 && (is_plain || description_->int16_needs_wide_weights))) {
-      Widen("the target has no such kernel for less than 8 bits");
-      return;
-    }
-    if (format_.bits == 2 && (description_->versions.int2 == 0 || is_plain)) {
-      format_.bits = 4;
-      Note("int4", "the target has no such kernel for int2");
-    }
-    // The kernels for matrices start each row on a byte.
-    if (description_->least_block_bits > 0 &&
-        NumElements(weights_.shape, 1) * format_.bits % 8 != 0) {
-      Widen("the rows do not fill whole bytes");
-    } else if (is_plain && op_.code == OpCode::FULLY_CONNECTED &&
-               format_.granularity == Granularity::kAxis) {
-      format_.granularity = Granularity::kTensor;
-      Note("one scale", "the target takes no more with int4");
-    }
+  if (is_hybrid && format.bits < description->least_block_bits) {
+    step.precision = Precision::kWeightOnly;
+    step.fallback =
+        "weight-only, as LiteRT has no hybrid kernel for int2 in blocks";
   }
+  return format;
+}
 
-  const Target& target_;
-  const Operator& op_;
-  const OpDescription* description_;
-  const Tensor& weights_;
-  OperatorPlan& step_;
-  WeightFormat format_;
-};
+WeightFormat FitKernel(WeightFormat format, const Target& target,
+                       const Operator& op, const Shape& shape,
+                       OperatorPlan& step) {
+  const OpDescription& description = *FindDescription(op.code);
+  const bool is_integer = step.precision == Precision::kInteger;
+  const bool is_int16 = is_integer && step.activations.bits() == 16;
+  const Target& host = target.Host(
+      op.code, is_integer ? FormOf(step.activations) : Form::kHybrid);
+  const bool is_plain = host.Demands(op.code, Limit::kPlainInt4);
+  if (description.versions.int4 == 0 || !host.Allows(op.code, Form::kInt4) ||
+      (is_int16 && (is_plain || description.int16_needs_wide_weights))) {
+    return Widen(format, "the target has no such kernel for less than 8 bits",
+                 step);
+  }
+  if (format.bits == 2 && (description.versions.int2 == 0 || is_plain)) {
+    format.bits = 4;
+    step.fallback = "int4, as the target has no such kernel for int2";
+  }
+  // The kernels for matrices start each row on a byte.
+  if (description.least_block_bits > 0 &&
+      NumElements(shape, 1) * format.bits % 8 != 0) {
+    return Widen(format, "the rows do not fill whole bytes", step);
+  }
+  if (is_plain && op.code == OpCode::FULLY_CONNECTED &&
+      format.granularity == Granularity::kAxis) {
+    format.granularity = Granularity::kTensor;
+    step.fallback = "one scale, as the target takes no more with int4";
+  }
+  return format;
+}
 
 }  // namespace
 
@@ -127,8 +110,19 @@ WeightFormat FitFormat(const Context& context, const Operator& op,
     return {.granularity = wanted.granularity,
             .is_symmetric = wanted.is_symmetric};
   }
-  return Fitter(context, op, weights, step)
-      .Run(weights.rank() == 2 && axis == 0);
+  const WeightFormat format =
+      wanted.block > 0 ? FitBlocks(wanted, op, weights.shape, axis, step)
+                       : wanted;
+  if (format.bits == 8) return format;
+  const Target& target = context.options.target;
+  if (step.precision != Precision::kWeightOnly) {
+    return FitKernel(format, target, op, weights.shape, step);
+  }
+  return target.Host(OpCode::DEQUANTIZE, Form::kWeightOnly)
+                 .Allows(OpCode::DEQUANTIZE, Form::kInt4)
+             ? format
+             : Widen(format, "the target cannot dequantize less than 8 bits",
+                     step);
 }
 
 }  // namespace qcast::planning

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "base/disjoint_sets.h"
 #include "ir/control_flow.h"
 #include "ir/geometry.h"
 #include "ir/match.h"
+#include "ir/walk.h"
 #include "rewrite/masks.h"
 #include "rewrite/planning/steps.h"
 
@@ -21,9 +23,9 @@ constexpr const char* kUnlikeColumns =
 // Convolutions and matrix products divide the other operators into regions,
 // such as a transformer's residuals and norms.
 bool IsArithmetic(const Context& context, const Operator& op) {
-  const OpDescription* description = FindDescription(op.code);
-  return description != nullptr && !description->has_weights() &&
-         IsPlainFloat(context.graph, op) && op.code != OpCode::QUANTIZE;
+  return IsPlainFloat(context.graph, op) &&
+         !FindDescription(op.code)->has_weights() &&
+         op.code != OpCode::QUANTIZE;
 }
 
 DisjointSets FindRegions(const Context& context) {
@@ -108,11 +110,30 @@ bool WeighsUnlikeColumns(const Context& context, const Operator& op) {
   return shared > kUnlikeRanges * kUnlikeRanges * own;
 }
 
-bool ReadsPositions(const Operator& op,
-                    const std::vector<bool>& has_positions) {
-  return std::ranges::any_of(op.inputs, [&](TensorId id) {
-    return id != kNoTensor && has_positions[id];
-  });
+// By tensor: whether it holds floats that grow with a position: an integer
+// input that is so named, or what RANGE counts.
+std::vector<bool> FindPositions(const Subgraph& graph) {
+  std::vector<bool> grows(graph.tensors.size());
+  for (const TensorId id : graph.inputs) {
+    const Tensor& input = graph.tensors[id];
+    grows[id] =
+        !input.is_float() && !input.quantization && IsPosition(input.name);
+  }
+  for (const Operator& op : graph.operators) {
+    const OpDescription* description = FindDescription(op.code);
+    const bool is_bounded = description == nullptr || op.code == OpCode::SIN ||
+                            op.code == OpCode::COS ||
+                            description->scale_rule == ScaleRule::kFixed ||
+                            description->scale_rule == ScaleRule::kNoOutput;
+    const bool passes =
+        op.code == OpCode::RANGE ||
+        (!is_bounded && AnyMarked(InputsWithRole(op, Role::kData), grows));
+    for (const TensorId id : op.outputs) grows[id] = passes;
+  }
+  for (size_t id = 0; id < grows.size(); ++id) {
+    grows[id] = grows[id] && graph.tensors[id].is_float();
+  }
+  return grows;
 }
 
 // For an operator before the first layer.
@@ -190,15 +211,21 @@ std::string ArithmeticHazard(const Context& context, const Operator& op,
     return "it computes with a mask or infinity";
   }
   // Before more weights, the parts would have to share a scale anyway.
-  if (is_tail && MixesUnlikeRanges(context, op)) {
-    return kMixesRanges;
-  }
+  if (is_tail && MixesUnlikeRanges(context, op)) return kMixesRanges;
   if (op.code == OpCode::SOFTMAX && !is_tail) {
     return "attention weights need finer steps than its integer output has";
   }
   return description.scale_rule == ScaleRule::kFixed && is_tail
              ? FixedOutputHazard(context, op)
              : "";
+}
+
+bool NeedsExactInput(const Subgraph& graph, const Operator& op) {
+  if (op.code != OpCode::CAST) {
+    return op.code == OpCode::SIN || op.code == OpCode::COS;
+  }
+  const ElementType type = graph.tensors[op.outputs[0]].type;
+  return type == ElementType::INT32 || type == ElementType::INT64;
 }
 
 }  // namespace
@@ -222,7 +249,7 @@ std::vector<Hazard> FindHazards(const Context& context) {
     if (op.code == OpCode::EMBEDDING_LOOKUP) {
       hazards[index].reason = "in float, each row of its table has a scale";
     }
-    if (ReadsPositions(op, has_positions)) {
+    if (AnyMarked(op.inputs, has_positions)) {
       hazards[index] = {"positions may run past those of the samples", true};
     } else if (!has_norms && WeighsUnlikeColumns(context, op)) {
       hazards[index] = {kUnlikeColumns, true, /*needs_float_weights=*/true};
@@ -264,6 +291,33 @@ std::vector<Hazard> FindHazards(const Context& context) {
     }
   }
   return hazards;
+}
+
+std::vector<bool> FindExact(const Subgraph& graph) {
+  const std::vector<bool> is_head = FindHead(graph);
+  std::vector<bool> is_exact(graph.tensors.size());
+  for (const Operator& op : graph.operators | std::views::reverse) {
+    if (!NeedsExactInput(graph, op) && !AnyMarked(op.outputs, is_exact)) {
+      continue;
+    }
+    for (const TensorId id : op.inputs) {
+      if (id != kNoTensor && is_head[id] && graph.tensors[id].is_float() &&
+          !graph.tensors[id].is_constant()) {
+        is_exact[id] = true;
+      }
+    }
+  }
+  return is_exact;
+}
+
+bool TouchesExact(const Context& context, const Operator& op) {
+  const OpDescription* description = FindDescription(op.code);
+  // Features may share a tensor with ids, whose size would drown them.
+  return description != nullptr &&
+         description->scale_rule != ScaleRule::kNoIntegerForm &&
+         (AnyMarked(op.outputs, context.is_exact) ||
+          (!description->has_weights() &&
+           AnyMarked(op.inputs, context.is_exact)));
 }
 
 }  // namespace qcast::planning

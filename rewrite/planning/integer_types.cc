@@ -7,6 +7,7 @@
 #include "ir/match.h"
 #include "quant/choose.h"
 #include "rewrite/planning/steps.h"
+#include "rewrite/recipe/recipe.h"
 
 namespace qcast::planning {
 namespace {
@@ -18,13 +19,28 @@ bool Covers(const UniformType& type, const Range& range) {
          range.max <= type.range().max + type.scale();
 }
 
+// Nothing for ports that stay float.
+std::optional<StorageType> PortStorage(const Context& context,
+                                       const std::string& side) {
+  const PlanOptions& options = context.options;
+  if (!IsEntryPoint(context.model, context.subgraph)) return std::nullopt;
+  if (options.io || options.keeps_io_float || options.recipe == nullptr) {
+    return options.io;
+  }
+  const Rule* rule = options.recipe->FindForPorts(context.graph, side);
+  if (rule == nullptr || !rule->treatment ||
+      rule->treatment->mode != Mode::kStatic) {
+    return std::nullopt;
+  }
+  return rule->treatment->activations;
+}
+
 class Assigner {
  public:
   Assigner(const Context& context, SubgraphPlan& plan)
       : context_(context),
         graph_(context.graph),
         plan_(plan),
-
         types_(graph_.tensors.size()) {}
 
   absl::Status Run() {
@@ -58,23 +74,27 @@ class Assigner {
     return absl::OkStatus();
   }
 
-  absl::Status AssignInterface(const std::vector<TensorId>& ids,
-                               const std::optional<StorageType>& storage,
-                               OperandTypes& planned) const {
-    if (!storage) return absl::OkStatus();
-    const StorageType& io = *storage;
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (!graph_.tensors[ids[i]].is_float() || context_.is_exact[ids[i]]) {
-        continue;
-      }
-      const std::optional<UniformType>& inner = types_[ids[i]];
-      if (!inner) continue;
-      if (io.bits() == inner->storage().bits()) {
-        planned[i] = inner->In(io);
-      } else {
-        QCAST_ASSIGN_OR_RETURN(
-            planned[i], ChooseActivationType(context_.ranges[ids[i]].chosen, io,
-                                             context_.rules()));
+  // `side` is Rule::kInput or Rule::kOutput.
+  absl::Status AssignPorts(const std::string& side,
+                           std::vector<std::string>& warnings) const {
+    const std::optional<StorageType> io = PortStorage(context_, side);
+    const bool is_input = side == Rule::kInput;
+    const std::vector<TensorId>& ids =
+        is_input ? graph_.inputs : graph_.outputs;
+    OperandTypes& planned = is_input ? plan_.inputs : plan_.outputs;
+    for (size_t i = 0; io && i < ids.size(); ++i) {
+      const TensorId id = ids[i];
+      if (!graph_.tensors[id].is_float()) continue;
+      if (const auto& inner = types_[id]; inner && !context_.is_exact[id]) {
+        QCAST_ASSIGN_OR_RETURN(planned[i],
+                               io->bits() == inner->storage().bits()
+                                   ? inner->In(*io)
+                                   : Choose(context_.ranges[id].chosen, *io));
+      } else if (!planned[i]) {
+        warnings.push_back(absl::StrCat(
+            is_input ? "input '" : "output '", graph_.tensors[id].name,
+            "' stays float in spite of --io: ",
+            context_.is_exact[id] ? kExactReason : context_.gap, "."));
       }
     }
     return absl::OkStatus();
@@ -291,14 +311,12 @@ class Assigner {
 
 }  // namespace
 
-absl::Status AssignIntegerTypes(const Context& context,
-                                const PortStorage& ports, SubgraphPlan& plan) {
+absl::Status AssignIntegerTypes(const Context& context, SubgraphPlan& plan,
+                                std::vector<std::string>& warnings) {
   Assigner assigner(context, plan);
   QCAST_RETURN_IF_ERROR(assigner.Run());
-  QCAST_RETURN_IF_ERROR(assigner.AssignInterface(context.graph.inputs,
-                                                 ports.inputs, plan.inputs));
-  return assigner.AssignInterface(context.graph.outputs, ports.outputs,
-                                  plan.outputs);
+  QCAST_RETURN_IF_ERROR(assigner.AssignPorts(Rule::kInput, warnings));
+  return assigner.AssignPorts(Rule::kOutput, warnings);
 }
 
 }  // namespace qcast::planning

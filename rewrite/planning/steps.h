@@ -39,21 +39,6 @@ struct Context {
   std::vector<bool> is_exact;  // By tensor. See FindExact.
 };
 
-// exact.cc: by tensor, whether it holds ids or positions on their way to a
-// CAST, SIN or COS. No range holds those that samples did not show, and a step
-// that is off picks another row or another phase.
-std::vector<bool> FindExact(const Subgraph& graph);
-// By tensor, whether it holds floats that grow with a position: an integer
-// input that is so named, or what RANGE counts.
-std::vector<bool> FindPositions(const Subgraph& graph);
-// Whether an operator would round or clip exact values.
-bool TouchesExact(const Context& context, const Operator& op);
-
-// states.cc: one range for the ports of each state, and then one type.
-void ShareStateRanges(const Model& model, const std::vector<State>& states,
-                      std::vector<GraphRanges>& ranges);
-absl::Status ShareStateTypes(const PlanOptions& options, Plan& plan);
-
 // integer_obstacles.cc: why the operator cannot be integer in that storage.
 // Empty if it can.
 std::string IntegerObstacle(const Context& context, const Operator& op,
@@ -71,18 +56,28 @@ struct Hazard {
 
 std::vector<Hazard> FindHazards(const Context& context);  // By operator.
 
+// By tensor, whether it holds ids or positions on their way to a
+// CAST, SIN or COS. No range holds those that samples did not show, and a step
+// that is off picks another row or another phase.
+std::vector<bool> FindExact(const Subgraph& graph);
+constexpr const char* kExactReason =
+    "ids and positions must be neither rounded nor clipped";
+// Whether an operator would round or clip exact values.
+bool TouchesExact(const Context& context, const Operator& op);
+
 // boundaries.cc: one type for all uses of a variable, and for both sides of a
 // call.
 absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan);
 
+// One range for the ports of each state, and then one type.
+void ShareStateRanges(const Model& model, const std::vector<State>& states,
+                      std::vector<GraphRanges>& ranges);
+absl::Status ShareStateTypes(const PlanOptions& options, Plan& plan);
+
 // integer_types.cc: the types of every integer operator's operands, and of the
-// subgraph's inputs and outputs where `ports` has a storage for them.
-struct PortStorage {
-  std::optional<StorageType> inputs;
-  std::optional<StorageType> outputs;
-};
-absl::Status AssignIntegerTypes(const Context& context,
-                                const PortStorage& ports, SubgraphPlan& plan);
+// subgraph's inputs and outputs where the options ask for integers there.
+absl::Status AssignIntegerTypes(const Context& context, SubgraphPlan& plan,
+                                std::vector<std::string>& warnings);
 
 // formats.cc: the format of weights whose channels lie along `axis`, for a step
 // that has its precision. It may make a hybrid step weight-only.

@@ -81,9 +81,7 @@ absl::StatusOr<UniformType> ChooseType(const Tensor& weights,
   }
   QCAST_ASSIGN_OR_RETURN(
       const UniformType exact,
-      fresh.axis() ? UniformType::PerAxis(fresh.storage(), *fresh.axis(),
-                                          scales, fresh.zero_points())
-                   : UniformType::PerTensor(fresh.storage(), scales[0], 0));
+      WeightTypeOf(scales, {.storage = fresh.storage(), .axis = fresh.axis()}));
   return options.rules.Check(exact).ok() ? exact : fresh;
 }
 

@@ -1,10 +1,8 @@
-#include "rewrite/recipe/named.h"
-
-#include <map>
+// The recipes that ai-edge-quantizer knows by name.
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "base/pattern.h"
+#include "rewrite/recipe/recipe.h"
 
 namespace qcast {
 namespace {

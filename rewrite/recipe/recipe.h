@@ -60,6 +60,10 @@ class Recipe {
   std::string json_;
 };
 
+// As JSON, a recipe that ai-edge-quantizer knows by name, such as
+// dynamic_wi4b32_afp32, or by that of the file in which it ships.
+std::optional<std::string> NamedRecipe(const std::string& name);
+
 }  // namespace qcast
 
 #endif  // QCAST_REWRITE_RECIPE_RECIPE_H_
