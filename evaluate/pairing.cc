@@ -9,6 +9,7 @@
 #include "ir/edit.h"
 #include "ir/op_description.h"
 #include "ir/responsive.h"
+#include "ir/walk.h"
 
 namespace qcast {
 namespace {
@@ -32,8 +33,7 @@ struct Side {
 
   // Null for an input or a constant.
   const Operator* Producer(TensorId id) const {
-    const int index = uses.producer(id);
-    return index == Uses::kNone ? nullptr : &graph.operators[index];
+    return qcast::Producer(graph, uses, id);
   }
 
   TensorId BeforeCasts(TensorId id) const {
@@ -89,17 +89,9 @@ Arithmetic ArithmeticOf(const Side& side, TensorId id) {
 }
 
 std::string PrecisionName(Arithmetic arithmetic, const Tensor& result) {
-  switch (arithmetic) {
-    case Arithmetic::kInteger:
-      return ToString(result.type);
-    case Arithmetic::kHybrid:
-      return "hybrid";
-    case Arithmetic::kWeightOnly:
-      return "weight-only";
-    case Arithmetic::kFloat:
-      break;
-  }
-  return "float";
+  if (arithmetic == Arithmetic::kInteger) return ToString(result.type);
+  if (arithmetic == Arithmetic::kHybrid) return "hybrid";
+  return arithmetic == Arithmetic::kWeightOnly ? "weight-only" : "float";
 }
 
 class Matcher {
@@ -141,10 +133,10 @@ class Matcher {
   void MatchPlaces() {
     for (const Operator& op : quantized_.graph.operators) {
       if (IsCast(op) || op.outputs.size() != 1) continue;
-      const std::vector<TensorId> sources = ReadTwins(op);
-      if (sources.empty()) continue;
+      const TensorId source = FirstTwinRead(op);
+      if (source == kNoTensor) continue;
       std::vector<TensorId> found;
-      for (const int index : reference_.uses.consumers(sources[0])) {
+      for (const int index : reference_.uses.consumers(source)) {
         const Operator& other = reference_.graph.operators[index];
         if (other.code == op.code && other.outputs.size() == 1 &&
             other.attributes.activation == op.attributes.activation &&
@@ -170,17 +162,17 @@ class Matcher {
   }
 
  private:
-  // The float model's tensors that an operator of the other one reads.
-  std::vector<TensorId> ReadTwins(const Operator& op) const {
-    std::vector<TensorId> sources;
+  // The first of the float model's tensors that an operator of the other one
+  // reads, or kNoTensor.
+  TensorId FirstTwinRead(const Operator& op) const {
     for (TensorId id : op.inputs) {
       if (id == kNoTensor) continue;
       while (sources_[id] == kNoTensor && quantized_.BeforeCasts(id) != id) {
         id = quantized_.Producer(id)->inputs[0];
       }
-      if (sources_[id] != kNoTensor) sources.push_back(sources_[id]);
+      if (sources_[id] != kNoTensor) return sources_[id];
     }
-    return sources;
+    return kNoTensor;
   }
 
   bool CanJoin(TensorId id, TensorId other) const {
@@ -255,13 +247,12 @@ Range VisibleRange(const Subgraph& graph, const Uses& uses, const Twin& twin) {
 }  // namespace
 
 const Operator* Maker(const Subgraph& graph, const Uses& uses, TensorId id) {
-  while (uses.producer(id) != Uses::kNone) {
-    const Operator& op = graph.operators[uses.producer(id)];
-    const OpDescription* description = FindDescription(op.code);
-    if (description == nullptr || !(description->keeps_order || IsCast(op))) {
-      return &op;
+  while (const Operator* op = Producer(graph, uses, id)) {
+    const OpDescription* description = FindDescription(op->code);
+    if (description == nullptr || !(description->keeps_order || IsCast(*op))) {
+      return op;
     }
-    id = op.inputs[0];
+    id = op->inputs[0];
   }
   return nullptr;
 }

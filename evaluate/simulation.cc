@@ -31,7 +31,8 @@ class Floater {
       if (!HoldsCodes(input)) continue;
       rounding_[input] = originals_[input].quantization;
       const TensorId exact = AddTensor(graph_, graph_.tensors[input]);
-      Emit(OpCode::CAST, exact, std::exchange(input, exact));
+      graph_.operators.push_back({OpCode::CAST, {exact}, {input}});
+      input = exact;
     }
     for (Operator& op : operators) Rewrite(std::move(op));
     return has_codes;
@@ -42,11 +43,6 @@ class Floater {
     return id != kNoTensor && originals_[id].quantization &&
            !originals_[id].is_constant() && !originals_[id].is_variable &&
            originals_[id].num_elements() > 0;
-  }
-
-  void Emit(OpCode code, TensorId from, TensorId to) {
-    graph_.operators.push_back(
-        {.code = code, .inputs = {from}, .outputs = {to}});
   }
 
   void Rewrite(Operator op) {
@@ -68,7 +64,8 @@ class Floater {
     for (TensorId& id : op.inputs) {
       if (!HoldsCodes(id)) continue;
       const TensorId codes = AddTensor(graph_, originals_[id]);
-      Emit(OpCode::QUANTIZE, std::exchange(id, codes), codes);
+      graph_.operators.push_back({OpCode::QUANTIZE, {id}, {codes}});
+      id = codes;
     }
     const size_t index = graph_.operators.size();
     graph_.operators.push_back(op);
@@ -76,7 +73,8 @@ class Floater {
       if (!HoldsCodes(op.outputs[i])) continue;
       const TensorId codes = AddTensor(graph_, originals_[op.outputs[i]]);
       graph_.operators[index].outputs[i] = codes;
-      Emit(OpCode::DEQUANTIZE, codes, op.outputs[i]);
+      graph_.operators.push_back(
+          {OpCode::DEQUANTIZE, {codes}, {op.outputs[i]}});
     }
   }
 
@@ -111,6 +109,17 @@ class Floater {
   std::vector<Tensor> originals_;
 };
 
+// The values as they are after quantizing and dequantizing.
+Array Rounded(const Array& values, const UniformType& type) {
+  Block codes;
+  void* memory =
+      codes.Reserve(values.floats().size() * type.storage().bits() / 8);
+  Array result = Array::Allocate(values.shape, values.data.size());
+  QuantizeDense(values.as<float>(), values.shape, type, memory);
+  DequantizeDense(memory, values.shape, type, result.as<float>());
+  return result;
+}
+
 // base + sign * the values, clipped to the range.
 Array AddClipped(const Array& base, float sign, const Array& values,
                  const Range& range) {
@@ -140,16 +149,6 @@ Simulation::Simulation(const Program& program, int subgraph)
   rounding_.resize(graph.tensors.size());
   // Its operators are float, so plain loops would only be slower.
   own_.emplace(std::move(model), Device::kCpu, program.runtime());
-}
-
-Array Rounded(const Array& values, const UniformType& type) {
-  Block codes;
-  void* memory =
-      codes.Reserve(values.floats().size() * type.storage().bits() / 8);
-  Array result = Array::Allocate(values.shape, values.data.size());
-  QuantizeDense(values.as<float>(), values.shape, type, memory);
-  DequantizeDense(memory, values.shape, type, result.as<float>());
-  return result;
 }
 
 absl::StatusOr<Values> Simulator::Load(
@@ -185,19 +184,9 @@ absl::Status Simulator::Compute(int index, Values& values) {
   return executor_.RunOperator(simulation_.subgraph(), index, values);
 }
 
-absl::Status Simulator::Step(int index, Values& values) {
-  QCAST_RETURN_IF_ERROR(Compute(index, values));
-  for (const TensorId id : simulation_.graph().operators[index].outputs) {
-    if (const auto& type = simulation_.rounding(id)) {
-      values[id] = Rounded(values[id], *type);
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Simulator::RunAll(Values& values) {
+absl::StatusOr<Values> Simulator::RunAll(Values& values) {
   ResetState();
-  errors_.assign(values.size(), {});
+  Values errors(values.size());
   for (int index = 0; index < std::ssize(simulation_.graph().operators);
        ++index) {
     QCAST_RETURN_IF_ERROR(Compute(index, values));
@@ -206,22 +195,22 @@ absl::Status Simulator::RunAll(Values& values) {
       if (!type) continue;
       const Array exact = std::exchange(values[id], Rounded(values[id], *type));
       if (!type->axis()) {
-        errors_[id] = AddClipped(values[id], -1, exact, type->range());
+        errors[id] = AddClipped(values[id], -1, exact, type->range());
       }
     }
   }
-  return absl::OkStatus();
+  return errors;
 }
 
-absl::Status Simulator::Replay(int index, Values& values) {
+absl::Status Simulator::Step(int index, Values& values, const Values& errors) {
   QCAST_RETURN_IF_ERROR(Compute(index, values));
   for (const TensorId id : simulation_.graph().operators[index].outputs) {
     const std::optional<UniformType>& type = simulation_.rounding(id);
     if (!type) continue;
-    values[id] =
-        errors_[id].has_value() && errors_[id].shape == values[id].shape
-            ? AddClipped(errors_[id], 1, values[id], type->range())
-            : Rounded(values[id], *type);
+    values[id] = !errors.empty() && errors[id].has_value() &&
+                         errors[id].shape == values[id].shape
+                     ? AddClipped(errors[id], 1, values[id], type->range())
+                     : Rounded(values[id], *type);
   }
   return absl::OkStatus();
 }

@@ -38,9 +38,6 @@ class Simulation {
 
 using Values = std::vector<Array>;  // By tensor.
 
-// The values as they are after quantizing and dequantizing.
-Array Rounded(const Array& values, const UniformType& type);
-
 // Runs a Simulation on one thread, an operator at a time.
 class Simulator {
  public:
@@ -50,14 +47,14 @@ class Simulator {
   // Only the inputs, as real values.
   absl::StatusOr<Values> Load(const std::vector<Tensor>& inputs) const;
 
-  absl::Status Step(int index, Values& values);
+  // Runs every operator, and returns each value's rounding error.
+  absl::StatusOr<Values> RunAll(Values& values);
 
-  // Runs every operator, and remembers each value's rounding error.
-  absl::Status RunAll(Values& values);
+  // Given the errors of RunAll, it clips and adds those in place of rounding.
+  // Else the least change would round everything after it anew, and drown in
+  // that.
+  absl::Status Step(int index, Values& values, const Values& errors = {});
 
-  // Like Step, but after clipping it adds the errors of the last RunAll. Else
-  // the least change would round everything after it anew, and drown in that.
-  absl::Status Replay(int index, Values& values);
   void ResetState() { executor_.ResetState(); }
 
  private:
@@ -65,7 +62,6 @@ class Simulator {
 
   const Simulation& simulation_;
   Executor executor_;
-  Values errors_;
 };
 
 }  // namespace qcast
