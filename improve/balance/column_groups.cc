@@ -187,15 +187,12 @@ Operator UndoLookup(Subgraph& graph, Operator& lookup,
                     const std::vector<float>& inverses) {
   const TensorId result = lookup.outputs[0];
   const Tensor like = graph.tensors[result];
-  Operator multiply = {.code = OpCode::MUL, .outputs = {result}};
   lookup.former_names.push_back(like.name);
   lookup.outputs[0] = AddTensor(graph, ActivationLike(like, "/scaled"));
-  multiply.inputs = {
-      lookup.outputs[0],
-      AddTensor(graph,
-                MakeConstant(like.name + "/factors", ElementType::FLOAT32,
-                             {like.shape.back()}, inverses))};
-  return multiply;
+  const TensorId factors = AddTensor(
+      graph, MakeConstant(like.name + "/factors", ElementType::FLOAT32,
+                          {like.shape.back()}, inverses));
+  return {OpCode::MUL, {lookup.outputs[0], factors}, {result}};
 }
 
 }  // namespace
@@ -252,6 +249,7 @@ std::vector<ChannelScales> ScaleColumns(const std::vector<ColumnGroup>& groups,
   }
   std::vector<ChannelScales> scales;
   std::map<ConstantKey, Factors> matrices;
+  std::map<std::pair<int, int>, Operator, std::greater<>> additions;
   for (const ColumnGroup& group : groups) {
     if (group.factors.empty()) continue;
     const std::vector<float> inverses = Reciprocals(group.factors);
@@ -265,12 +263,7 @@ std::vector<ChannelScales> ScaleColumns(const std::vector<ColumnGroup>& groups,
       record.tensors.push_back(
           ScaledTensorName(subgraph, keys[subgraph][id].name));
     }
-  }
-  ScaleMatrices(matrices, threads, model);
-  std::map<std::pair<int, int>, Operator, std::greater<>> additions;
-  for (const ColumnGroup& group : groups) {
-    if (group.factors.empty()) continue;
-    const std::vector<float> inverses = Reciprocals(group.factors);
+
     for (const auto& [subgraph, index, input] : group.vectors) {
       Subgraph& graph = model.subgraphs[subgraph];
       Operator& op = graph.operators[index];
@@ -285,6 +278,7 @@ std::vector<ChannelScales> ScaleColumns(const std::vector<ColumnGroup>& groups,
           UndoLookup(graph, graph.operators[index], inverses);
     }
   }
+  ScaleMatrices(matrices, threads, model);
   for (const auto& [place, op] : additions) {
     std::vector<Operator>& operators = model.subgraphs[place.first].operators;
     operators.insert(operators.begin() + place.second + 1, op);

@@ -36,7 +36,6 @@ class Editor {
     const TensorId result =
         AddTensor(graph_, ActivationLike(graph_.tensors[op.inputs[0]], suffix));
     sizes_.resize(graph_.tensors.size());
-
     op.outputs = {result};
     before_[index].push_back(std::move(op));
     return result;
@@ -59,10 +58,6 @@ class Editor {
   Uses uses_;
   std::vector<std::vector<Operator>> before_;  // By operator.
 };
-
-Operator Multiply(TensorId a, TensorId b) {
-  return {.code = OpCode::MUL, .inputs = {a, b}};
-}
 
 // x + offset, channel by channel.
 Operator Depthwise(const Subgraph& graph, TensorId x, float offset,
@@ -112,7 +107,7 @@ std::vector<TensorId> AddScalers(const ChannelClasses& classes,
     const TensorId ones =
         editor.AddFilled(id, "/factors", {graph.tensors[id].shape.back()}, 1);
     results.push_back(
-        editor.Insert(producer + 1, Multiply(id, ones),
+        editor.Insert(producer + 1, {OpCode::MUL, {id, ones}},
                       is_wide(producer) ? "/scaled" : "/unscaled"));
     sizes[results.back()] = sizes[id];
     for (const int reader : readers) {
@@ -141,13 +136,10 @@ void SplitGates(const ChannelRules& rules, Subgraph& graph,
     if (op.code == OpCode::HARD_SWISH) {
       const TensorId sixfold =
           editor.Insert(index, Depthwise(graph, x, 3, RELU6, editor), "/gate");
-      Operator product = Multiply(
-          x, editor.Insert(
-                 index,
-                 Multiply(sixfold, editor.AddFilled(x, "/sixth", {}, 1.0F / 6)),
-                 "/unit"));
-      product.outputs = {y};
-      ReplaceOperator(graph, op, std::move(product));
+      const TensorId sixth = editor.AddFilled(x, "/sixth", {}, 1.0F / 6);
+      const TensorId gate =
+          editor.Insert(index, {OpCode::MUL, {sixfold, sixth}}, "/unit");
+      ReplaceOperator(graph, op, {OpCode::MUL, {x, gate}, {y}});
     } else if (const int reader = editor.uses().sole_consumer(y);
                reader != Uses::kNone &&
                graph.operators[reader].code == OpCode::MUL &&
