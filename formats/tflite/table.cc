@@ -4,14 +4,6 @@
 
 namespace qcast {
 
-Table::Table() = default;
-Table::Table(std::string type) : type_(std::move(type)) {}
-Table::Table(const Table& other) = default;
-Table::Table(Table&& other) noexcept = default;
-Table& Table::operator=(const Table& other) = default;
-Table& Table::operator=(Table&& other) noexcept = default;
-Table::~Table() = default;
-
 Table& Table::Set(std::string_view name, Value value) {
   const auto place = std::ranges::lower_bound(fields_, name, {}, &Field::first);
   if (place != fields_.end() && place->first == name) {

@@ -24,15 +24,8 @@ class Table {
       std::variant<int64_t, float, std::string, Buffer, Ints, Reals, Tables>;
   using Field = std::pair<std::string, Value>;
 
-  // Out of line, because copying a Table is much code in every file that would
-  // inline it.
-  Table();
-  explicit Table(std::string type);
-  Table(const Table& other);
-  Table(Table&& other) noexcept;
-  Table& operator=(const Table& other);
-  Table& operator=(Table&& other) noexcept;
-  ~Table();
+  Table() = default;
+  explicit Table(std::string type) : type_(std::move(type)) {}
 
   // The table's name in the schema; empty for no table.
   const std::string& type() const { return type_; }
