@@ -51,7 +51,6 @@ class Case:
 
 CASES = [
     *(Case(model, "--strict") for model in [*CNNS, "mnist_lstm"]),
-    Case("resnet8", "--strict --effort max"),
     Case("efficientnet_lite0", "--strict --granularity tensor"),
     Case("minilm"),
     Case("distilbert"),

@@ -44,7 +44,9 @@ class Evaluator {
 
   // From now on the float model runs only once on a sample, as far as memory
   // allows.
-  void KeepReferenceResults() { room_ = 128 << 20; }
+  void KeepReferenceResults() {
+    if (known_.empty()) room_ = 128 << 20;
+  }
 
   // Each sample starts from a fresh state.
   absl::StatusOr<Comparison> OnSamples(Model quantized,

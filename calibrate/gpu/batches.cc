@@ -23,13 +23,13 @@ absl::Status AtSample(const absl::Status& status, const Sample& sample) {
 // So the device always has work, and inputs go up while it computes.
 class BatchRunner {
  public:
-  BatchRunner(const Setup& setup, ObserverFactory& watcher)
+  BatchRunner(const Setup& setup, BatchObserver& observer)
       : session_(setup.session),
         backend_(session_.backend()),
         plan_(setup.plan),
         graph_(plan_.graph()),
         capacity_(setup.batch),
-        watcher_(watcher),
+        observer_(observer),
         layout_(plan_),
         program_(plan_.model, Device::kCpu),
         arena_(backend_, Space::kDevice, layout_.arena_bytes * capacity_),
@@ -110,7 +110,7 @@ class BatchRunner {
         const Tensor& input = batch.samples[lane].inputs[i];
         batch.values[lane][id] = Array::Of(input);
         if (layout_.places[id].is_uploaded) continue;
-        watcher_.OnHost(batch, lane, plan_.subgraph, id, Operand::Of(input));
+        observer_.OnHost(batch, lane, plan_.subgraph, id, Operand::Of(input));
       }
     }
     for (Executor& executor : executors_) executor.ResetState();
@@ -118,7 +118,7 @@ class BatchRunner {
       QCAST_RETURN_IF_ERROR(run.on_gpu ? RunOnGpu(run, slot)
                                        : RunOnCpu(run, slot));
     }
-    watcher_.OnQueued(batch);
+    observer_.OnQueued(batch);
     Mark(slot);
     return absl::OkStatus();
   }
@@ -145,7 +145,7 @@ class BatchRunner {
   absl::Status Finish(Slot& slot) {
     if (slot.batch.samples.empty()) return absl::OkStatus();
     QCAST_RETURN_IF_ERROR(Wait(slot));
-    QCAST_RETURN_IF_ERROR(watcher_.Finish(slot.batch));
+    QCAST_RETURN_IF_ERROR(observer_.Finish(slot.batch));
     slot.batch.samples.clear();
     slot.batch.values.clear();
     return absl::OkStatus();
@@ -165,7 +165,7 @@ class BatchRunner {
       backend_.Upload(PointerTo<void>(batch.address(id)), Staging(slot, id),
                       end - Staging(slot, id));
       if (std::ranges::count(graph_.inputs, id) > 0) {
-        watcher_.OnDevice(batch, id);
+        observer_.OnDevice(batch, id);
       }
     }
     const Site site = {
@@ -176,7 +176,7 @@ class BatchRunner {
       const Operator& op = graph_.operators[index];
       QCAST_ASSIGN_OR_RETURN(const Lowered lowered, Lower(graph_, op, site));
       for (const Task& task : lowered.tasks) backend_.Launch(task);
-      for (const TensorId id : op.outputs) watcher_.OnDevice(batch, id);
+      for (const TensorId id : op.outputs) observer_.OnDevice(batch, id);
     }
     return absl::OkStatus();
   }
@@ -210,7 +210,7 @@ class BatchRunner {
       if (lane == std::ssize(executors_)) executors_.emplace_back(program_);
       const Observer observer = [&](int subgraph, TensorId id,
                                     const Operand& operand) {
-        watcher_.OnHost(batch, lane, subgraph, id, operand);
+        observer_.OnHost(batch, lane, subgraph, id, operand);
       };
       for (const int index : run.operators) {
         QCAST_RETURN_IF_ERROR(
@@ -228,7 +228,7 @@ class BatchRunner {
   const Plan& plan_;
   const Subgraph& graph_;
   int capacity_;
-  ObserverFactory& watcher_;
+  BatchObserver& observer_;
   Layout layout_;
   Program program_;
   // One for each sample of a batch, whose variables last from run to run.
@@ -259,10 +259,10 @@ bool Fits(const Plan& plan, const Sample& sample) {
                             });
 }
 
-absl::Status RunBatches(const Setup& setup, ObserverFactory& watcher,
+absl::Status RunBatches(const Setup& setup, BatchObserver& observer,
                         SampleStream& samples, const ParallelOptions& parallel,
                         const std::function<Worker()>& make_worker) {
-  BatchRunner runner(setup, watcher);
+  BatchRunner runner(setup, observer);
   // A commit cannot fail, so it leaves word for the workers to stop.
   absl::Status failure;
   std::atomic<bool> has_failed = false;

@@ -25,9 +25,9 @@ struct Batch {
 // Sees each input and each result once, on the device that has it. The
 // operator's inputs are then still there too. Tasks that it launches run in
 // their turn, and are done by the batch's Finish.
-class ObserverFactory {
+class BatchObserver {
  public:
-  virtual ~ObserverFactory() = default;
+  virtual ~BatchObserver() = default;
 
   virtual void OnDevice(const Batch&, TensorId) {}
   virtual void OnHost(const Batch&, int /*sample*/, int /*subgraph*/, TensorId,
@@ -52,7 +52,7 @@ bool Fits(const Plan& plan, const Sample& sample);
 
 // Threads load samples while the device computes. Those that the plan does not
 // fit go to a worker, as in ForEachSample.
-absl::Status RunBatches(const Setup& setup, ObserverFactory& watcher,
+absl::Status RunBatches(const Setup& setup, BatchObserver& observer,
                         SampleStream& samples, const ParallelOptions& parallel,
                         const std::function<Worker()>& make_worker = {});
 

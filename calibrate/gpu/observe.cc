@@ -26,10 +26,10 @@ uint32_t PartsOf(uint32_t count) {
 
 // Extremes come back with each batch, since they are kept by sample. Histograms
 // and channels add up on the device until the end.
-class StatisticsWatcher final : public ObserverFactory {
+class StatisticsObserver final : public BatchObserver {
  public:
-  StatisticsWatcher(const Setup& setup, const Program& program,
-                    const CalibratorOptions& options, Reservoir& reservoir)
+  StatisticsObserver(const Setup& setup, const Program& program,
+                     const CalibratorOptions& options, Reservoir& reservoir)
       : backend_(setup.session.backend()),
         program_(program),
         plan_(setup.plan),
@@ -194,14 +194,14 @@ absl::StatusOr<Calibration> ObserveInBatches(const Setup& setup,
                                              SampleStream& samples,
                                              const CalibratorOptions& options) {
   Calibration calibration = StartCalibration(program, samples, options);
-  StatisticsWatcher watcher(setup, program, options, calibration.reservoir);
+  StatisticsObserver observer(setup, program, options, calibration.reservoir);
   std::list<Collector> others;
   QCAST_RETURN_IF_ERROR(
-      RunBatches(setup, watcher, samples, options.parallel, [&] {
+      RunBatches(setup, observer, samples, options.parallel, [&] {
         return others.emplace_back(program, options)
             .AsWorker(calibration.reservoir);
       }));
-  QCAST_RETURN_IF_ERROR(watcher.AddTo(calibration));
+  QCAST_RETURN_IF_ERROR(observer.AddTo(calibration));
   for (const Collector& other : others) other.AddTo(calibration);
   return calibration;
 }

@@ -14,9 +14,9 @@ namespace {
 // By the sample's index, then by output.
 using Results = std::map<int64_t, std::vector<Tensor>>;
 
-class OutputWatcher final : public ObserverFactory {
+class OutputObserver final : public BatchObserver {
  public:
-  OutputWatcher(const Subgraph& graph, Results& results)
+  OutputObserver(const Subgraph& graph, Results& results)
       : graph_(graph), results_(results) {}
 
   absl::Status Finish(const Batch& batch) override {
@@ -45,10 +45,10 @@ absl::StatusOr<Results> RunInBatches(const Setup& setup, const Program& program,
                                      SampleStream& samples,
                                      const ParallelOptions& parallel) {
   Results results;
-  OutputWatcher watcher(setup.plan.graph(), results);
+  OutputObserver observer(setup.plan.graph(), results);
   std::list<SampleRunner> runners;
   QCAST_RETURN_IF_ERROR(
-      RunBatches(setup, watcher, samples, parallel, [&]() -> Worker {
+      RunBatches(setup, observer, samples, parallel, [&]() -> Worker {
         SampleRunner& runner = runners.emplace_back(program, StateOptions());
         return [&](Sample sample) -> absl::StatusOr<Commit> {
           QCAST_ASSIGN_OR_RETURN(const auto outputs, runner.Run(sample));

@@ -192,9 +192,9 @@ class LayerSums {
   std::array<Memory, Backend::kSlots> rows_;
 };
 
-class MomentsWatcher final : public ObserverFactory {
+class MomentsObserver final : public BatchObserver {
  public:
-  MomentsWatcher(const Setup& setup, GraphMoments& moments, int64_t samples)
+  MomentsObserver(const Setup& setup, GraphMoments& moments, int64_t samples)
       : backend_(setup.session.backend()),
         plan_(setup.plan),
         moments_(moments),
@@ -267,7 +267,7 @@ absl::StatusOr<GraphMoments> MeasureInBatches(
     Setup setup, const Program& program, const std::vector<Sample>& samples) {
   setup.batch = std::min(setup.batch, static_cast<int>(samples.size()));
   GraphMoments moments = EmptyMoments(program, setup.plan.subgraph);
-  MomentsWatcher make_observer(setup, moments, std::ssize(samples));
+  MomentsObserver make_observer(setup, moments, std::ssize(samples));
   QCAST_RETURN_IF_ERROR(make_observer.status());
   SampleList list(samples);
   QCAST_RETURN_IF_ERROR(RunBatches(setup, make_observer, list, {.threads = 1}));
