@@ -27,6 +27,11 @@ absl::Status Improve(Phase phase, const ImproveContext& context,
       continue;
     QCAST_RETURN_IF_ERROR(row.run(context, candidate, log));
   }
+  log.held_out_samples = 0;
+  for (const Split& split : context.splits) {
+    for (const Sample& sample : split.choose)
+      log.held_out_samples += candidate.used.contains(sample.index) ? 1 : 0;
+  }
   return absl::OkStatus();
 }
 

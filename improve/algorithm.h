@@ -26,8 +26,8 @@ struct ImproveContext {
   bool may_evaluate = true;
 };
 
-// It fits to the splits' `fit`, keeps a change only by the acceptance rule on
-// their `choose`, and notes which it has used.
+// It fits to the splits' `fit`, and notes which samples it has used. A change
+// that may do harm is kept only by the acceptance rule, on their `choose`.
 using Algorithm = absl::Status(const ImproveContext&, Candidate&, AccuracyLog&);
 Algorithm BalanceColumns;
 Algorithm RoundLayerByLayer;

@@ -101,7 +101,6 @@ class Tuner {
            is_kept ? GainDb(*best_.figures, *plain.figures).value : 0,
            is_kept});
     std::ranges::copy(steps_, std::back_inserter(log.steps));
-    log.held_out_samples += static_cast<int>(split_.choose.size());
     if (is_kept) QCAST_RETURN_IF_ERROR(TakeInAllSamples(candidate));
     candidate.NoteUsed(fit_);
     candidate.NoteUsed(split_.choose);

@@ -293,7 +293,7 @@ std::vector<Group> Table(Request& request) {
        "The samples' classes: .npy, CSV, or a folder of class folders"}}},
     {"Calibration", {
       {"effort", {kQuantize, kCalibrate}, Choice(options.effort, EffortNames()),
-       "fast: min/max and rounding to nearest; max: also the slow steps"},
+       "fast: min/max and rounding to nearest; max: no limit on time"},
       {"estimator", main, Choice(options.estimator, EstimatorNames()),
        "How a tensor's range follows from its values"},
       {"ranges", main, Texts("FILE", options.ranges),

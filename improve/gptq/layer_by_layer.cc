@@ -250,6 +250,7 @@ absl::Status RoundLayerByLayer(const ImproveContext& context,
   if (matrices.empty() || (!has_data && context.effort != Effort::kMax &&
                            !IsWorthItWithoutData(matrices, candidate.options)))
     return absl::OkStatus();
+  for (const Split& split : context.splits) candidate.NoteUsed(split.fit);
   const Candidate nearest = candidate;
   QCAST_RETURN_IF_ERROR(RoundAll(all, has_data, matrices, candidate));
   if (!has_data || !context.may_evaluate || candidate.rounded.empty())
@@ -277,7 +278,6 @@ absl::Status RoundLayerByLayer(const ImproveContext& context,
   candidate.NoteUsed(split.choose);
   log.steps.push_back({"Hessian-based rounding, layer by layer",
                        GainDb(with, without).value, is_kept});
-  log.held_out_samples += static_cast<int>(split.choose.size());
   return absl::OkStatus();
 }
 

@@ -50,7 +50,7 @@ std::string Manual() {
   }
   std::string text = R"(# Operators
 
-<!-- Generated from model/op_table.cc by `QCAST_UPDATE_DOCS=1 scripts/test`. -->
+<!-- Generated from ir/op_table.cc by `QCAST_UPDATE_DOCS=1 scripts/test`. -->
 
 qcast runs the operators below. It also runs `WHILE`, `IF`, `CALL_ONCE`, composites and resource
 variables, and turns MediaPipe's `Convolution2DTransposeBias` and StableHLO's plain float operators

@@ -125,14 +125,16 @@ def test_an_output_that_few_samples_rule_gets_a_wide_margin(tool, random):
     assert closeness(graph, result, unseen) > 25
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_gaussian_scalar_gets_no_wide_margin(tool, seed):
-    random, graph = np.random.default_rng(seed), new_graph()
-    graph.output(dense(graph, dense(graph, graph.input((1, 32)), random, 32), random, 1))
-    data, unseen = samples(graph, 200, seed), samples(graph, 2000, seed=9)
-    result = tool.quantize(graph, data, "--min-sqnr", 20)
-    assert not float_operators(result)
-    assert closeness(graph, result, unseen) > 20
+def test_a_gaussian_scalar_seldom_needs_more_precision(tool):
+    """8 bits give 26 to 34 dB. Only samples with an outlier cannot show that."""
+    raised = 0
+    for seed in range(8):
+        random, graph = np.random.default_rng(seed), new_graph()
+        graph.output(dense(graph, dense(graph, graph.input((1, 32)), random, 32), random, 1))
+        result = tool.quantize(graph, samples(graph, 200, seed), "--min-sqnr", 24)
+        assert closeness(graph, result, samples(graph, 2000, seed=9)) > 24
+        raised += bool(float_operators(result))
+    assert raised <= 1
 
 
 def test_headroom_gives_way_where_it_would_miss_the_budget(tool, random):
