@@ -1,4 +1,4 @@
-"""Prints the tables of docs/accuracy.md: qcast beside its peers, and what each step buys.
+"""Prints the tables of docs/accuracy.md: qcast beside its peers.
 
     .venv/bin/python bench/accuracy.py TOOLS [--corpus FOLDER]... [--only CASE...]
 
@@ -30,13 +30,6 @@ CNNS = [
 ]
 # Those that the floor repairs.
 POOR_MODELS = ["mobilenet_v3_small", "efficientnet_b0", "hand_landmark", "selfie_segmentation"]
-STEPS = {
-    "equalization": "Equalization",
-    "Hessian-based rounding": "Rounding",
-    "bias correction": "Bias",
-    "clipped ranges": "Clipping",
-    "all together": "All",
-}
 
 
 @dataclass(frozen=True)
@@ -99,15 +92,6 @@ def result_row(case: Case, ours: Json, peers: list[Json]) -> list[str]:
     return [f"`{case}`", *figures]
 
 
-def steps_row(case: Case, ours: Json) -> list[str]:
-    gains = {
-        step["name"]: ("{:+.1f}" if step["kept"] else "({:+.1f})").format(step["gain_db"])
-        for step in ours["summary"]["steps"]
-    }
-    others = "; ".join(f"{name} {gain}" for name, gain in gains.items() if name not in STEPS)
-    return [f"`{case}`", *(gains.get(name, "") for name in STEPS), others]
-
-
 def budget_row(case: Case, ours: Json) -> list[str]:
     floats = sum(ours["float_operators"].values())
     cost = next(trial["cost"] for trial in ours["summary"]["budget_trials"] if trial["chosen"])
@@ -137,7 +121,7 @@ def main() -> None:
     folders = [options.tools.parent / "corpus", *options.corpus]
     models = {name for one in folders for name in json.loads((one / "corpus.json").read_text())}
     scores = json.loads((options.tools / "peer-scores.json").read_text())["static"]
-    results, steps, budgets, floors, gains = [], [], [], [], []
+    results, budgets, floors, gains = [], [], [], []
     for case in CASES:
         if case.model not in models or (options.only and str(case) not in options.only):
             continue
@@ -150,7 +134,6 @@ def main() -> None:
             continue
         peers = [peer for peer in scores[case.model].values() if "error" not in peer]
         results.append(result_row(case, ours, peers))
-        steps.append(steps_row(case, ours))
         if case.model in CNNS and case.flags == "--strict":
             gains.append(mean(ours["sqnr_db"]) - mean(best_sqnr(peers)))
     print_table(
@@ -160,7 +143,6 @@ def main() -> None:
     print_table(["Case", "SQNR, dB", "Better peer", top1, "Size (peer)"], results)
     if gains:
         print(f"The mean gain over the first {len(gains)} rows is {mean(gains):.1f} dB.\n")
-    print_table(["Case", *STEPS.values(), "Other"], steps)
     print_table(["Case", "SQNR, dB", "Float operators", "Cost", "Size", "Seconds"], budgets)
 
 

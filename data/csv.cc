@@ -15,7 +15,7 @@
 namespace qcast {
 namespace {
 
-constexpr int64_t kEvictedAtOnce = 64 << 10;
+constexpr size_t kEvictedAtOnce = 64 << 10;
 constexpr size_t kMaxColumns = 1 << 22;
 // So many rows, or cells, show how a table is laid out.
 constexpr size_t kTellingRows = 40;
@@ -109,7 +109,6 @@ CsvReader::CsvReader(std::string path, Buffer file, char separator)
     : path_(std::move(path)),
       file_(std::move(file)),
       rest_(file_.view()),
-      kept_(rest_.data()),
       separator_(separator),
       // RFC 4180's cell, with spaces around its quotes, and what ends it.
       cell_(&Pattern::Constant(absl::StrReplaceAll(
@@ -155,8 +154,11 @@ absl::StatusOr<CsvRow> CsvReader::ReadRow() {
     goes_on = (*groups)[3].starts_with(separator_);
     rest_.remove_prefix(text.size());
   }
-  if (rest_.data() - kept_ > kEvictedAtOnce)
-    Evict({std::exchange(kept_, rest_.data()), rest_.data()});
+  if (const size_t done = file_.size() - rest_.size();
+      done - evicted_ > kEvictedAtOnce) {
+    Evict(file_.view().substr(evicted_, done - evicted_));
+    evicted_ = done;
+  }
   return row;
 }
 

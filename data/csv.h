@@ -48,7 +48,7 @@ class CsvReader {
   std::string path_;
   Buffer file_;
   std::string_view rest_;
-  const char* kept_;  // The pages before it have been given back.
+  size_t evicted_ = 0;  // The pages of so many bytes have been given back.
   char separator_;
   const Pattern* cell_;
   int64_t rows_ = 0;

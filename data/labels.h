@@ -25,7 +25,7 @@ struct Labels {
 // Classes that have names are numbered in sorted order.
 absl::StatusOr<Labels> LoadLabels(const std::string& path,
                                   const std::vector<std::string>& samples,
-                                  const NamedArrays& arrays);
+                                  const NamedArrays& arrays = {});
 
 }  // namespace qcast
 

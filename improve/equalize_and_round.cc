@@ -324,9 +324,13 @@ class Tuner {
   }
 
   absl::Status ChooseEqualization() {
-    QCAST_RETURN_IF_ERROR(
-        Decide("a convolution for each gate",
-               [](Techniques& t) { t.transform.splits_gates = false; }));
+    // HARD_SWISH has no int16 form, so an all-integer model needs its gates
+    // split for any repair or budget.
+    if (!base_.options.integer_only()) {
+      QCAST_RETURN_IF_ERROR(
+          Decide("a convolution for each gate",
+                 [](Techniques& t) { t.transform.splits_gates = false; }));
+    }
     // Channels that grow towards RELU6's cap may pass it on other samples.
     QCAST_RETURN_IF_ERROR(
         Tune([](Techniques& t) { t.transform.equalize->capped_strength = 0; }));

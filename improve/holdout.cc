@@ -83,15 +83,14 @@ absl::StatusOr<Comparison> Holdout::TestOnAll(const Model& model,
        .counts = [&](int64_t index) { return !used.contains(index); }});
 }
 
-absl::StatusOr<Comparison> Holdout::Validate(const Model& model, int64_t extra,
-                                             const std::set<int64_t>& skipped) {
+absl::StatusOr<Comparison> Holdout::Validate(const Model& model,
+                                             int64_t extra) {
   evaluator_.KeepReferenceResults();
   const uint64_t one_in =
       std::max<int64_t>(data_size_ / std::max<int64_t>(extra, 1), 2);
   return Evaluate(model, for_search_, extra > 0, {.counts = [&](int64_t index) {
                     constexpr int kSeed = 2;  // Not the reservoir's.
                     return !Holds(split_.test, index) &&
-                           !skipped.contains(index) &&
 
                            (Holds(for_search_, index) ||
                             XXH64(&index, sizeof(index), kSeed) % one_in == 0);

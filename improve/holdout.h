@@ -42,8 +42,7 @@ class Holdout {
   // On the reservoir's samples that do not test, which are those that a search
   // may use. With `extra`, also on about so many others of the data, up to
   // half, and with the labels.
-  absl::StatusOr<Comparison> Validate(const Model& model, int64_t extra = 0,
-                                      const std::set<int64_t>& skipped = {});
+  absl::StatusOr<Comparison> Validate(const Model& model, int64_t extra = 0);
 
  private:
   // The data takes the place of `samples` if there are none, or if

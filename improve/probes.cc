@@ -12,9 +12,7 @@ namespace {
 
 // Beyond this a sigmoid is within half a step of 0 or 1.
 constexpr float kLargestLogit = 6;
-// Enough runs for that many samples, unless the model has very many layers.
 constexpr size_t kBlameSamples = 24;
-constexpr int64_t kBlameRuns = 800;
 
 // Leaves out of logits what their reader cannot see.
 Tensor AsSeenBy(OpCode reader, Tensor logits) {
@@ -86,7 +84,7 @@ absl::StatusOr<Model> Probes::Build(const Candidate& candidate) const {
 }
 
 absl::StatusOr<std::map<TensorId, double>> Probes::FindBlame(
-    Candidate candidate, std::vector<Sample> samples,
+    Candidate candidate, std::vector<Sample> samples, int64_t runs,
     const RunOptions& run) const {
   // Names pair the tensors, and a model's own may be empty or repeated.
   candidate.scales.clear();
@@ -100,7 +98,7 @@ absl::StatusOr<std::map<TensorId, double>> Probes::FindBlame(
       const Comparison comparison,
       MakeEvaluator(std::move(candidate.model), run)
           .OnSamples(std::move(model), std::move(samples),
-                     {.with_layers = true, .blame_runs = kBlameRuns}));
+                     {.with_layers = true, .blame_runs = runs}));
   std::map<TensorId, double> shares;
   for (const Comparison::Layer& layer : comparison.layers) {
     if (layer.influence > 0) shares[layer.tensor] = layer.influence;

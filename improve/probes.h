@@ -32,9 +32,10 @@ class Probes {
   // The candidate's quantized model, ending at the probes.
   absl::StatusOr<Model> Build(const Candidate& candidate) const;
 
-  // By the result of each operator: its Blame::Finding::influence.
+  // By the result of each operator: its Blame::Finding::influence, from about
+  // so many runs of the model.
   absl::StatusOr<std::map<TensorId, double>> FindBlame(
-      Candidate candidate, std::vector<Sample> samples,
+      Candidate candidate, std::vector<Sample> samples, int64_t runs,
       const RunOptions& run) const;
 
  private:

@@ -20,7 +20,7 @@ namespace {
 // Half the floor's error, so that a repair on few samples holds on others.
 constexpr double kAboveFloorDb = 6;
 // From here on Student's quantile is within 5% of the normal one.
-constexpr int64_t kEnoughSamples = 30;
+constexpr size_t kEnoughSamples = 30;
 // Of the data beyond the reservoir.
 constexpr double kLeastExtraSamples = 128;
 // So many samples' worth of top-1 are to fit into --max-drop.
@@ -48,9 +48,10 @@ class BudgetSearch {
         blamed_(holdout.split().choose),
         log_(log) {
     std::ranges::copy(holdout.split().fit, std::back_inserter(blamed_));
+    for (const Sample& sample : holdout.split().fit) {
+      if (base_.used.contains(sample.index)) fitted_.insert(sample.index);
+    }
     if (budget.min_sqnr_db) HoldOutExtremes();
-    // Nothing is fitted to the labels, and top-1 needs every sample.
-    if (budget.min_sqnr_db && !budget.max_drop) SkipFitted();
   }
 
   bool has_probes() const { return !probes_.ids().empty(); }
@@ -85,7 +86,7 @@ class BudgetSearch {
       Log(overrides, found);
       return found;
     };
-    return SearchPrecision({.options = Options(limits.rounds),
+    return SearchPrecision({.options = Options(limits),
                             .measure = measure,
                             .removals = limits.removals});
   }
@@ -116,8 +117,8 @@ class BudgetSearch {
       }
       return verdict;
     };
-    return SearchPrecision(
-        {.options = Options(limits.rounds), .measure = measure}, found.options);
+    return SearchPrecision({.options = Options(limits), .measure = measure},
+                           found.options);
   }
 
   Candidate Finish(const Allocation& chosen) {
@@ -169,7 +170,6 @@ class BudgetSearch {
       ignored.insert(sample.index);
     const std::set<int64_t> unseen = ignored;
 
-    ignored.merge(holdout_.split().HeldOut());
     ignored.insert(kUnknownSample);
 
     const std::vector<TensorKey> keys = TensorKeys(base_.model, subgraph_);
@@ -184,7 +184,9 @@ class BudgetSearch {
               std::ranges::find_if(end->peaks(), [&](const Peaks::Peak& peak) {
                 return !unseen.contains(peak.sample);
               });
-          if (peak != end->peaks().end()) ignored.insert(peak->sample);
+          if (peak == end->peaks().end()) continue;
+          ignored.insert(peak->sample);
+          fitted_.insert(peak->sample);
         }
       }
     }
@@ -194,20 +196,20 @@ class BudgetSearch {
     trial_.ChooseRanges(subgraph_);
   }
 
-  // Samples that weights were fitted to show too little error. They count only
-  // where too few others are left, or they are the extreme ones.
-  void SkipFitted() {
-    const auto& [subgraph, fit, choose, test] = holdout_.split();
-    const int64_t others =
-        std::max<int64_t>(holdout_.data_size() - std::ssize(fit) -
-                              std::ssize(choose) - std::ssize(test),
-                          0);
-    if (std::ssize(choose) + others / 2 < kEnoughSamples) return;
-    for (const Sample& sample : fit) {
-      if (base_.used.contains(sample.index) &&
-          !trial_.range_options.ignored_samples.contains(sample.index))
-        flattering_.insert(sample.index);
+  // The samples that weights were fitted to show too little error, so the bound
+  // has to hold without them too, if enough others are left.
+  double LeastSqnr(const Comparison& comparison,
+                   const Comparison::Output& whole) const {
+    Comparison::Output others;
+    for (size_t i = 0; i < whole.by_sample.size(); ++i) {
+      if (fitted_.contains(comparison.indices[i])) continue;
+      others.by_sample.push_back(whole.by_sample[i]);
+      others.error.Merge({whole.by_sample[i].signal, whole.by_sample[i].noise});
+      others.values += whole.values / comparison.samples;
     }
+    return std::min(
+        LeastSqnrDb(whole),
+        LeastSqnrDb(others.by_sample.size() < kEnoughSamples ? whole : others));
   }
 
   Candidate With(Candidate candidate, const Overrides& overrides) const {
@@ -221,7 +223,7 @@ class BudgetSearch {
                            FinishCandidate(candidate, source_));
     QCAST_ASSIGN_OR_RETURN(
         Measurement found,
-        Assess(model, holdout_.Validate(model, extra_samples(), flattering_)));
+        Assess(model, holdout_.Validate(model, extra_samples())));
     used_.insert(found.comparison.indices.begin(),
                  found.comparison.indices.end());
     return found;
@@ -255,8 +257,8 @@ class BudgetSearch {
     if (budget_.min_sqnr_db) {
       is_met = comparison.worst_sqnr_db() >= *budget_.min_sqnr_db;
       for (const Comparison::Output& output : comparison.outputs)
-        shortfall_db =
-            std::max(shortfall_db, *budget_.min_sqnr_db - LeastSqnrDb(output));
+        shortfall_db = std::max(
+            shortfall_db, *budget_.min_sqnr_db - LeastSqnr(comparison, output));
     }
     if (!budget_.max_drop || !is_met || (!budget_.drop && !comparison.accuracy))
       return result;
@@ -283,8 +285,8 @@ class BudgetSearch {
     return result;
   }
 
-  decltype(SearchProblem::options) Options(int rounds) const {
-    return [this, rounds](
+  decltype(SearchProblem::options) Options(const Limits& limits) const {
+    return [this, limits](
                const Overrides& taken, double shortfall_db,
                int round) -> absl::StatusOr<std::vector<PrecisionOption>> {
       const Candidate candidate = With(trial_, taken);
@@ -304,9 +306,11 @@ class BudgetSearch {
         if (!overrides.empty())
           options.push_back({overrides, gain, costs_.Cost(overrides)});
       };
-      if (round < rounds) {
+      if (round < limits.rounds) {
+        // Far from the goal, a rough ranking will do.
+        const int64_t runs = shortfall_db > 10 ? 400 : 800;
         const auto blame =
-            probes_.FindBlame(candidate, blamed_, holdout_.run());
+            probes_.FindBlame(candidate, blamed_, runs, holdout_.run());
         if (EndsJob(blame.status())) return blame.status();
         for (const auto& [id, share] :
              blame.value_or(std::map<TensorId, double>()))
@@ -329,7 +333,8 @@ class BudgetSearch {
   CostModel costs_;
   std::vector<Sample> blamed_;
   AccuracyLog& log_;
-  std::set<int64_t> flattering_;
+  // With the extreme ones, which would count too much among the few others.
+  std::set<int64_t> fitted_;
   std::set<int64_t> used_ = base_.used;
   std::vector<std::pair<Overrides, size_t>> trials_;  // With places in the log.
   double least_drop_ = Range::kInfinity;
@@ -380,7 +385,8 @@ bool MayRaise(const PlanOptions& options) {
 }
 
 bool IsBlameAffordable(const Model& model) {
-  // Each round runs the model some 800 times: a minute of one core, at this.
+  // Each round runs the model up to 800 times: a minute of one core, at
+  // this.
   constexpr double kMostMacs = 4e9;
   // It runs what follows each operator, so its time grows with their square.
   constexpr size_t kMostOperators = 2000;
