@@ -13,6 +13,11 @@ namespace {
 
 // A normal variable passes so many deviations once in 4,000 times.
 constexpr double kDeviations = 3.5;
+// Peaks are not normal, and a few channels pass their bounds by chance. The
+// samples that choose are too few to show the rare ones that matter, so the
+// acceptance rule cannot take the place of these two.
+constexpr float kLeastSurprise = 1.25F;
+constexpr int64_t kStraySurprises = 3;
 
 // After GELU and the like, a channel that stayed off on these samples may fire
 // on others. The size of its input says how far it could get.
@@ -39,6 +44,7 @@ void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
 struct ChannelMeter::Moments {
   void Add(const Range& own) {
     const float peak = own.magnitude();
+    runner_up = std::max(runner_up, std::min(peak, range.magnitude()));
     range = range.Union(own);
     sum += peak;
     squares += double{peak} * peak;
@@ -59,10 +65,12 @@ struct ChannelMeter::Moments {
         Bound(sum - largest, squares - double{largest} * largest, samples - 1);
     return {std::max(largest, Bound(sum, squares, samples)),
             static_cast<float>(active / samples), range,
-            largest > 2 * of_others ? largest : 0};
+            largest > kLeastSurprise * std::max(of_others, runner_up) ? largest
+                                                                      : 0};
   }
 
   Range range = {0, 0};
+  float runner_up = 0;
   double sum = 0;
   double squares = 0;
   int active = 0;
@@ -137,7 +145,9 @@ void PoolBounds(const Subgraph& graph, ChannelSizes& sizes) {
     const TensorId id = op.inputs[0];
     if (id >= std::ssize(sizes) || sizes[id].empty()) continue;
     std::vector<ChannelSize> sorted = sizes[id];
-    const auto pooled = sorted.begin() + std::ssize(sorted) / 20;
+    const auto pooled =
+        sorted.begin() +
+        std::min<int64_t>(std::ssize(sorted) - 1, kStraySurprises);
     std::ranges::nth_element(sorted, pooled, std::greater(),
                              &ChannelSize::surprise);
     for (ChannelSize& size : sizes[id])

@@ -17,8 +17,7 @@ struct ChannelSize {
   // The share of the samples on which the channel is not all zero.
   float activity = 0;
   Range extremes = {0, 0};
-  // Its largest peak, if that takes a bit more than the bound of the other
-  // samples. Else zero.
+  // Its largest peak, if the other samples gave no warning of that. Else zero.
   float surprise = 0;
 };
 
@@ -52,8 +51,9 @@ void CoverCalibration(const Model& model, int subgraph,
                       ChannelSizes& sizes);
 
 // In a transformer, many inputs of a FULLY_CONNECTED are quiet until a sample
-// brings what they stand for. So any of them may reach the surprise that one in
-// twenty has had. That suits only channels that norms keep in one unit.
+// brings what they stand for. Where several have been a surprise, this raises
+// the bounds of the rest to match. That suits only channels that norms keep in
+// one unit.
 void PoolBounds(const Subgraph& graph, ChannelSizes& sizes);
 
 // How many times the largest channel holds a usual one that is in use.

@@ -169,9 +169,7 @@ class BudgetSearch {
     for (const Sample& sample : holdout_.split().test)
       ignored.insert(sample.index);
     const std::set<int64_t> unseen = ignored;
-
     ignored.insert(kUnknownSample);
-
     const std::vector<TensorKey> keys = TensorKeys(base_.model, subgraph_);
     for (const auto* ids :
          {&std::as_const(base_).model.subgraphs[subgraph_].inputs,
