@@ -21,8 +21,6 @@ constexpr WorkLimit kToRound = {2.5e12, 16};
 // For all samples' copies of one tensor. About ten are alive at a time.
 constexpr int64_t kMostTensorBytes = 128 << 20;
 constexpr size_t kLeastSamples = 3;
-// Rounding more would take minutes, which nobody expects without data.
-constexpr int64_t kMostWeightsWithoutData = 400'000'000;
 // Only one layer's moments are in memory, so their blocks can be large.
 constexpr int64_t kLargestBlock = 4096;
 constexpr int64_t kBatchRows = 1024;
@@ -231,14 +229,6 @@ absl::Status RoundAll(const std::vector<std::vector<Sample>>& all,
   return absl::OkStatus();
 }
 
-bool IsWorthItWithoutData(const TiedWeights& matrices,
-                          const PlanOptions& options) {
-  int64_t count = 0;
-  for (const auto& [key, matrix] : matrices)
-    count += matrix.weights.num_elements();
-  return options.is_narrow() && count <= kMostWeightsWithoutData;
-}
-
 }  // namespace
 
 absl::Status RoundLayerByLayer(const ImproveContext& context,
@@ -247,8 +237,8 @@ absl::Status RoundLayerByLayer(const ImproveContext& context,
   if (all.empty()) return absl::OkStatus();
   QCAST_ASSIGN_OR_RETURN(const TiedWeights matrices, FindMatrices(candidate));
   const bool has_data = !context.splits.empty();
-  if (matrices.empty() || (!has_data && context.effort != Effort::kMax &&
-                           !IsWorthItWithoutData(matrices, candidate.options)))
+  // On synthetic samples it does as much harm as good, and none can choose.
+  if (matrices.empty() || (!has_data && context.effort != Effort::kMax))
     return absl::OkStatus();
   for (const Split& split : context.splits) candidate.NoteUsed(split.fit);
   const Candidate nearest = candidate;
