@@ -139,6 +139,8 @@ Estimate GainDb(const Comparison& candidate, const Comparison& incumbent) {
 
 double PriceDb(double cost_ratio) { return 10 * std::log10(cost_ratio); }
 
+double UnaskedPriceDb(double time_ratio) { return 8 * PriceDb(time_ratio); }
+
 bool IsBetter(const Comparison& candidate, const Comparison& incumbent,
               double cost_ratio) {
   const Estimate gain = GainDb(candidate, incumbent);

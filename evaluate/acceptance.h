@@ -26,6 +26,11 @@ Estimate GainDb(const Comparison& candidate, const Comparison& incumbent);
 // rounding would.
 double PriceDb(double cost_ratio);
 
+// The same for time that nobody has offered to spend. People quantize to go
+// faster, and twice the bits give eight more for four times the products. So
+// twice the time must give four bits.
+double UnaskedPriceDb(double time_ratio);
+
 // The acceptance rule: the gain exceeds the price by more than its standard
 // error (Breiman et al., 1984).
 bool IsBetter(const Comparison& candidate, const Comparison& incumbent,

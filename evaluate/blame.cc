@@ -3,23 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <list>
-#include <numeric>
 #include <set>
 
+#include "evaluate/sensitivity.h"
 #include "evaluate/simulation.h"
 #include "ir/channel_scales.h"
 #include "ir/control_flow.h"
-#include "ir/walk.h"
 
 namespace qcast {
 namespace {
-
-constexpr int64_t kLeastSamples = 8;
-// With more layers than twice this, stretches of them are tried first.
-constexpr size_t kStretches = 96;
-// A layer that is this exact differs from the float one only by its sums'
-// order.
-constexpr double kExactDb = 110;
 
 // The operators of one graph that make a twin, and the twins that they read.
 struct Segment {
@@ -56,7 +48,7 @@ Array Scaled(const Array& values, const std::vector<float>& factors) {
 }
 
 ErrorSums Measure(const Array& expected, const Array& actual,
-                  const Range& visible = Range::All()) {
+                  const Range& visible) {
   ErrorSums error;
   if (expected.data.size() == actual.data.size()) {
     error.Add(expected.floats(), actual.floats(), visible);
@@ -64,337 +56,250 @@ ErrorSums Measure(const Array& expected, const Array& actual,
   return error;
 }
 
-// The two models, cut into layers. Threads share it.
-struct Layers {
-  struct Span {
-    Segment reference;
-    Segment quantized;
-    // Whether it can run apart from the rest of either model.
-    bool is_separable = false;
+// What `actual` would be if only the error within the range were there.
+Array ErrorWithin(const Range& range, const Array& actual,
+                  const Array& expected) {
+  if (actual.shape != expected.shape) return actual;
+  Array result = Array::Floats(actual.shape);
+  const float* a = actual.as<float>();
+  const float* b = expected.as<float>();
+  float* results = result.as<float>();
+  const auto clip = [low = range.min, high = range.max](float value) {
+    const float above = value > low ? value : low;
+    return above < high ? above : high;
+  };
+  const int64_t count = NumElements(actual.shape);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i)
+    results[i] = b[i] + (clip(a[i]) - clip(b[i]));
+  return result;
+}
+
+// The square of what an error adds to the gradient's output. Channels count as
+// independent, which spares most of the chance in a random gradient.
+class Effect {
+ public:
+  Effect() = default;
+
+  // On one sample.
+  Effect(const Array& gradient, const Array& actual, const Array& expected,
+         const std::vector<float>& factors) {
+    if (gradient.data.size() != expected.data.size() ||
+        actual.data.size() != expected.data.size() || expected.data.size() == 0)
+      return;
+    const int64_t width = expected.shape.empty() ? 1 : expected.shape.back();
+    std::vector<float> both(2 * width);
+    float* errors = both.data();
+    float* slopes = errors + width;
+    for (int64_t start = 0; start < std::ssize(expected.floats());
+         start += width) {
+      const float* slope = gradient.as<float>() + start;
+      const float* a = actual.as<float>() + start;
+      const float* b = expected.as<float>() + start;
+#pragma omp simd
+      for (int64_t c = 0; c < width; ++c) {
+        // Masked values are infinite, and have no gradient.
+        const float term = slope[c] * (a[c] - b[c]);
+        errors[c] += slope[c] != 0 ? term : 0;
+        slopes[c] += slope[c];
+      }
+    }
+    for (int64_t c = 0; c < width; ++c) {
+      const double error =
+          errors[c] / (factors.empty() ? 1 : factors[c % factors.size()]);
+      const double slope = slopes[c];
+      channels_.push_back(
+          std::isfinite(error + slope)
+              ? Sums{error * error, error * slope, slope * slope}
+              : Sums());
+    }
+  }
+
+  void Merge(const Effect& other) {
+    channels_.resize(std::max(channels_.size(), other.channels_.size()));
+    for (size_t c = 0; c < other.channels_.size(); ++c) {
+      for (const auto sum : {&Sums::errors, &Sums::products, &Sums::slopes})
+        channels_[c].*sum += other.channels_[c].*sum;
+    }
+  }
+
+  // Centred, it is without what the best constant for each channel takes away.
+  double Total(bool is_centred) const {
+    double total = 0;
+    for (const auto& [errors, products, slopes] : channels_) {
+      total += is_centred && slopes > 0
+                   ? std::max(errors - products * products / slopes, 0.0)
+                   : errors;
+    }
+    return total;
+  }
+
+ private:
+  struct Sums {
+    double errors = 0;
+    double products = 0;
+    double slopes = 0;
   };
 
+  std::vector<Sums> channels_;
+};
+
+struct Finding {
+  ErrorSums own_error;
+  Effect of_weights;
+  Effect of_rounding;
+};
+
+// The quantized model, cut into layers. Threads share it.
+struct Layers {
   Layers(const Program& reference_program, const Program& quantized_program,
          const Pairing& pairing)
       : reference(reference_program, pairing.reference_subgraph),
         quantized(quantized_program, pairing.quantized_subgraph),
-        pairing(pairing),
-        uses(quantized.graph()),
-        has_variables(AccessesVariables(reference_program.model())),
-        last_reader(quantized.graph().tensors.size(), -1) {
-    for (TensorId id = 0; id < std::ssize(last_reader); ++id) {
-      if (!uses.consumers(id).empty()) {
-        last_reader[id] = uses.consumers(id).back();
-      }
-    }
-    const Uses reference_uses(reference.graph());
-    for (const Twin& twin : pairing.twins) Add(twin, reference_uses);
-  }
-
-  void Add(const Twin& twin, const Uses& reference_uses) {
-    Span& layer = list.emplace_back(
-        Span{FindSegment(reference.graph(), reference_uses,
-                         pairing.reference_twins, twin.reference),
-             FindSegment(quantized.graph(), uses, pairing.quantized_twins,
-                         twin.quantized)});
-    const int end = uses.producer(twin.quantized);
-    layer.is_separable =
-        end != Uses::kNone &&
-        std::ranges::none_of(layer.quantized.operators, [&](int index) {
-          const Operator& op = quantized.graph().operators[index];
-          return IsVariableAccess(op) || (has_variables && IsControlFlow(op));
-        });
-    for (const int source : layer.reference.sources) {
-      const TensorId id = pairing.twins[source].quantized;
-      layer.is_separable = layer.is_separable && uses.producer(id) < end;
-      last_reader[id] = std::max(last_reader[id], end);
+        pairing(pairing) {
+    const Subgraph& graph = quantized.graph();
+    const Uses uses(graph);
+    const bool has_variables = AccessesVariables(reference_program.model());
+    for (const Twin& twin : pairing.twins) {
+      Segment segment =
+          FindSegment(graph, uses, pairing.quantized_twins, twin.quantized);
+      const bool has_state =
+          std::ranges::any_of(segment.operators, [&](int index) {
+            const Operator& op = graph.operators[index];
+            return IsVariableAccess(op) || (has_variables && IsControlFlow(op));
+          });
+      segments.push_back(has_state ? Segment() : std::move(segment));
     }
   }
 
   Simulation reference;
   Simulation quantized;
   const Pairing& pairing;
-  Uses uses;  // Of the quantized model, as is `last_reader`.
-  bool has_variables;
-  std::vector<int> last_reader;
-  std::vector<Span> list;  // By twin.
+  std::vector<Segment> segments;  // By twin. Empty if it cannot run apart.
 };
 
-using Errors = std::vector<ErrorSums>;
-using Twins = std::vector<int>;
-
-// What sparing some layers does to one output, as energies.
-struct Effect {
-  void Merge(const Effect& other) {
-    error.Merge(other.error);
-    shift += other.shift;
-    overlap += other.overlap;
-    overlap_squares += other.overlap_squares;
-  }
-
-  // By chance, the layers' error also adds to or cancels some of the others'.
-  // That counts only as far as the samples agree on it.
-  double fall() const {
-    const double doubt = 2 * overlap_squares;
-    return overlap * overlap > doubt ? shift + overlap - doubt / overlap
-                                     : shift;
-  }
-
-  ErrorSums error;             // Of the quantized model.
-  double shift = 0;            // How far the output moves.
-  double overlap = 0;          // How much more than that its error falls.
-  double overlap_squares = 0;  // Sample by sample.
-};
-
-// The experiments, on one sample and one thread: a layer runs on exact inputs,
-// or stays float.
+// Runs each layer on exact inputs, as the gradient passes it. For one thread.
 class Prober {
  public:
   explicit Prober(const Layers& layers)
       : layers_(layers),
         twins_(layers.pairing.twins),
         reference_(layers.reference),
-        quantized_(layers.quantized) {}
+        quantized_(layers.quantized),
+        backward_(layers.reference.program(), layers.reference.subgraph()) {}
 
   // By twin.
-  absl::StatusOr<Errors> OwnErrors(const Sample& sample) {
-    QCAST_RETURN_IF_ERROR(Load(sample));
-    Errors errors(twins_.size());
-    for (size_t i = 0; i < twins_.size(); ++i) {
-      const Layers::Span& layer = layers_.list[i];
-      if (!layer.is_separable) continue;
-      for (const int source : layer.quantized.sources) {
-        actual_[twins_[source].quantized] = Exact(source);
-      }
-      quantized_.ResetState();
-      for (const int index : layer.quantized.operators) {
-        QCAST_RETURN_IF_ERROR(quantized_.Step(index, actual_));
-      }
-      errors[i] =
-          Measure(Exact(i), actual_[twins_[i].quantized], twins_[i].visible);
-    }
-    return errors;
-  }
-
-  // For each trial, in which those twins' layers stay float, and each output.
-  absl::StatusOr<std::vector<Effect>> Effects(
-      const Sample& sample, const std::vector<Twins>& trials) {
-    QCAST_RETURN_IF_ERROR(Load(sample));
-    QCAST_ASSIGN_OR_RETURN(const Values errors, quantized_.RunAll(actual_));
-    // Trials overwrite these.
-    const Values expected = exact_;
-    std::vector<Effect> effects;
-    for (const Twins& spared : trials) {
-      QCAST_ASSIGN_OR_RETURN(const Values values, RunSparing(spared, errors));
-      for (size_t i = 0; i < layers_.pairing.outputs.size(); ++i) {
-        const TensorId id = layers_.reference.graph().outputs[i];
-        const TensorId other =
-            layers_.quantized.graph().outputs[layers_.pairing.outputs[i]];
-        Effect& effect = effects.emplace_back();
-        if (!layers_.reference.graph().tensors[id].is_float()) continue;
-        effect.error = Measure(expected[id], actual_[other]);
-        effect.shift = Measure(actual_[other], values[other]).noise;
-        effect.overlap = effect.error.noise - effect.shift -
-                         Measure(expected[id], values[other]).noise;
-        effect.overlap_squares = effect.overlap * effect.overlap;
-      }
-    }
-    return effects;
+  absl::StatusOr<std::vector<Finding>> Run(const Sample& sample,
+                                           const GradientSeed& seed) {
+    std::vector<Tensor> inputs;
+    for (const size_t input : layers_.pairing.inputs)
+      inputs.push_back(sample.inputs[input]);
+    QCAST_ASSIGN_OR_RETURN(actual_, quantized_.Load(inputs));
+    QCAST_ASSIGN_OR_RETURN(Values values, reference_.Load(sample.inputs));
+    QCAST_RETURN_IF_ERROR(reference_.RunAll(values));
+    exact_.clear();
+    for (const Twin& twin : twins_)
+      exact_.push_back(Scaled(values[twin.reference], twin.factors));
+    std::vector<Finding> found(twins_.size());
+    const std::vector<int>& twin_of = layers_.pairing.reference_twins;
+    QCAST_RETURN_IF_ERROR(RunBackward(
+        layers_.reference.graph(), backward_, seed, sample.index, values,
+        [&](TensorId id, const Array& gradient) {
+          const int twin =
+              id < std::ssize(twin_of) ? twin_of[id] : Pairing::kNoTwin;
+          return twin == Pairing::kNoTwin ? absl::OkStatus()
+                                          : Study(twin, gradient, found[twin]);
+        }));
+    return found;
   }
 
  private:
-  absl::Status Load(const Sample& sample) {
-    std::vector<Tensor> inputs;
-    for (const size_t input : layers_.pairing.inputs) {
-      inputs.push_back(sample.inputs[input]);
-    }
-    QCAST_ASSIGN_OR_RETURN(actual_, quantized_.Load(inputs));
-    QCAST_ASSIGN_OR_RETURN(exact_, reference_.Load(sample.inputs));
-    return reference_.RunAll(exact_).status();
-  }
-
-  Array Exact(size_t twin) const {
-    return Scaled(exact_[twins_[twin].reference], twins_[twin].factors);
-  }
-
-  // What the float model's layer makes of the quantized model's values.
-  absl::StatusOr<Array> RunInFloat(int twin, const Values& values) {
-    const Layers::Span& layer = layers_.list[twin];
-    if (layer.reference.operators.empty()) {
-      const Operator* cast = Producer(layers_.quantized.graph(), layers_.uses,
-                                      twins_[twin].quantized);
-      return values[cast->inputs[0]];
-    }
-    for (const int source : layer.reference.sources) {
-      exact_[twins_[source].reference] =
-          Scaled(values[twins_[source].quantized],
-                 Reciprocals(twins_[source].factors));
-    }
-    reference_.ResetState();
-    for (const int index : layer.reference.operators) {
-      QCAST_RETURN_IF_ERROR(reference_.Step(index, exact_));
-    }
-    return Exact(twin);
-  }
-
-  // Runs again only what the spared layers change.
-  absl::StatusOr<Values> RunSparing(const Twins& spared, const Values& errors) {
+  absl::Status Study(int twin, const Array& gradient, Finding& finding) {
+    const Segment& segment = layers_.segments[twin];
+    if (segment.operators.empty()) return absl::OkStatus();
+    const TensorId result = twins_[twin].quantized;
+    for (const int source : segment.sources)
+      actual_[twins_[source].quantized] = exact_[source];
+    const auto compute = [&](bool rounds) -> absl::Status {
+      for (const int index : segment.operators) {
+        if (layers_.quantized.has_state(index)) quantized_.ResetState();
+        QCAST_RETURN_IF_ERROR(quantized_.Compute(index, actual_));
+        if (rounds) quantized_.Round(index, actual_);
+      }
+      return absl::OkStatus();
+    };
     const std::vector<Operator>& operators =
         layers_.quantized.graph().operators;
-    std::vector<Twins> ends(operators.size());
-    for (const int twin : spared) {
-      ends[layers_.uses.producer(twins_[twin].quantized)].push_back(twin);
+    const int last = *segment.operators.rbegin();
+    const bool has_weights =
+        !InputsWithRole(operators[last], Role::kWeights).empty();
+    Array unrounded = exact_[twin];
+    if (has_weights) {
+      QCAST_RETURN_IF_ERROR(compute(false));
+      const std::optional<UniformType>& type =
+          layers_.quantized.rounding(result);
+      unrounded = type ? ErrorWithin(type->range(), actual_[result], unrounded)
+                       : actual_[result];
     }
-    Values values = actual_;
-    std::vector<bool> is_changed(values.size());
-    quantized_.ResetState();
-    for (int index = 0; index < std::ssize(operators); ++index) {
-      const Operator& op = operators[index];
-      if (layers_.has_variables || AnyMarked(op.inputs, is_changed)) {
-        QCAST_RETURN_IF_ERROR(quantized_.Step(index, values, errors));
-        Mark(op.outputs, is_changed);
-      }
-      for (const int twin : ends[index]) {
-        const TensorId id = twins_[twin].quantized;
-        QCAST_ASSIGN_OR_RETURN(values[id], RunInFloat(twin, values));
-        is_changed[id] = true;
-      }
-      for (const TensorId id : op.inputs) {
-        if (id != kNoTensor && layers_.last_reader[id] == index &&
-            !layers_.uses.is_output(id)) {
-          values[id] = {};
-        }
-      }
+    if (has_weights && segment.operators.size() == 1) {
+      quantized_.Round(last, actual_);
+    } else {
+      QCAST_RETURN_IF_ERROR(compute(true));
     }
-    return values;
+    const Array rounded = std::exchange(actual_[result], {});
+    const std::vector<float>& factors = twins_[twin].factors;
+    finding = {Measure(exact_[twin], rounded, twins_[twin].visible),
+               has_weights ? Effect(gradient, unrounded, exact_[twin], factors)
+                           : Effect(),
+               Effect(gradient, rounded, unrounded, factors)};
+    return absl::OkStatus();
   }
 
   const Layers& layers_;
   const std::vector<Twin>& twins_;
   Simulator reference_;
   Simulator quantized_;
-  Values exact_;
+  Backward backward_;
+  std::vector<Array> exact_;  // By twin, with the quantized model's factors.
   Values actual_;
 };
 
-// Adds up what `probe` finds on each sample.
-template <typename Sums>
-absl::StatusOr<std::vector<Sums>> Sum(
-    const Layers& layers, const std::vector<Sample>& samples,
-    const ParallelOptions& parallel,
-    const std::function<
-        absl::StatusOr<std::vector<Sums>>(Prober&, const Sample&)>& probe) {
-  std::vector<Sums> totals;
+}  // namespace
+
+absl::StatusOr<std::vector<std::optional<Blame>>> FindBlame(
+    const Program& reference, const Program& quantized, const Pairing& pairing,
+    const std::vector<Sample>& samples, const BlameOptions& options) {
+  const Layers layers(reference, quantized, pairing);
+  std::vector<Finding> totals(layers.segments.size());
+  const auto count = static_cast<double>(samples.size());
+  const GradientSeed seed = [&](size_t output, const Array& values,
+                                std::mt19937& random) {
+    return OutputGradient(values, options.signals[output] * count, random);
+  };
   SampleList list(samples);
   std::list<Prober> probers;
-  QCAST_RETURN_IF_ERROR(ForEachSample(list, parallel, [&]() -> Worker {
+  QCAST_RETURN_IF_ERROR(ForEachSample(list, options.parallel, [&]() -> Worker {
     return [&, &prober = probers.emplace_back(layers)](
                const Sample& sample) -> absl::StatusOr<Commit> {
-      QCAST_ASSIGN_OR_RETURN(std::vector<Sums> found, probe(prober, sample));
+      QCAST_ASSIGN_OR_RETURN(std::vector<Finding> found,
+                             prober.Run(sample, seed));
       return [&totals, found = std::move(found)] {
-        totals.resize(found.size());
-        for (size_t i = 0; i < found.size(); ++i) totals[i].Merge(found[i]);
+        for (size_t i = 0; i < found.size(); ++i) {
+          totals[i].own_error.Merge(found[i].own_error);
+          totals[i].of_weights.Merge(found[i].of_weights);
+          totals[i].of_rounding.Merge(found[i].of_rounding);
+        }
       };
     };
   }));
-  return totals;
-}
-
-// By trial, without own errors. Each output counts by its own ratio of noise to
-// signal.
-absl::StatusOr<std::vector<Blame::Finding>> TryInFloat(
-    const Layers& layers, const std::vector<Twins>& trials,
-    const std::vector<Sample>& samples, const ParallelOptions& parallel) {
-  const auto probe = [&](Prober& prober, const Sample& sample) {
-    return prober.Effects(sample, trials);
-  };
-  QCAST_ASSIGN_OR_RETURN(const std::vector<Effect> effects,
-                         Sum<Effect>(layers, samples, parallel, probe));
-  const size_t outputs = layers.pairing.outputs.size();
-  double whole = 0;
-  for (size_t i = 0; i < std::min(outputs, effects.size()); ++i) {
-    whole += effects[i].error.relative_noise();
+  std::vector<std::optional<Blame>> all(totals.size());
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (layers.segments[i].operators.empty()) continue;
+    all[i] = {totals[i].own_error,
+              totals[i].of_weights.Total(options.is_centred),
+              totals[i].of_rounding.Total(options.is_centred)};
   }
-  std::vector<Blame::Finding> results(trials.size(), {.share = 0});
-  for (size_t i = 0; i < effects.size(); ++i) {
-    const Effect& effect = effects[i];
-    if (!(effect.error.noise > 0) ||
-        !std::isfinite(effect.error.noise + effect.shift)) {
-      continue;
-    }
-    const double weight =
-        effect.error.relative_noise() / whole / effect.error.noise;
-    *results[i / outputs].share += weight * effect.fall();
-    results[i / outputs].influence += weight * effect.shift;
-  }
-  return results;
-}
-
-// The suspects in the stretches that have the most blame.
-absl::StatusOr<Twins> NarrowDown(const Layers& layers, const Twins& suspects,
-                                 const std::vector<Sample>& samples,
-                                 const ParallelOptions& parallel) {
-  std::vector<Twins> stretches(kStretches);
-  for (size_t i = 0; i < suspects.size(); ++i) {
-    stretches[i * kStretches / suspects.size()].push_back(suspects[i]);
-  }
-  QCAST_ASSIGN_OR_RETURN(const std::vector<Blame::Finding> found,
-                         TryInFloat(layers, stretches, samples, parallel));
-  std::vector<int> order(kStretches);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int stretch) {
-    return found[stretch].influence;
-  });
-  Twins worst;
-  for (const int stretch : order) {
-    if (worst.size() >= kStretches) break;
-    std::ranges::copy(stretches[stretch], std::back_inserter(worst));
-  }
-  return worst;
-}
-
-}  // namespace
-
-absl::StatusOr<Blame> FindBlame(const Program& reference,
-                                const Program& quantized,
-                                const Pairing& pairing,
-                                std::vector<Sample> samples,
-                                const BlameOptions& options) {
-  const Layers layers(reference, quantized, pairing);
-  QCAST_ASSIGN_OR_RETURN(
-      const Errors own_errors,
-      Sum<ErrorSums>(layers, samples, options.parallel, &Prober::OwnErrors));
-  Blame blame;
-  Twins suspects;
-  for (int twin = 0; twin < std::ssize(own_errors); ++twin) {
-    Blame::Finding& layer =
-        blame.layers.emplace_back(Blame::Finding{own_errors[twin]});
-    if (!layers.list[twin].is_separable) continue;
-    if (layer.own_error.sqnr_db() < kExactDb) {
-      suspects.push_back(twin);
-    } else {
-      layer.share = 0;
-    }
-  }
-  // A trial runs half of the model, on average.
-  const auto runs_per_sample =
-      static_cast<int64_t>(std::min(suspects.size() / 2, kStretches) + 1);
-  blame.samples =
-      std::min(std::ssize(samples),
-               std::max(options.runs / runs_per_sample, kLeastSamples));
-  samples.resize(blame.samples);
-  if (suspects.size() > 2 * kStretches) {
-    QCAST_ASSIGN_OR_RETURN(
-        suspects, NarrowDown(layers, suspects, samples, options.parallel));
-  }
-  std::vector<Twins> trials;
-  for (const int twin : suspects) trials.push_back({twin});
-  QCAST_ASSIGN_OR_RETURN(const std::vector<Blame::Finding> found,
-                         TryInFloat(layers, trials, samples, options.parallel));
-  for (size_t i = 0; i < suspects.size(); ++i) {
-    blame.layers[suspects[i]].share = found[i].share;
-    blame.layers[suspects[i]].influence = found[i].influence;
-  }
-  return blame;
+  return all;
 }
 
 }  // namespace qcast

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "data/samples.h"
 #include "evaluate/error_sums.h"
 #include "evaluate/pairing.h"
@@ -14,35 +15,27 @@
 
 namespace qcast {
 
+struct Blame {
+  // Of the layer's result when its inputs are exact.
+  ErrorSums own_error;
+  // The outputs' noise over signal that this error causes, to first order: the
+  // part that comes from its weights, and that from rounding and clipping.
+  double weight_noise = 0;
+  double rounding_noise = 0;
+};
+
 struct BlameOptions {
-  // Blame costs a run of the model's rest for each layer and sample. It takes
-  // as many samples as about this many whole runs allow, and at least a few.
-  int64_t runs = 0;
+  std::vector<double> signals;  // Of the outputs, on an average sample.
+  bool is_centred = false;      // Bias correction will take the mean errors.
   ParallelOptions parallel;
 };
 
-struct Blame {
-  struct Finding {
-    // Of its result when its inputs are exact.
-    ErrorSums own_error;
-    // The share of the outputs' error that goes if it alone stays float. Of
-    // very many layers, only those in the worst stretches are measured.
-    std::optional<double> share;
-    // How far that moves the outputs, in the same unit. It is the same unless
-    // errors add to or cancel each other, and never negative.
-    double influence = 0;
-  };
-
-  std::vector<Finding> layers;  // By twin.
-  int64_t samples = 0;          // On which the shares were measured.
-};
-
-// `samples` hold the float model's inputs. Each runs from a fresh state.
-absl::StatusOr<Blame> FindBlame(const Program& reference,
-                                const Program& quantized,
-                                const Pairing& pairing,
-                                std::vector<Sample> samples,
-                                const BlameOptions& options);
+// By twin. Nothing for a layer that cannot run apart from the others.
+// `samples` hold the float model's inputs. Each runs from a fresh state, and
+// takes one backward pass.
+absl::StatusOr<std::vector<std::optional<Blame>>> FindBlame(
+    const Program& reference, const Program& quantized, const Pairing& pairing,
+    const std::vector<Sample>& samples, const BlameOptions& options);
 
 }  // namespace qcast
 

@@ -52,11 +52,12 @@ struct Comparison {
     std::string op;
     Arithmetic arithmetic = Arithmetic::kFloat;
     std::string precision;
-    ErrorSums error;  // All that has built up.
-    // See Blame::Finding.
-    std::optional<ErrorSums> own_error;
-    std::optional<double> blame;
-    double influence = 0;
+    ErrorSums error;                     // All that has built up.
+    std::optional<ErrorSums> own_error;  // When its inputs are exact.
+    std::optional<double> blame;         // Its share of all layers' noise.
+    // That share in two parts. See Blame.
+    double weight_blame = 0;
+    double rounding_blame = 0;
     TensorId tensor = kNoTensor;  // In the float model.
 
     // The float values, with their channels scaled as the quantized model's.

@@ -16,25 +16,34 @@ namespace {
 
 // For the layers' own errors and blame.
 constexpr size_t kStudiedSamples = 64;
-constexpr int64_t kBlameRunsPerSample = 6;
 
 // A model that cannot be simulated is still compared, without blame.
-absl::Status TakeBlame(const absl::StatusOr<Blame>& blame,
-                       Comparison& comparison) {
+absl::Status TakeBlame(
+    const absl::StatusOr<std::vector<std::optional<Blame>>>& blame,
+    int64_t samples, Comparison& comparison) {
   if (EndsJob(blame.status())) return blame.status();
   if (!blame.ok()) {
     comparison.warnings.push_back(
         absl::StrCat("blame is not measured: ", blame.status().message()));
     return absl::OkStatus();
   }
-  comparison.blame_samples = blame->samples;
-  for (size_t i = 0; i < blame->layers.size(); ++i) {
-    const auto& [own_error, share, influence] = blame->layers[i];
-    if (share || own_error.noise > 0) {
-      comparison.layers[i].own_error = own_error;
+  comparison.blame_samples = samples;
+  double whole = 1e-300;
+  for (const std::optional<Blame>& own : *blame) {
+    if (own) whole += own->weight_noise + own->rounding_noise;
+  }
+  // Below this the layers differ from the float ones only by their sums' order.
+  constexpr double kExactDb = 110;
+  for (size_t i = 0; i < blame->size(); ++i) {
+    const std::optional<Blame>& own = (*blame)[i];
+    if (!own) continue;
+    Comparison::Layer& layer = comparison.layers[i];
+    layer.own_error = own->own_error;
+    if (own->own_error.sqnr_db() < kExactDb) {
+      layer.weight_blame = own->weight_noise / whole;
+      layer.rounding_blame = own->rounding_noise / whole;
     }
-    comparison.layers[i].blame = share;
-    comparison.layers[i].influence = influence;
+    layer.blame = layer.weight_blame + layer.rounding_blame;
   }
   return absl::OkStatus();
 }
@@ -91,7 +100,7 @@ class Evaluator::Pass {
     if (options_.with_layers) {
       PairTensors(model, quantized_.model(), pairing_);
       studied_ = Reservoir(ReservoirCapacity(model, kStudiedSamples));
-      if (options_.blame_runs == 0) parallel = owner_.run_.parallel;
+      if (options_.shows_progress) parallel = owner_.run_.parallel;
     }
     errors_.resize(pairing_.twins.size());
     metrics_ = MakeMetrics({model, entry, labels, options_.with_slices});
@@ -114,13 +123,15 @@ class Evaluator::Pass {
     layers.clear();
     QCAST_RETURN_IF_ERROR(metrics_->Report(comparison));
     if (pairing_.twins.empty() || comparison.samples == 0) return comparison;
-    const int64_t runs = options_.blame_runs > 0
-                             ? options_.blame_runs
-                             : kBlameRunsPerSample * comparison.samples;
+    std::vector<double> signals;
+    for (const Comparison::Output& output : comparison.outputs)
+      signals.push_back(output.error.signal /
+                        static_cast<double>(comparison.samples));
+    const std::vector<Sample> studied = studied_.samples();
     QCAST_RETURN_IF_ERROR(
-        TakeBlame(FindBlame(reference_, quantized_, pairing_,
-                            studied_.samples(), {runs, parallel}),
-                  comparison));
+        TakeBlame(FindBlame(reference_, quantized_, pairing_, studied,
+                            {signals, options_.is_centred, parallel}),
+                  std::ssize(studied), comparison));
     return comparison;
   }
 
@@ -225,7 +236,8 @@ absl::StatusOr<Comparison> Evaluator::OnSamples(
     Model quantized, std::vector<Sample> samples,
     const EvaluateOptions& options) {
   SampleList list(std::move(samples));
-  return Evaluate(std::move(quantized), list, {}, {}, options);
+  return Evaluate(std::move(quantized), list, {}, {.keep = options.keeps_state},
+                  options);
 }
 
 absl::StatusOr<Comparison> Evaluator::OnData(Model quantized,

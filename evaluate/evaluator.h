@@ -17,13 +17,14 @@ namespace qcast {
 struct EvaluateOptions {
   // Compare inner tensors too, and find the layers to blame.
   bool with_layers = false;
-  // About how many runs of the model blame may take. Zero for a few for each
-  // sample.
-  int64_t blame_runs = 0;
+  bool shows_progress = true;  // With the layers.
+  bool is_centred = false;     // See BlameOptions.
   bool with_slices = false;
   // By a sample's index: whether it counts. The others still pass state on. If
   // it is empty, all count.
   std::function<bool(int64_t)> counts;
+  bool keeps_state = false;  // From one of OnSamples' samples to the next.
+
   // For the data alone.
   std::string labels;
   int64_t max_samples = 0;
@@ -48,7 +49,6 @@ class Evaluator {
     if (known_.empty()) room_ = 128 << 20;
   }
 
-  // Each sample starts from a fresh state.
   absl::StatusOr<Comparison> OnSamples(Model quantized,
                                        std::vector<Sample> samples,
                                        const EvaluateOptions& options = {});

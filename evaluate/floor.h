@@ -9,6 +9,9 @@
 
 namespace qcast {
 
+// Half the floor's error, so that what few samples show holds on others.
+constexpr double kAboveFloorDb = 6;
+
 // Where a model is furthest below the floor, or nearest to it.
 struct FloorGap {
   bool is_below() const { return db > 0 || is_ruined; }

@@ -109,39 +109,10 @@ class Floater {
   std::vector<Tensor> originals_;
 };
 
-// The values as they are after quantizing and dequantizing.
-Array Rounded(const Array& values, const UniformType& type) {
-  Block codes;
-  void* memory =
-      codes.Reserve(values.floats().size() * type.storage().bits() / 8);
-  Array result = Array::Allocate(values.shape, values.data.size());
-  QuantizeDense(values.as<float>(), values.shape, type, memory);
-  DequantizeDense(memory, values.shape, type, result.as<float>());
-  return result;
-}
-
-// base + sign * the values, clipped to the range.
-Array AddClipped(const Array& base, float sign, const Array& values,
-                 const Range& range) {
-  Array result = Array::Allocate(values.shape, values.data.size());
-  const float* terms = base.as<float>();
-  const float* given = values.as<float>();
-  float* sums = result.as<float>();
-  const size_t count = values.floats().size();
-  const float low = range.min;
-  const float high = range.max;
-#pragma omp simd
-  for (size_t i = 0; i < count; ++i) {
-    const float above = given[i] > low ? given[i] : low;
-    sums[i] = terms[i] + sign * (above < high ? above : high);
-  }
-  return result;
-}
-
 }  // namespace
 
 Simulation::Simulation(const Program& program, int subgraph)
-    : original_(program), subgraph_(subgraph) {
+    : original_(&program), subgraph_(subgraph) {
   Model model = program.model();
   Subgraph& graph = model.subgraphs[subgraph];
   rounding_.resize(graph.tensors.size());
@@ -184,35 +155,31 @@ absl::Status Simulator::Compute(int index, Values& values) {
   return executor_.RunOperator(simulation_.subgraph(), index, values);
 }
 
-absl::StatusOr<Values> Simulator::RunAll(Values& values) {
+void Simulator::Round(const std::vector<TensorId>& ids, Values& values) const {
+  for (const TensorId id : ids) {
+    if (const auto& type = simulation_.rounding(id))
+      values[id] = Rounded(values[id], *type);
+  }
+}
+
+absl::Status Simulator::RunAll(Values& values) {
   ResetState();
-  Values errors(values.size());
   for (int index = 0; index < std::ssize(simulation_.graph().operators);
        ++index) {
     QCAST_RETURN_IF_ERROR(Compute(index, values));
-    for (const TensorId id : simulation_.graph().operators[index].outputs) {
-      const std::optional<UniformType>& type = simulation_.rounding(id);
-      if (!type) continue;
-      const Array exact = std::exchange(values[id], Rounded(values[id], *type));
-      if (!type->axis()) {
-        errors[id] = AddClipped(values[id], -1, exact, type->range());
-      }
-    }
-  }
-  return errors;
-}
-
-absl::Status Simulator::Step(int index, Values& values, const Values& errors) {
-  QCAST_RETURN_IF_ERROR(Compute(index, values));
-  for (const TensorId id : simulation_.graph().operators[index].outputs) {
-    const std::optional<UniformType>& type = simulation_.rounding(id);
-    if (!type) continue;
-    values[id] = !errors.empty() && errors[id].has_value() &&
-                         errors[id].shape == values[id].shape
-                     ? AddClipped(errors[id], 1, values[id], type->range())
-                     : Rounded(values[id], *type);
+    Round(index, values);
   }
   return absl::OkStatus();
+}
+
+Array Rounded(const Array& values, const UniformType& type) {
+  Block codes;
+  void* memory =
+      codes.Reserve(values.floats().size() * type.storage().bits() / 8);
+  Array result = Array::Allocate(values.shape, values.data.size());
+  QuantizeDense(values.as<float>(), values.shape, type, memory);
+  DequantizeDense(memory, values.shape, type, result.as<float>());
+  return result;
 }
 
 }  // namespace qcast

@@ -4,6 +4,7 @@
 #ifndef QCAST_IMPROVE_ALGORITHM_H_
 #define QCAST_IMPROVE_ALGORITHM_H_
 
+#include <map>
 #include <vector>
 
 #include "data/run_options.h"
@@ -18,10 +19,14 @@ struct ImproveContext {
   std::vector<Split> splits;
   RunOptions run;
   Effort effort = Effort::kDefault;
-  // For a precision search to follow. Equalization then lets RELU6 clip nothing
-  // new, which no precision would win back, and its factors leave the other
+  // A precision search follows. Equalization then lets RELU6 clip hardly
+  // anything new, which no precision would win back, and leaves the other
   // samples unseen.
-  bool is_cautious = false;
+  bool has_budget = false;
+  bool has_floor = true;
+  std::map<int, double>
+      float_times;          // By entry point's subgraph, as predicted.
+  bool keeps_mode = false;  // Hybrid operators were asked for by name.
   // Whether there is room to run the whole model beside the float one.
   bool may_evaluate = true;
 };
@@ -32,6 +37,9 @@ using Algorithm = absl::Status(const ImproveContext&, Candidate&, AccuracyLog&);
 Algorithm BalanceColumns;
 Algorithm RoundLayerByLayer;
 Algorithm EqualizeAndRound;
+Algorithm RaiseWhereCheap;
+Algorithm AvoidSlowdown;
+Algorithm ReconstructBlocks;
 
 // --max-size decides the weights' types between the two.
 enum class Phase { kBeforeSizing, kAfterSizing };

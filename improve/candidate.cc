@@ -3,6 +3,7 @@
 #include "base/os/file.h"
 #include "formats/tflite/writer.h"
 #include "ir/edit.h"
+#include "ir/op_description.h"
 #include "rewrite/casts.h"
 #include "rewrite/finalize.h"
 #include "rewrite/planner.h"
@@ -22,6 +23,8 @@ void Candidate::NoteUsed(const std::vector<Sample>& samples) {
 absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate) {
   Planned planned = {.model = candidate.model,
                      .threads = candidate.options.threads};
+  if (candidate.options.recipe == nullptr)
+    planned.target = candidate.options.target;
   std::vector<GraphRanges> ranges = candidate.ranges;
   for (int subgraph = 0; subgraph < std::ssize(ranges); ++subgraph) {
     Subgraph& graph = planned.model.subgraphs[subgraph];
@@ -42,6 +45,17 @@ absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate) {
               added.emplace(constant.data.data(), op.inputs[input])
                   .first->second;
       }
+    }
+    for (Operator& op : graph.operators) {
+      const auto shifts =
+          op.outputs.empty() ? candidate.shifts.end()
+                             : candidate.shifts.find({subgraph, op.outputs[0]});
+      if (shifts == candidate.shifts.end()) continue;
+      const int bias = FindDescription(op.code)->IndexOf(Role::kBias);
+      std::vector<float> sums = shifts->second;
+      std::ranges::transform(graph.tensors[op.inputs[bias]].values<float>(),
+                             sums, sums.begin(), std::plus());
+      SetConstant(graph, op, bias, std::move(sums));
     }
     ranges[subgraph].resize(graph.tensors.size());
   }
@@ -88,7 +102,7 @@ absl::Status RestoreOverrides(
 }
 
 absl::StatusOr<Model> CarryOut(Planned planned, CastForm form) {
-  auto& [model, plan, threads] = planned;
+  auto& [model, plan, threads, target] = planned;
   ConstantQuantizer quantize(threads);
   for (int subgraph = 0; subgraph < std::ssize(plan.subgraphs); ++subgraph) {
     Subgraph& graph = model.subgraphs[subgraph];
@@ -108,6 +122,7 @@ absl::StatusOr<Model> CarryOut(Planned planned, CastForm form) {
       QCAST_RETURN_IF_ERROR(FoldConstantCasts(graph, quantize));
     }
     if (fuses) SimplifyCasts(graph);
+    if (fuses && target) LowerDeclined(graph, *target);
     if (form != CastForm::kInserted) LowerBlocks(graph);
   }
   return std::move(model);

@@ -35,6 +35,10 @@ struct Candidate {
   PlanOptions options;
   std::vector<ChannelScales> scales;
   std::map<Place, RoundedLayer> rounded;  // By the layer's result.
+  // By the layer's result: what its bias gains to undo its mean error on
+  // `shift_samples`. Any change of precision outdates these.
+  std::map<Place, std::vector<float>> shifts;
+  std::vector<Sample> shift_samples;
   // By column of a table that is also a layer: how much its lookups count.
   std::map<ConstantKey, std::vector<float>> lookup_energies;
   // The indices of the samples that have fitted or chosen anything but a range.
@@ -46,6 +50,8 @@ struct Planned {
   Model model;
   Plan plan;
   int threads = 0;
+  // For which to lower declined operators. A recipe asks for them as they are.
+  std::optional<Target> target;
 };
 
 absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate);

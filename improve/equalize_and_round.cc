@@ -6,21 +6,33 @@
 
 #include "base/interrupt.h"
 #include "evaluate/acceptance.h"
+#include "evaluate/floor.h"
 #include "improve/algorithm.h"
+#include "improve/equalize/gate_choice.h"
 #include "improve/equalize/transform.h"
-#include "improve/gptq/gptq.h"
-#include "improve/gptq/gpu_moments.h"
-#include "improve/precision/cost_model.h"
+#include "improve/gptq/whole_graph.h"
+#include "improve/mean_errors.h"
 #include "improve/precision/levels.h"
 #include "improve/probes.h"
 #include "targets/obstacles.h"
+#include "targets/timing.h"
 
 namespace qcast {
 namespace {
 
 constexpr WorkLimit kToFit = {4e11, 24};
-// For the ranges of a variant. The one that wins gets all the samples.
-constexpr WorkLimit kToObserve = {3e9, 12};
+// For a variant's mean errors and histograms, and for those of the one that
+// wins.
+constexpr WorkLimit kToObserve = {3e9, 8};
+constexpr WorkLimit kToFinish = {1e10, 16};
+constexpr WorkLimit kToSense = {1e10, 8};
+constexpr size_t kMostSensed = 64;
+// Before a precision search, what RELU6 newly clips counts so many times.
+constexpr float kCautiousEmphasis = 100;
+double Env(const char* n, double d) {
+  const char* v = getenv(n);
+  return v ? atof(v) : d;
+}
 // With this share of the weights rounded layer by layer, there is no more to
 // gain.
 constexpr double kSettledShare = 0.9;
@@ -38,6 +50,7 @@ struct Variant {
   Transformed transformed;
   // On the samples that choose. Nothing if the variant is of no use.
   std::optional<Comparison> figures;
+  double time = 1;
 };
 
 bool IsSettled(const Candidate& candidate, int subgraph) {
@@ -72,9 +85,10 @@ class Tuner {
         base_(candidate),
         fit_(Affordable(candidate.model, split.fit, kToFit)),
         observed_(Affordable(candidate.model, fit_, kToObserve)),
-        evaluator_(probes.MakeEvaluator(candidate.model, context.run)),
-        costs_(candidate.model, subgraph_) {
+        evaluator_(probes.MakeEvaluator(candidate.model, context.run)) {
     evaluator_.KeepReferenceResults();
+    // The reservoir's samples then stand in for the stream, in its order.
+    if (keeps_state()) std::ranges::sort(fit_, {}, &Sample::index);
     base_.range_options.ignored_samples.merge(split.HeldOut());
     base_.ChooseRanges(subgraph_);
   }
@@ -82,16 +96,32 @@ class Tuner {
   absl::Status Run(Candidate& candidate, AccuracyLog& log) {
     Variant plain = {.transformed = {base_}};
     QCAST_RETURN_IF_ERROR(Evaluate(plain));
-    QCAST_RETURN_IF_ERROR(Measure());
+    QCAST_RETURN_IF_ERROR(Measure(*plain.figures));
     const std::vector<PrecisionOption> fragile =
         is_int8() && base_.options.recipe == nullptr
             ? FragileOperators(base_, subgraph_, plan_)
             : std::vector<PrecisionOption>();
-    QCAST_ASSIGN_OR_RETURN(
-        best_, Complete(Start(Everything(Allocation{fragile}.overrides()))));
+    Techniques all = Everything(Allocation{fragile}.overrides());
+    std::optional<GateChoice> gates;
+    if (all.transform.adds_scalers && is_int8() && !HasPerTensorWeights()) {
+      const auto choice = GateChoice::Make(
+          Context(), all.transform, plain.time,
+          Affordable(base_.model, fit_, kToSense), context_.run);
+      if (EndsJob(choice.status())) return choice.status();
+      gates = choice.value_or(GateChoice());
+      all.transform.gates =
+          gates->At(context_.has_budget || context_.effort == Effort::kMax ||
+                            base_.options.integer_only()
+                        ? 0.25
+                        : Env("GP", 1));
+    }
+    QCAST_ASSIGN_OR_RETURN(best_, Complete(Start(all)));
     if (!fragile.empty()) QCAST_RETURN_IF_ERROR(ChooseWideOperators(fragile));
-    if (MayTransform()) QCAST_RETURN_IF_ERROR(ChooseEqualization());
-    QCAST_RETURN_IF_ERROR(ChooseRounding());
+    if (gates) QCAST_RETURN_IF_ERROR(ChooseGates(*gates));
+    if (!getenv("F")) {
+      if (MayTransform()) QCAST_RETURN_IF_ERROR(ChooseEqualization());
+      QCAST_RETURN_IF_ERROR(ChooseRounding());
+    }
     const bool is_kept = best_.figures && !Beats(plain, best_);
     for (AccuracyLog::Step& step : steps_)
       step.is_kept = step.is_kept && is_kept;
@@ -115,6 +145,12 @@ class Tuner {
            base_.options.activations.bits() == 8;
   }
 
+  bool keeps_state() const { return context_.run.data.state.keep; }
+
+  TransformContext Context() const {
+    return {base_, subgraph_, plan_, sizes_, sensitivities_, probes_.ids()};
+  }
+
   bool HasPerTensorWeights() const {
     const auto layers = FindLayers(base_.model, subgraph_);
     for (size_t index = 0; index < layers.size(); ++index) {
@@ -127,7 +163,7 @@ class Tuner {
 
   bool MayTransform() const { return is_int8() || HasPerTensorWeights(); }
 
-  absl::Status Measure() {
+  absl::Status Measure(const Comparison& plain) {
     QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(base_));
     plan_ = std::move(planned.plan.subgraphs[subgraph_]);
     const Program program(base_.model, Device::kCpu);
@@ -136,9 +172,15 @@ class Tuner {
     if (MayTransform())
       make_observer = [&] { return channels.ObserveSample(); };
     QCAST_ASSIGN_OR_RETURN(
-        moments_, MeasureMoments(program, fit_, threads_,
-                                 context_.run.gpu.get(), make_observer));
-    if (MayTransform()) sizes_ = channels.sizes();
+        moments_,
+        MeasureAllMoments(program, fit_, context_.run, make_observer));
+    if (!MayTransform()) return absl::OkStatus();
+    std::vector<Sample> sensed = Affordable(base_.model, fit_, kToSense);
+    sensed.resize(std::min<size_t>(sensed.size(), kMostSensed));
+    QCAST_ASSIGN_OR_RETURN(sensitivities_,
+                           probes_.Sense(base_.model, sensed, plain,
+                                         channels.MeanPeaks(), threads_));
+    sizes_ = channels.sizes(sensitivities_);
     return absl::OkStatus();
   }
 
@@ -148,46 +190,35 @@ class Tuner {
         .round = {.searches_scales = !target.scales.power_of_two}};
     if (!MayTransform()) return all;
     const bool per_tensor = HasPerTensorWeights();
-    all.transform.equalize = {
-        .capped_strength = context_.is_cautious ? 0.0F : 1.0F,
+    all.transform.noise = {
+        .weight_emphasis = static_cast<float>(Env("KW", 1)),
+        .cap_emphasis = context_.has_budget
+                            ? static_cast<float>(Env("CAP", kCautiousEmphasis))
+                            : 1,
+        .weight_bits = base_.options.weights.bits,
         .per_tensor = per_tensor};
     // A recipe decides each operator's types, and knows of no added ones.
     if (base_.options.recipe != nullptr) return all;
     all.transform.adds_scalers = true;
-    if (!is_int8()) return all;
-    all.transform.wide = wide;
-    all.transform.splits_gates =
-        !per_tensor && target.Allows(OpCode::MUL, Form::kInt8) &&
-        target.AllowsPerAxis(OpCode::DEPTHWISE_CONV_2D, Form::kInt8);
+    if (is_int8()) all.transform.wide = wide;
     return all;
   }
 
   absl::Status Round(Transformed& transformed,
                      const GptqOptions& options) const {
-    Candidate& candidate = transformed.candidate;
-    candidate.rounded = base_.rounded;
+    transformed.candidate.rounded = base_.rounded;
     if (!options.feeds_errors_back && !options.corrects_bias)
       return absl::OkStatus();
-    QCAST_ASSIGN_OR_RETURN(const std::vector<PlannedWeights> all,
-                           FindPlannedWeights(candidate));
-    const Subgraph& graph = candidate.model.subgraphs[subgraph_];
-    const Uses uses(graph);
-    std::vector<GptqTask> tasks;
-    for (const PlannedWeights& planned : all) {
-      const auto& [place, input] = *planned.readers.begin();
-      if (place.first != subgraph_ || !moments_.contains(place.second) ||
-          !planned.is_symmetric)
-        continue;
-      const LayerMoments& moments = moments_.at(place.second);
-      if (input != moments.layer.weights) continue;
-      const Operator& op = graph.operators[uses.producer(place.second)];
-      const TensorId bias = op.input(moments.layer.bias);
-      tasks.push_back({moments,
-                       transformed.factors[op.inputs[moments.layer.data]],
-                       {planned},
-                       bias != kNoTensor ? graph.tensors[bias] : Tensor()});
-    }
-    return RunGptq(tasks, options, candidate);
+    return RoundAllLayers(moments_, subgraph_, transformed.factors, options,
+                          transformed.candidate);
+  }
+
+  absl::Status Shift(Candidate& candidate, bool corrects_bias) const {
+    candidate.shifts = base_.shifts;
+    candidate.shift_samples.clear();
+    if (corrects_bias && is_int8() && !keeps_state())
+      candidate.shift_samples = observed_;
+    return CorrectMeanErrors(candidate);
   }
 
   // A variant is of no use if the target would run fewer of its operators.
@@ -200,27 +231,29 @@ class Tuner {
           return FindObstacle(model, graph, op, base_.options.target)
               .has_value();
         });
+    variant.time = ModelTime(model, subgraph_, base_.options.target);
     if (!plain_obstacles_) plain_obstacles_ = obstacles;
     if (obstacles > *plain_obstacles_) return absl::OkStatus();
+    std::vector<Sample> samples = split_.choose;
+    // The others only build the state up.
+    if (keeps_state())
+      samples.insert(samples.begin(), fit_.begin(), fit_.end());
+    const auto counts = [&](int64_t index) {
+      return std::ranges::count(split_.choose, index, &Sample::index) > 0;
+    };
     QCAST_ASSIGN_OR_RETURN(
-        variant.figures, evaluator_.OnSamples(std::move(model), split_.choose));
+        variant.figures,
+        evaluator_.OnSamples(std::move(model), std::move(samples),
+                             {.counts = counts, .keeps_state = keeps_state()}));
     return absl::OkStatus();
-  }
-
-  double Cost(const Variant& variant) const {
-    const Candidate& candidate = variant.transformed.candidate;
-    const int64_t added =
-        std::ssize(candidate.model.subgraphs[subgraph_].operators) -
-        std::ssize(base_.model.subgraphs[subgraph_].operators);
-    return 1 + costs_.Cost(candidate.options.overrides) +
-           CostModel::kOperatorCost * static_cast<double>(added);
   }
 
   bool Beats(const Variant& variant, const Variant& incumbent) const {
     if (!variant.figures || !incumbent.figures)
       return variant.figures.has_value();
-    return IsBetter(*variant.figures, *incumbent.figures,
-                    Cost(variant) / Cost(incumbent));
+    return IsBetter(
+        *variant.figures, *incumbent.figures,
+        (variant.time + kLeastSaving) / (incumbent.time + kLeastSaving));
   }
 
   // Options that do not apply to this model give the same graph.
@@ -235,13 +268,13 @@ class Tuner {
   Variant Start(const Techniques& techniques) const {
     if (best_.figures && techniques.transform == best_.techniques.transform)
       return {techniques, best_.transformed};
-    return {techniques,
-            Transform({base_, subgraph_, plan_, sizes_, probes_.ids()},
-                      techniques.transform)};
+    return {techniques, Transform({base_, subgraph_, plan_, sizes_,
+                                   sensitivities_, probes_.ids()},
+                                  techniques.transform)};
   }
 
   absl::Status Build(Variant& variant) {
-    auto& [wanted, transformed, figures] = variant;
+    auto& [wanted, transformed, figures, time] = variant;
     const bool is_new =
         !best_.figures || wanted.transform != best_.techniques.transform;
     transformed.candidate.range_options.clips = wanted.clips;
@@ -251,13 +284,16 @@ class Tuner {
     }
     if (is_new || wanted.round != best_.techniques.round)
       QCAST_RETURN_IF_ERROR(Round(transformed, wanted.round));
-    return Evaluate(variant);
+    QCAST_RETURN_IF_ERROR(
+        Shift(transformed.candidate, wanted.round.corrects_bias));
+    return absl::OkStatus();
   }
 
   // A technique may lead to a model that cannot be planned, as with scales
   // beyond a target's. That only rules it out.
   absl::StatusOr<Variant> Complete(Variant variant) {
-    const absl::Status status = Build(variant);
+    absl::Status status = Build(variant);
+    if (status.ok()) status = Evaluate(variant);
     if (EndsJob(status)) return status;
     return variant;
   }
@@ -323,29 +359,33 @@ class Tuner {
     return absl::OkStatus();
   }
 
-  absl::Status ChooseEqualization() {
-    // HARD_SWISH has no int16 form, so an all-integer model needs its gates
-    // split for any repair or budget.
-    if (!base_.options.integer_only()) {
+  // A split gate takes less time than what the floor would raise.
+  absl::Status ChooseGates(const GateChoice& gates) {
+    for (const double price : {0.5, 0.25, 0.0}) {
+      if (!context_.has_floor ||
+          (best_.figures && !FindFloorGap(*best_.figures, 2).is_below()))
+        break;
+      const std::set<TensorId> more = gates.At(price);
+      if (more.size() <= best_.techniques.transform.gates.size()) continue;
       QCAST_RETURN_IF_ERROR(
-          Decide("a convolution for each gate",
-                 [](Techniques& t) { t.transform.splits_gates = false; }));
+          Tune([&](Techniques& t) { t.transform.gates = more; }));
     }
-    // Channels that grow towards RELU6's cap may pass it on other samples.
-    QCAST_RETURN_IF_ERROR(
-        Tune([](Techniques& t) { t.transform.equalize->capped_strength = 0; }));
-    for (const float strength : {0.5F, 1.0F}) {
-      QCAST_RETURN_IF_ERROR(Tune(
-          [&](Techniques& t) { t.transform.equalize->strength = strength; }));
-      // If less is better, more is not.
-      if (best_.techniques.transform.equalize->strength == strength) break;
+    return Decide("a convolution for each gate",
+                  [](Techniques& t) { t.transform.gates.clear(); });
+  }
+
+  absl::Status ChooseEqualization() {
+    if (context_.effort == Effort::kMax || getenv("TUNE")) {
+      for (const float emphasis : {4.0F, 0.25F}) {
+        QCAST_RETURN_IF_ERROR(Tune([&](Techniques& t) {
+          t.transform.noise.weight_emphasis = emphasis;
+        }));
+      }
     }
-    QCAST_RETURN_IF_ERROR(
-        Tune([](Techniques& t) { t.transform.equalize->per_tensor = false; }));
-    QCAST_RETURN_IF_ERROR(Tune(
-        [](Techniques& t) { t.transform.equalize->capped_strength *= 0.6F; }));
-    return Decide("equalization",
-                  [](Techniques& t) { t.transform.equalize.reset(); });
+    return Decide("equalization", [](Techniques& t) {
+      t.transform.noise.equalizes = false;
+      t.transform.gates.clear();
+    });
   }
 
   // Once the choices are made, the ranges of tensors and of channels take in
@@ -353,14 +393,15 @@ class Tuner {
   absl::Status TakeInAllSamples(Candidate& candidate) {
     const std::set<int64_t> wild = candidate.range_options.ignored_samples;
     Variant chosen = std::exchange(best_, {});
-    if (!chosen.transformed.changed.empty()) {
-      // The channels' extremes cannot leave out a wild sample.
-      if (wild.empty())
-        CoverCalibration(base_.model, subgraph_, base_.calibration,
-                         !context_.is_cautious, sizes_);
-      observed_ = fit_;
-      QCAST_ASSIGN_OR_RETURN(Variant last, Complete(Start(chosen.techniques)));
-      if (last.figures) chosen = std::move(last);
+    if (MayTransform()) {
+      CoverCalibration(base_.model, subgraph_, base_.calibration, wild,
+                       !context_.has_budget, sizes_);
+      base_.range_options.ignored_samples = wild;
+      observed_ = Affordable(base_.model, fit_, kToFinish);
+      Variant last = Start(chosen.techniques);
+      const absl::Status status = Build(last);
+      if (EndsJob(status)) return status;
+      if (status.ok()) chosen = std::move(last);
     }
     candidate = std::move(chosen.transformed.candidate);
     candidate.range_options.ignored_samples = wild;
@@ -390,13 +431,13 @@ class Tuner {
   std::vector<Sample> fit_;
   std::vector<Sample> observed_;
   Evaluator evaluator_;
-  CostModel costs_;
 
   // Of the candidate as it came.
   std::optional<int64_t> plain_obstacles_;
   SubgraphPlan plan_;
   ChannelSizes sizes_;
-  GraphMoments moments_;
+  Sensitivities sensitivities_;
+  ModelMoments moments_;
 
   Variant best_;
   std::vector<AccuracyLog::Step> steps_;
@@ -406,8 +447,6 @@ class Tuner {
 
 absl::Status EqualizeAndRound(const ImproveContext& context,
                               Candidate& candidate, AccuracyLog& log) {
-  // State that carries over reaches values that the reservoir does not show.
-  if (context.run.data.state.keep) return absl::OkStatus();
   for (const Split& split : context.splits) {
     const Probes probes(candidate.model, split.subgraph, Probes::Kind::kLogits);
     if (split.choose.empty() || probes.ids().empty() ||

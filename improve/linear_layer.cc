@@ -4,6 +4,7 @@
 
 #include "base/os/large.h"
 #include "ir/match.h"
+#include "ir/recurrent.h"
 
 namespace qcast {
 namespace {
@@ -73,10 +74,35 @@ std::vector<std::optional<LinearLayer>> FindLayers(const Model& model,
   std::vector<std::optional<LinearLayer>> layers;
   for (const Operator& op : graph.operators) {
     std::optional<LinearLayer>& layer = layers.emplace_back(AsLayer(graph, op));
-    if (layer &&
+    // A factor for each channel takes no more room than a bias.
+    if (layer && layer->columns() > 1 &&
         readers[graph.tensors[op.inputs[layer->weights]].data.view()] > 1) {
-      layer.reset();
+      layer->is_shared = true;
     }
+  }
+  return layers;
+}
+
+std::vector<LinearLayer> FindRecurrentLayers(const Subgraph& graph,
+                                             const Operator& op) {
+  const OpDescription* description = FindDescription(op.code);
+  if (description == nullptr || !description->is_recurrent() ||
+      !IsPlainFloat(graph, op))
+    return {};
+  const int end = op.code == OpCode::SVDF
+                      ? svdf::kTimeWeights
+                      : lstm::kRecurrentWeights + lstm::kGates;
+  std::vector<LinearLayer> layers;
+  for (int input = 1; input < end; ++input) {
+    if (!IsFloatConstant(graph, op.input(input))) continue;
+    const Tensor& weights = graph.tensors[op.inputs[input]];
+    if (weights.rank() != 2 || weights.num_elements() == 0) continue;
+    layers.push_back(
+        {.data = input < lstm::kRecurrentWeights ? 0 : LinearLayer::kOwnResult,
+         .weights = input,
+         .bias = -1,
+         .outputs = weights.shape[0],
+         .channels = weights.shape[1]});
   }
   return layers;
 }

@@ -44,6 +44,9 @@ struct LinearLayer {
   // None stand for ones.
   std::vector<float> ColumnFactors(std::span<const float> factors) const;
 
+  // For a recurrent matrix, which reads the operator's earlier results.
+  static constexpr int kOwnResult = -1;
+
   // Positions among the operator's inputs. The bias may be absent.
   int data = 0;
   int weights = 0;
@@ -54,12 +57,16 @@ struct LinearLayer {
   int64_t channels = 0;  // That one group reads.
   int64_t taps = 1;
   bool is_depthwise = false;
+  bool is_shared = false;  // Other operators read its weights too.
 };
 
-// By operator. Only float layers whose weights are constants, and theirs alone,
-// are found: changing shared weights would store them twice.
+// By operator. Only float layers whose weights are constants are found.
 std::vector<std::optional<LinearLayer>> FindLayers(const Model& model,
                                                    int subgraph);
+
+// The matrices of a recurrent operator that read its input or its result.
+std::vector<LinearLayer> FindRecurrentLayers(const Subgraph& graph,
+                                             const Operator& op);
 
 }  // namespace qcast
 

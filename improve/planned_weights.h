@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "improve/candidate.h"
@@ -37,6 +38,19 @@ using TiedWeights = std::map<ConstantKey, PlannedWeights>;
 absl::StatusOr<TiedWeights> FindTiedWeights(
     Candidate candidate,
     const std::function<bool(const PlannedWeights&)>& is_wanted);
+
+// The weights at their nearest codes, as a float constant.
+absl::StatusOr<Tensor> RoundToGrid(const Tensor& weights,
+                                   const UniformType& type, int threads);
+
+// One subgraph of a candidate as it will compute, but in float and with its
+// tensors' ids. Hybrid operators do not round their inputs.
+struct FakeQuantized {
+  Model model;  // Its layers' weights lie on their grids.
+  std::vector<std::optional<UniformType>> rounding;  // By tensor.
+};
+absl::StatusOr<FakeQuantized> FakeQuantize(const Candidate& candidate,
+                                           int subgraph);
 
 }  // namespace qcast
 

@@ -1,7 +1,9 @@
 #include "improve/probes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "evaluate/cut.h"
 #include "ir/op_description.h"
@@ -83,27 +85,53 @@ absl::StatusOr<Model> Probes::Build(const Candidate& candidate) const {
   return model;
 }
 
-absl::StatusOr<std::map<TensorId, double>> Probes::FindBlame(
-    Candidate candidate, std::vector<Sample> samples, int64_t runs,
+absl::StatusOr<std::vector<Comparison::Layer>> Probes::FindBlame(
+    Candidate candidate, std::vector<Sample> samples,
     const RunOptions& run) const {
   // Names pair the tensors, and a model's own may be empty or repeated.
   candidate.scales.clear();
+  // Shifts would count against the layers that make up for others.
+  const bool is_centred = !std::exchange(candidate.shifts, {}).empty() ||
+                          !candidate.shift_samples.empty();
   Subgraph& graph = candidate.model.subgraphs[subgraph_];
   for (Operator& op : graph.operators) InheritNames(graph, Operator(op), op);
   for (size_t id = 0; id < graph.tensors.size(); ++id)
     absl::StrAppend(&graph.tensors[id].name, "#", id);
   QCAST_ASSIGN_OR_RETURN(Model model, Build(candidate));
   samples.resize(std::min(samples.size(), kBlameSamples));
-  QCAST_ASSIGN_OR_RETURN(
-      const Comparison comparison,
-      MakeEvaluator(std::move(candidate.model), run)
-          .OnSamples(std::move(model), std::move(samples),
-                     {.with_layers = true, .blame_runs = runs}));
-  std::map<TensorId, double> shares;
-  for (const Comparison::Layer& layer : comparison.layers) {
-    if (layer.influence > 0) shares[layer.tensor] = layer.influence;
-  }
-  return shares;
+  QCAST_ASSIGN_OR_RETURN(const Comparison comparison,
+                         MakeEvaluator(std::move(candidate.model), run)
+                             .OnSamples(std::move(model), std::move(samples),
+                                        {.with_layers = true,
+                                         .shows_progress = false,
+                                         .is_centred = is_centred}));
+  return comparison.layers;
+}
+
+absl::StatusOr<Sensitivities> Probes::Sense(Model model,
+                                            const std::vector<Sample>& samples,
+                                            const Comparison& any,
+                                            const Thresholds& thresholds,
+                                            int threads) const {
+  SetOutputs(ids_, subgraph_, model);
+  DropUnrunnable(model, subgraph_);
+  const auto seed = [&](size_t output, const Array& values,
+                        std::mt19937& random) {
+    // The mean of the outputs' ratios, on an average sample.
+    const double signal = any.outputs[output].error.signal *
+                          static_cast<double>(ids_.size()) /
+                          static_cast<double>(any.samples);
+    Array gradient = OutputGradient(values, signal, random);
+    for (size_t i = 0;
+         readers_[output] == OpCode::LOGISTIC && i < values.floats().size();
+         ++i) {
+      if (std::abs(values.floats()[i]) > kLargestLogit)
+        gradient.floats()[i] = 0;
+    }
+    return gradient;
+  };
+  return MeasureSensitivities(Program(std::move(model), Device::kCpu), samples,
+                              seed, thresholds, threads);
 }
 
 }  // namespace qcast

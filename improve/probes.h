@@ -4,10 +4,10 @@
 #ifndef QCAST_IMPROVE_PROBES_H_
 #define QCAST_IMPROVE_PROBES_H_
 
-#include <map>
 #include <vector>
 
 #include "evaluate/evaluator.h"
+#include "evaluate/sensitivity.h"
 #include "improve/candidate.h"
 
 namespace qcast {
@@ -32,11 +32,18 @@ class Probes {
   // The candidate's quantized model, ending at the probes.
   absl::StatusOr<Model> Build(const Candidate& candidate) const;
 
-  // By the result of each operator: its Blame::Finding::influence, from about
-  // so many runs of the model.
-  absl::StatusOr<std::map<TensorId, double>> FindBlame(
-      Candidate candidate, std::vector<Sample> samples, int64_t runs,
+  // The candidate's layers, with their blame.
+  absl::StatusOr<std::vector<Comparison::Layer>> FindBlame(
+      Candidate candidate, std::vector<Sample> samples,
       const RunOptions& run) const;
+
+  // Of the float model. `any` is a comparison at the probes, and gives their
+  // size.
+  absl::StatusOr<Sensitivities> Sense(Model model,
+                                      const std::vector<Sample>& samples,
+                                      const Comparison& any,
+                                      const Thresholds& thresholds,
+                                      int threads) const;
 
  private:
   int subgraph_;

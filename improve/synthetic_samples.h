@@ -1,6 +1,6 @@
-// Text of random tokens, for a language model that comes without data. It shows
-// which channels are large, which is a trait of the model more than of the
-// text.
+// Samples for a model that comes without data: text of random tokens, pictures
+// of smooth noise, and plain noise. They show which channels are large and how
+// neighbours go together, which are traits of the model more than of the data.
 
 #ifndef QCAST_IMPROVE_SYNTHETIC_SAMPLES_H_
 #define QCAST_IMPROVE_SYNTHETIC_SAMPLES_H_
@@ -15,9 +15,10 @@ namespace qcast {
 // Whether an entry point maps tokens to logits.
 bool IsLanguageModel(const Model& model);
 
-// None unless the entry point takes a sequence of tokens.
+// At least `count`. None if an input can be made of no numbers, or the tokens
+// are too few.
 std::vector<Sample> SyntheticSamples(const Model& model,
-                                     const EntryPoint& entry);
+                                     const EntryPoint& entry, int count = 4);
 
 }  // namespace qcast
 

@@ -10,6 +10,9 @@ namespace qcast {
 // Clipping to this range costs nothing.
 Range ResponsiveRange(const Subgraph& graph, const Uses& uses, TensorId id);
 
+// The result of x * LOGISTIC(x), if `op` is that LOGISTIC. Else kNoTensor.
+TensorId SwishOf(const Subgraph& graph, const Uses& uses, const Operator& op);
+
 }  // namespace qcast
 
 #endif  // QCAST_IR_RESPONSIVE_H_

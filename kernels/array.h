@@ -1,9 +1,11 @@
 #ifndef QCAST_KERNELS_ARRAY_H_
 #define QCAST_KERNELS_ARRAY_H_
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "kernels/kernel.h"
 
@@ -20,6 +22,16 @@ struct Array {
     return {std::move(shape), {block, block->Reserve(bytes), bytes}};
   }
 
+  // Floats that are yet to be written, and floats that are all zero.
+  static Array Floats(const Shape& shape) {
+    return Allocate(shape, NumElements(shape) * sizeof(float));
+  }
+  static Array Zeros(const Shape& shape) {
+    Array zeros = Floats(shape);
+    std::ranges::fill(zeros.floats(), 0);
+    return zeros;
+  }
+
   bool has_value() const { return data.has_value(); }
 
   template <typename T>
@@ -33,6 +45,8 @@ struct Array {
   Shape shape;
   Buffer data;
 };
+
+using Values = std::vector<Array>;  // By tensor.
 
 }  // namespace qcast
 

@@ -51,12 +51,15 @@ void ForEachTap(int batch, const Window& window, const Visit& visit) {
   for (int64_t item = 0; item < batch; ++item) {
     for (int y = 0; y < rows.output; ++y) {
       for (int x = 0; x < columns.output; ++x, ++position) {
-        for (int tap = 0; tap < rows.filter * columns.filter; ++tap) {
-          const int row = rows.Source(y, tap / columns.filter);
-          const int column = columns.Source(x, tap % columns.filter);
-          if (!rows.Contains(row) || !columns.Contains(column)) continue;
-          visit(position, (item * rows.input + row) * columns.input + column,
-                tap);
+        for (int down = 0; down < rows.filter; ++down) {
+          const int row = rows.Source(y, down);
+          if (!rows.Contains(row)) continue;
+          for (int across = 0; across < columns.filter; ++across) {
+            const int column = columns.Source(x, across);
+            if (!columns.Contains(column)) continue;
+            visit(position, (item * rows.input + row) * columns.input + column,
+                  down * columns.filter + across);
+          }
         }
       }
     }

@@ -54,29 +54,13 @@ absl::StatusOr<SavedOverrides> Seek(const AccuracyStep& step, int64_t reserve,
                                      candidate));
   }
   SavedOverrides bought = SaveOverrides(candidate);
-  if (!step.budget) {
-    QCAST_RETURN_IF_ERROR(
-        Improve(Phase::kAfterSizing, step.improve, candidate, log));
-    return bought;
-  }
-  const auto before = std::pair(candidate, log);
+  const Calibration tails = step.budget ? candidate.calibration : Calibration();
   QCAST_RETURN_IF_ERROR(
       Improve(Phase::kAfterSizing, step.improve, candidate, log));
-  const auto needs_more = [&](Holdout& holdout) {
-    return NeedsMorePrecision(*step.budget, source, holdout, candidate);
-  };
-  if (candidate.scales.size() > before.first.scales.size() &&
-      std::ranges::any_of(holdouts, needs_more)) {
-    std::tie(candidate, log) = before;
-    ImproveContext cautious = step.improve;
-    cautious.is_cautious = true;
-    QCAST_RETURN_IF_ERROR(
-        Improve(Phase::kAfterSizing, cautious, candidate, log));
-  }
   for (Holdout& holdout : holdouts) {
-    QCAST_RETURN_IF_ERROR(MeetBudget(*step.budget, source,
-                                     before.first.calibration, holdout,
-                                     candidate, log));
+    if (!step.budget) break;
+    QCAST_RETURN_IF_ERROR(
+        MeetBudget(*step.budget, source, tails, holdout, candidate, log));
   }
   return bought;
 }

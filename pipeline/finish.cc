@@ -4,6 +4,7 @@
 
 #include "rewrite/casts.h"
 #include "rewrite/verify.h"
+#include "targets/timing.h"
 
 namespace qcast {
 namespace {
@@ -101,6 +102,12 @@ absl::StatusOr<Finished> Finish(const LoadedModel& source,
     QCAST_RETURN_IF_ERROR(
         VerifyOnTarget(model, target, result.summary.warnings));
     AddObstacles(model, target, info);
+    if (!target.times.empty()) {
+      const int subgraph = EntryPoints(model)[0].subgraph;
+      result.summary.predicted_speed =
+          ModelTime(source.model, subgraph, target) /
+          ModelTime(model, subgraph, target);
+    }
   }
   return Finished{std::move(model), std::move(result)};
 }

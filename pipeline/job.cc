@@ -9,9 +9,12 @@
 #include "pipeline/accuracy.h"
 #include "pipeline/calibration.h"
 #include "pipeline/mode.h"
+#include "pipeline/plans.h"
 #include "pipeline/remedy.h"
 #include "pipeline/repair.h"
+#include "pipeline/without_data.h"
 #include "rewrite/recipe/recipe.h"
+#include "targets/timing.h"
 
 namespace qcast {
 namespace {
@@ -83,11 +86,38 @@ class Job {
           attempt, HoldFloor(floor, source_, holdouts_, std::move(attempt)));
     }
     if (attempt.gap.is_ruined || attempt.needs_steps) return attempt;
-    // A mode in the saved recipe would rule out the same repair.
-    if (!attempt.summary.accuracy.repair) settings_.options.mode = mode;
+    if (splits_.empty() && output_.is_final() && mode != Mode::kStatic) {
+      const auto restart = [&](const Split& split) -> absl::StatusOr<Attempt> {
+        splits_ = {split};
+        QCAST_ASSIGN_OR_RETURN(Attempt other, ImproveIn(mode));
+        QCAST_ASSIGN_OR_RETURN(
+            other.finished,
+            Finish(source_, output_, other.candidate, other.summary));
+        return other;
+      };
+      QCAST_ASSIGN_OR_RETURN(
+          attempt, UseSyntheticSamples({options_.run, options_.effort, restart},
+                                       source_, std::move(attempt)));
+    }
+    // A mode in the saved recipe would rule out the same repair, or the same
+    // float operators for speed.
+    if (!attempt.summary.accuracy.repair &&
+        (mode != Mode::kDynamic || attempt.candidate.options.is_narrow() ||
+         attempt.candidate.options.overrides.empty()))
+      settings_.options.mode = mode;
     Summary& summary = attempt.finished.result.summary;
     if (options_.emit != Emit::kMlir)
       QCAST_RETURN_IF_ERROR(Test(attempt, summary));
+    if (options_.report && output_.is_final() && summary.check &&
+        may_evaluate()) {
+      QuantizeOptions open = options_;
+      open.mode.reset();
+      QCAST_ASSIGN_OR_RETURN(
+          summary.plans,
+          FindPlans(source_, attempt, start_.candidate,
+                    FallbackModes(open, attempt.candidate.options),
+                    holdouts_[0]));
+    }
     if (attempt.gap.is_below()) {
       summary.warnings.push_back(absl::StrCat(
           attempt.gap.fact, ", and the flags or the target allow no more ",
@@ -161,6 +191,15 @@ class Job {
     return absl::OkStatus();
   }
 
+  std::map<int, double> FloatTimes() const {
+    const Model& model = start_.candidate.model;
+    std::map<int, double> times;
+    for (const EntryPoint& entry : EntryPoints(model))
+      times[entry.subgraph] =
+          ModelTime(model, entry.subgraph, options_.graph.target);
+    return times;
+  }
+
   std::optional<Budget> MakeBudget() const {
     if (!options_.has_budget()) return std::nullopt;
     // Zero only turns the floor off.
@@ -189,13 +228,18 @@ class Job {
     if (settings_.rules != nullptr)
       std::ranges::copy(settings_.rules->Warnings(!splits_.empty()),
                         std::back_inserter(summary.warnings));
-    const AccuracyStep step = {{.splits = splits_,
-                                .run = options_.run,
-                                .effort = options_.effort,
-                                .may_evaluate = may_evaluate()},
-                               MakeBudget(),
-                               output_,
-                               settings_.overrides};
+    const AccuracyStep step = {
+        {.splits = splits_,
+         .run = options_.run,
+         .effort = options_.effort,
+         .has_budget = options_.has_budget(),
+         .has_floor = options_.has_floor(),
+         .float_times = FloatTimes(),
+         .keeps_mode = options_.mode.has_value() && mode != Mode::kStatic,
+         .may_evaluate = may_evaluate()},
+        MakeBudget(),
+        output_,
+        settings_.overrides};
     QCAST_ASSIGN_OR_RETURN(
         auto bought, SeekAccuracy(step, source_.model, holdouts_, candidate,
                                   summary.accuracy));

@@ -50,9 +50,12 @@ struct Repaired {
   }
   double cost() const {
     const Summary& summary = attempt.finished.result.summary;
-    return wide_share() + static_cast<double>(summary.model.size_bytes) /
-                              static_cast<double>(summary.source_size_bytes);
+    return (summary.predicted_speed ? 1 / *summary.predicted_speed
+                                    : wide_share()) +
+           static_cast<double>(summary.model.size_bytes) /
+               static_cast<double>(summary.source_size_bytes);
   }
+
   bool Beats(const Repaired& other) const {
     const FloorGap& gap = attempt.gap;
     if (gap.is_below() != other.attempt.gap.is_below()) return !gap.is_below();

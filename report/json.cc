@@ -53,6 +53,7 @@ Json Describe(const Comparison::Layer& layer) {
   json["own_sqnr_db"] =
       layer.own_error ? Json(layer.own_error->sqnr_db()) : Json();
   json["blame"] = OrNull(layer.blame);
+  json["weight_blame"] = layer.weight_blame;
   json["observed"] = Ends(layer.observed);
   json["range"] = Ends(layer.range);
   json["clipped_share"] = is_rounded ? Json(layer.clipped_share) : Json();
@@ -211,6 +212,16 @@ std::string ToJson(const Summary& summary) {
                {"samples", summary.samples}};
   json.update(Describe(summary.model));
   json["check"] = summary.check ? Describe(*summary.check) : Json();
+  json["synthetic_check"] =
+      summary.synthetic_check ? Describe(*summary.synthetic_check) : Json();
+  json["predicted_speed"] = OrNull(summary.predicted_speed);
+  json["plans"] = Json::array();
+  for (const auto& [flags, sqnr_db, speed, size] : summary.plans) {
+    json["plans"].push_back({{"flags", flags},
+                             {"sqnr_db", sqnr_db},
+                             {"predicted_speed", OrNull(speed)},
+                             {"size_bytes", size}});
+  }
   json.update(Describe(summary.accuracy));
   json["fallbacks"] = Json::array();
   for (const auto& [subgraph, type, name, reason] : summary.fallbacks) {

@@ -30,12 +30,23 @@ struct Summary {
     std::string name;  // Of the operator's result.
     std::string reason;
   };
+  // A model that the same job could write.
+  struct Plan {
+    std::string flags;   // To add.
+    double sqnr_db = 0;  // Of the worst output.
+    std::optional<double> predicted_speed;
+    int64_t size_bytes = 0;
+  };
+
   Mode mode = Mode::kDynamic;
   int64_t source_size_bytes = 0;
   ModelInfo model;
   // Of calibration, and the range that each float input had in it.
   int64_t samples = 0;
   std::vector<ForInput<Range>> input_ranges;
+  // As a multiple of the source's, for the first signature. Nothing for a
+  // target without times.
+  std::optional<double> predicted_speed;
   // What the options and the target leave open, for the report's advice.
   bool may_use_float = true;
   bool may_use_int16 = true;
@@ -45,6 +56,9 @@ struct Summary {
   AccuracyLog accuracy;
   // The result against the float model, if there are samples.
   std::optional<Comparison> check;
+  // The same on synthetic samples, if there are no others.
+  std::optional<Comparison> synthetic_check;
+  std::vector<Plan> plans;  // For a report. The first is the model itself.
   std::vector<std::string> warnings;
 };
 

@@ -113,6 +113,28 @@ void DropVolatilePairs(Subgraph& graph) {
   RemoveDeadCode(graph);
 }
 
+// An integer MINIMUM does nothing if its constant is the highest code.
+void DropIdleClamps(Subgraph& graph) {
+  const Uses uses(graph);
+  std::vector<bool> erase(graph.operators.size());
+  for (size_t index = 0; index < erase.size(); ++index) {
+    const Operator& op = graph.operators[index];
+    if (op.code != OpCode::MINIMUM || op.precision != Precision::kInteger)
+      continue;
+    const Tensor& limit = graph.tensors[op.inputs[1]];
+    const int producer = uses.producer(op.inputs[0]);
+    if (limit.is_constant() && limit.rank() == 0 &&
+        limit.type == ElementType::INT8 &&
+        limit.values<int8_t>()[0] == INT8_MAX && producer != Uses::kNone &&
+        graph.operators[producer].code == OpCode::DEPTHWISE_CONV_2D &&
+        uses.sole_consumer(op.inputs[0]) != Uses::kNone) {
+      Absorb(graph, graph.operators[producer], op);
+      erase[index] = true;
+    }
+  }
+  EraseOperators(graph, erase);
+}
+
 // The port after one more cast. Nothing if it is as it should be.
 std::optional<Tensor> Converted(const Tensor& port,
                                 const std::optional<StorageType>& storage) {
@@ -210,6 +232,7 @@ absl::Status FoldConstantCasts(Subgraph& graph, ConstantQuantizer& quantize) {
 void SimplifyCasts(Subgraph& graph) {
   DropVolatilePairs(graph);
   JoinCasts(graph);
+  DropIdleClamps(graph);
 }
 
 void ConvertPorts(Subgraph& graph, const std::optional<StorageType>& storage) {

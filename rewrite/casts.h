@@ -50,6 +50,10 @@ void ConvertPorts(Subgraph& graph, const std::optional<StorageType>& storage);
 // has absorbed vanish.
 void SimplifyCasts(Subgraph& graph);
 
+// Writes the int8 operators that IsSlowInInt8 as others that the delegate
+// takes, where there is such a form.
+void LowerDeclined(Subgraph& graph, const Target& target);
+
 }  // namespace qcast
 
 #endif  // QCAST_REWRITE_CASTS_H_

@@ -39,6 +39,7 @@ struct OperatorPlan {
   bool is_kept_float = false;  // Weights and all.
   // In 8 bits it would lose too much, whether or not it may have more.
   bool is_hazard = false;
+  bool is_float_for_speed = false;  // And for no other reason.
 };
 
 struct SubgraphPlan {

@@ -8,6 +8,7 @@
 #include "ir/match.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
+#include "targets/timing.h"
 
 namespace qcast {
 namespace {
@@ -90,6 +91,11 @@ void ChooseIntegerOperators(const Context& context, SubgraphPlan& plan,
     }
     if (step.reason.empty() && raise.level == Level::kFloatMath) {
       step.reason = raise.reason;
+    }
+    if (step.reason.empty() && may_be_float && step.activations.bits() == 8 &&
+        IsSlowInInt8(graph, op, context.options.target)) {
+      step.reason = "the delegate declines it in int8, and float is faster";
+      step.is_float_for_speed = true;
     }
     if (step.reason.empty()) step.precision = Precision::kInteger;
     if (!hazard.warning.empty()) warnings.push_back(hazard.warning);

@@ -42,7 +42,7 @@ class Chooser {
         is_head_(FindHead(graph)),
         ranges_(graph.tensors.size()) {}
 
-  void TakeStatistics(TensorId id, const TensorStatistics& seen) {
+  void TakeStatistics(int subgraph, TensorId id, const TensorStatistics& seen) {
     TensorRange& range = ranges_[id];
     range.has_sentinel = seen.has_sentinel;
     range.is_pinned = seen.pinned.has_value();
@@ -61,8 +61,11 @@ class Chooser {
         (!options_.clips || is_decisive_[id] || IsRecurrentState(id))) {
       return;
     }
-    range.chosen = EstimateRange(seen.histogram, range.chosen,
-                                 options_.estimator, options_.steps);
+    const auto fitted = options_.fitted.find({subgraph, id});
+    range.chosen = is_auto && fitted != options_.fitted.end()
+                       ? fitted->second
+                       : EstimateRange(seen.histogram, range.chosen,
+                                       options_.estimator, options_.steps);
   }
 
   GraphRanges Finish() && {
@@ -166,7 +169,7 @@ GraphRanges ChooseRanges(const Model& model, int subgraph,
   for (TensorId id = 0; id < std::ssize(keys); ++id) {
     const auto seen = calibration.tensors.find(keys[id]);
     if (seen != calibration.tensors.end()) {
-      chooser.TakeStatistics(id, seen->second);
+      chooser.TakeStatistics(subgraph, id, seen->second);
     }
   }
   return std::move(chooser).Finish();

@@ -4,8 +4,10 @@
 #define QCAST_REWRITE_RANGES_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "calibrate/estimators.h"
@@ -40,6 +42,9 @@ struct RangeOptions {
   bool clips = true;
   // Samples whose extremes do not count.
   std::set<int64_t> ignored_samples;
+  // By subgraph and tensor: the ranges with the least error at the model's
+  // outputs. Where there is one, kAuto clips to that.
+  std::map<std::pair<int, TensorId>, Range> fitted;
 };
 
 // Takes a range from the model's own casts, else from the calibration, else

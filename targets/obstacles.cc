@@ -223,4 +223,12 @@ std::optional<Obstacle> FindObstacle(const Model& model, const Subgraph& graph,
   return next;
 }
 
+Form FormOf(const Subgraph& graph, const Operator& op) {
+  const std::set<Form> forms = FormsOf(op, SortOperands(graph, op));
+  for (const Form form : {Form::kInt16, Form::kInt8, Form::kUInt8}) {
+    if (forms.contains(form)) return form;
+  }
+  return *forms.begin();
+}
+
 }  // namespace qcast

@@ -29,6 +29,9 @@ const char* ToString(Obstacle::Outcome outcome);
 std::optional<Obstacle> FindObstacle(const Model& model, const Subgraph& graph,
                                      const Operator& op, const Target& target);
 
+// The form whose kernel runs the operator. For a cast it is the integer one.
+Form FormOf(const Subgraph& graph, const Operator& op);
+
 }  // namespace qcast
 
 #endif  // QCAST_TARGETS_OBSTACLES_H_

@@ -23,6 +23,8 @@ constexpr int kVersion = 1;
 
 Choices<std::string_view> BuiltInProfiles() {
   return {
+#include <functional>
+
 #include "target_profiles.inc"
   };
 }
@@ -65,8 +67,28 @@ absl::Status ReadRule(const Field& object, OperatorRule& rule) {
   return ReadObject(object, readers);
 }
 
-absl::Status ReadOperators(const Field& object, const OperatorRule& defaults,
-                           Target& target) {
+absl::Status ReadTimings(const Field& object, Timings& timings) {
+  Choices<Reader> readers;
+  for (int i = 0; i < kForms; ++i) {
+    readers[ToString(Form{i})] = [&, i](const Field& field) {
+      Timing& timing = timings[Form{i}];
+      return ReadObject(field, {{"call", Into(timing.call)},
+                                {"read", Into(timing.read)},
+                                {"write", Into(timing.write)},
+                                {"mac", Into(timing.mac)},
+                                {"weight", Into(timing.weight)},
+                                {"tile", Into(timing.tile)},
+                                {"declined", Into(timing.is_declined)}});
+    };
+  }
+  return ReadObject(object, readers);
+}
+
+// `read` gets no code for "*", which stands for all other operators.
+absl::Status ForEachOperator(
+    const Field& object,
+    const std::function<absl::Status(std::optional<OpCode>, const Field&)>&
+        read) {
   return object.ForEachMember([&](const std::string& name, const Field& field) {
     const std::optional<OpCode> code = FindBuiltin(name);
     if (!code && name != "*") {
@@ -74,8 +96,21 @@ absl::Status ReadOperators(const Field& object, const OperatorRule& defaults,
           "is no builtin operator. Spell it as `quantize inspect` does, or "
           "list it under 'custom_operators'");
     }
+    return read(code, field);
+  });
+}
+
+absl::Status ReadOperators(const Field& object, const OperatorRule& defaults,
+                           Target& target) {
+  return ForEachOperator(object, [&](auto code, const Field& field) {
     return ReadRule(field, code ? (target.operators[*code] = defaults)
                                 : target.other_operators.emplace(defaults));
+  });
+}
+
+absl::Status ReadTimes(const Field& object, Target& target) {
+  return ForEachOperator(object, [&](auto code, const Field& field) {
+    return ReadTimings(field, code ? target.times[*code] : target.other_times);
   });
 }
 
@@ -121,6 +156,8 @@ absl::StatusOr<Target> ParseProfile(std::string_view text) {
       {"power_of_two_scales", Into(target.scales.power_of_two)},
       {"min_scale", Into(target.scales.min_scale)},
       {"max_scale", Into(target.scales.max_scale)},
+      {"times", [&](const Field& field) { return ReadTimes(field, target); }},
+      {"fuses_tables", Into(target.fuses_tables)},
       {"fallback",
        [&](const Field& field) { return ReadFallback(field, target); }},
       {"custom_operators",

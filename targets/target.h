@@ -74,6 +74,20 @@ struct OperatorRule {
   std::map<Limit, int64_t> limits;  // One for a limit that has no number.
 };
 
+// The nanoseconds that a kernel takes: for a call, for each value that it
+// reads, for each that it writes, for each multiply-accumulate, and for each
+// weight.
+struct Timing {
+  double call = 0;
+  double read = 0;
+  double write = 0;
+  double mac = 0;
+  double weight = 0;
+  int tile = 1;  // It works on so many channels at a time, used or not.
+  bool is_declined = false;  // The delegate leaves it to the runtime's kernel.
+};
+using Timings = std::map<Form, Timing>;
+
 struct Target {
   // Whether qcast can write the operator in that form, and the target itself,
   // without its fallback, then runs it.
@@ -109,6 +123,11 @@ struct Target {
   std::map<OpCode, OperatorRule> operators;
   std::optional<OperatorRule> other_operators;
   std::set<std::string> custom_operators;
+  std::map<OpCode, Timings> times;  // Empty if nobody has measured them.
+  Timings other_times;
+  // Its delegate makes one table of any element-wise operators that lead from
+  // one 8-bit tensor to another.
+  bool fuses_tables = false;
   // The processor that runs what the target does not, or null.
   std::shared_ptr<const Target> fallback;
 };

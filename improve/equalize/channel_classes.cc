@@ -8,6 +8,15 @@
 namespace qcast {
 namespace {
 
+// Of the operators that pass factors or take them up.
+bool IsLinear(const Operator& op) {
+  using enum OpCode;
+  constexpr OpCode kOthers[] = {RELU,       RELU6,     PRELU,   LEAKY_RELU,
+                                ABS,        MAXIMUM,   MINIMUM, MAX_POOL_2D,
+                                REDUCE_MAX, REDUCE_MIN};
+  return !op.has_activation() && std::ranges::count(kOthers, op.code) == 0;
+}
+
 class Joiner {
  public:
   Joiner(const Subgraph& graph, const ChannelRules& rules,
@@ -51,6 +60,23 @@ class Joiner {
       if (std::ranges::count(of, ChannelClasses::kFixed) == widths_[id]) {
         of.clear();
       }
+    }
+    for (const Operator* op : products_) {
+      const auto root = [&](TensorId id, int c) {
+        return nodes_.Root(starts_[id] + c);
+      };
+      for (int c = 0; c < widths_[op->outputs[0]]; ++c) {
+        classes_.products.push_back({root(op->outputs[0], c),
+                                     root(op->inputs[0], c),
+                                     root(op->inputs[1], c)});
+      }
+    }
+    classes_.is_linear.assign(classes_.count, true);
+    classes_.is_linear[ChannelClasses::kFixed] = false;
+    for (const Operator& op : graph_.operators) {
+      if (op.outputs.empty() || IsLinear(op)) continue;
+      for (const int group : classes_.of[op.outputs[0]])
+        classes_.is_linear[group] = false;
     }
   }
 
@@ -175,10 +201,21 @@ class Joiner {
     const OpDescription* description = FindDescription(op.code);
     return description == nullptr ||
            description->scale_rule == ScaleRule::kFixed ||
+           op.code == OpCode::MINIMUM ||
            (op.code == OpCode::MUL && MatchConstantOperand(graph_, op));
   }
 
-  // One operand carries the factors, and the other stays as it is.
+  // Whether only layers read it, so that it can take any factors.
+  bool IsFree(TensorId id) const {
+    return !uses_.is_output(id) && !rules_.fixed.contains(id) &&
+           std::ranges::all_of(uses_.consumers(id), [&](int index) {
+             const std::optional<LinearLayer>& layer = classes_.layers[index];
+             return layer && layer->groups * layer->channels == widths_[id];
+           });
+  }
+
+  // Unless the product is free, one operand carries the factors, and the other
+  // stays as it is.
   bool ConnectProduct(size_t index) {
     const Operator& op = graph_.operators[index];
     const TensorId output = op.outputs[0];
@@ -187,6 +224,14 @@ class Joiner {
                                   IsChannelConstant(match->constant, output) &&
                                   widths_[match->computed] == widths_[output];
       return classes_.is_scaler[index] || Pass(match->computed, output);
+    }
+    if (IsFree(output) && !op.has_activation() &&
+        graph_.tensors[op.inputs[0]].shape !=
+            graph_.tensors[op.inputs[1]].shape &&
+        widths_[op.inputs[0]] == widths_[output] &&
+        widths_[op.inputs[1]] == widths_[output]) {
+      products_.push_back(&op);
+      return true;
     }
     const auto merit = [&](TensorId id) {
       return std::pair(graph_.tensors[id].num_elements(), !IsGate(id));
@@ -205,6 +250,7 @@ class Joiner {
   std::vector<int> starts_;
   // A class goes by its lowest node, so the fixed one keeps its number.
   DisjointSets nodes_;
+  std::vector<const Operator*> products_;
 };
 
 }  // namespace
@@ -218,6 +264,10 @@ ChannelClasses FindChannelClasses(const Model& model, int subgraph,
       .is_capped = std::vector<bool>(graph.tensors.size()),
       .layers = FindLayers(model, subgraph),
       .is_scaler = std::vector<bool>(graph.operators.size())};
+  // Factors of its own would store a layer's shared weights twice.
+  for (std::optional<LinearLayer>& layer : classes.layers) {
+    if (layer && layer->is_shared) layer.reset();
+  }
   Joiner(graph, rules, classes).Run();
   return classes;
 }

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <numeric>
 
 #include "calibrate/calibrator.h"
 #include "evaluate/acceptance.h"
+#include "ir/geometry.h"
 #include "ir/op_description.h"
+#include "ir/responsive.h"
+#include "ir/walk.h"
 
 namespace qcast {
 namespace {
@@ -19,12 +23,83 @@ constexpr double kDeviations = 3.5;
 constexpr float kLeastSurprise = 1.25F;
 constexpr int64_t kStraySurprises = 3;
 
+double Env(const char* n, double d) {
+  const char* v = getenv(n);
+  return v ? atof(v) : d;
+}
+// A step is the range over 255, and its error's variance the square over 12.
+constexpr double kStepsSquared = 12 * 255 * 255;
+constexpr int kTopPeaks = 12;
+// A tail that ends at a limit is this much steeper than it is long.
+constexpr float kSteepest = 64;
+// Its bound lies this far out, so that a shared range hardly cuts into it.
+constexpr float kPastLimit = 1.1F;
+
+void RaiseBound(float least, ChannelSize::Tail& tail) {
+  tail.bound = std::max(tail.bound, least);
+  tail.decay = std::max(tail.decay, least / kSteepest);
+}
+
+// Whatever its inputs are.
+Range ResultRange(const Operator& op) {
+  const OpDescription* description = FindDescription(op.code);
+  return description != nullptr && description->only_clamps
+             ? description->responsive_range
+             : FusedClamp(op.attributes).value_or(Range::All());
+}
+
+// Where values pile up at a limit, any clipping short of it costs much.
+void EndAtLimits(ChannelSize& size) {
+  size.extremes = size.extremes.ClampedTo(size.limits);
+  for (const int side : {0, 1}) {
+    const float limit = side == 0 ? -size.limits.min : size.limits.max;
+    ChannelSize::Tail& tail = size.tails[side];
+    if (tail.bound > limit)
+      tail = {std::min(tail.bound, kPastLimit * limit), limit / kSteepest,
+              tail.coherence};
+  }
+}
+
+// Raises the bound to where clipping one such peak in so many samples costs no
+// more than rounding does.
+void AllowForPeak(float peak, double samples, ChannelSize::Tail& tail) {
+  RaiseBound(
+      static_cast<float>(
+          peak / (1 + Env("SL", 1) * std::sqrt(samples / (kStepsSquared *
+                                                          tail.coherence)))),
+      tail);
+}
+
+// By channel. Few peaks pass a threshold, so each channel's own figure is
+// pooled with its tensor's.
+std::vector<float> Coherences(const std::vector<ChannelSensitivity>& channels,
+                              int side, float positions) {
+  double clipping = 0;
+  double expected = 1e-300;
+  for (const ChannelSensitivity& channel : channels) {
+    clipping += channel.clipping[side];
+    expected += double{channel.gain} * channel.excess[side];
+  }
+  const double pooled =
+      std::max(clipping / expected, Env("FL", 0.25) / positions);
+  std::vector<float> shares;
+  for (const ChannelSensitivity& channel : channels) {
+    const double own =
+        channel.clipping[side] / (double{channel.gain} * channel.excess[side]);
+    shares.push_back(static_cast<float>(
+        Env("RHO", .5) *
+        std::min<double>(std::isfinite(own) ? (own + pooled) / 2 : pooled,
+                         positions)));
+  }
+  return shares;
+}
+
 // After GELU and the like, a channel that stayed off on these samples may fire
 // on others. The size of its input says how far it could get.
 void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
   for (const Operator& op : graph.operators) {
     const OpDescription* description = FindDescription(op.code);
-    if (description == nullptr ||
+    if (description == nullptr || op.code == OpCode::HARD_SWISH ||
         std::isinf(description->responsive_range.min) ||
         std::isfinite(description->responsive_range.max)) {
       continue;
@@ -32,49 +107,115 @@ void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
     const std::vector<ChannelSize>& inputs = sizes[op.inputs[0]];
     std::vector<ChannelSize>& outputs = sizes[op.outputs[0]];
     for (size_t c = 0; c < std::min(inputs.size(), outputs.size()); ++c) {
-      float& bound = outputs[c].bound;
-      bound = std::max(bound, std::sqrt(bound * inputs[c].bound));
+      RaiseBound(std::sqrt(outputs[c].bound() *
+                           std::max(inputs[c].bound(),
+                                    inputs[c].extremes.magnitude())),
+                 outputs[c].tails[1]);
     }
   }
 }
 
 }  // namespace
 
-// Of one channel's largest magnitude on each sample.
+// Of one channel's peaks on each sample.
 struct ChannelMeter::Moments {
+  struct Side {
+    void Add(float peak) {
+      sum += peak;
+      squares += double{peak} * peak;
+      for (size_t i = 0; i < top.size() && peak > top.back(); ++i) {
+        if (peak > top[i]) std::swap(peak, top[i]);
+      }
+    }
+
+    double Spread(double samples) const {
+      return std::sqrt(
+          std::max(squares / samples - std::pow(sum / samples, 2), 0.0));
+    }
+
+    // By how much the `count` largest pass the next, on average.
+    double MeanExcess(int count) const {
+      return std::reduce(top.begin(), top.begin() + count, 0.0) / count -
+             top[count];
+    }
+
+    // The largest peak, if it is far beyond a prediction interval of the rest.
+    float Surprise(double samples) const {
+      const double mean = (sum - top[0]) / (samples - 1);
+      const double variance =
+          (squares - double{top[0]} * top[0]) / (samples - 1) - mean * mean;
+      const double expected = mean + StudentQuantile(kDeviations, samples - 1) *
+                                         std::sqrt(std::max(variance, 0.0));
+      return top[0] > kLeastSurprise * std::max<double>(expected, top[1])
+                 ? top[0]
+                 : 0;
+    }
+
+    std::array<float, kTopPeaks + 1> top = {};  // The largest first.
+    double sum = 0;
+    double squares = 0;
+  };
+
   void Add(const Range& own) {
-    const float peak = own.magnitude();
-    runner_up = std::max(runner_up, std::min(peak, range.magnitude()));
-    range = range.Union(own);
-    sum += peak;
-    squares += double{peak} * peak;
-    active += peak > 0 ? 1 : 0;
+    sides[0].Add(-own.min);
+    sides[1].Add(own.max);
+    both.Add(own.magnitude());
+    active += own.magnitude() > 0 ? 1 : 0;
   }
 
-  // The end of a prediction interval for the next sample's peak.
-  static float Bound(double sum, double squares, double samples) {
-    const double mean = sum / samples;
-    const double variance = std::max(squares / samples - mean * mean, 0.0);
-    return static_cast<float>(mean + StudentQuantile(kDeviations, samples) *
-                                         std::sqrt(variance));
-  }
-
-  ChannelSize Size(double samples) const {
-    const float largest = range.magnitude();
-    const float of_others =
-        Bound(sum - largest, squares - double{largest} * largest, samples - 1);
-    return {std::max(largest, Bound(sum, squares, samples)),
-            static_cast<float>(active / samples), range,
-            largest > kLeastSurprise * std::max(of_others, runner_up) ? largest
-                                                                      : 0};
-  }
-
-  Range range = {0, 0};
-  float runner_up = 0;
-  double sum = 0;
-  double squares = 0;
+  std::array<Side, 2> sides;
+  Side both;
   int active = 0;
 };
+
+// Beyond a high threshold, peaks fall off exponentially. Few pass it, so each
+// channel's decay is pooled with its tensor's, as a share of the peaks' spread.
+void ChannelMeter::FitTails(TensorId id, int side,
+                            const std::vector<float>& coherences,
+                            std::vector<ChannelSize>& sizes) const {
+  const auto samples = static_cast<double>(samples_);
+  const int count = static_cast<int>(
+      std::clamp<int64_t>(samples_ / Env("K", 8),
+                          std::min<int64_t>(samples_ / 2 + 1, 4), kTopPeaks));
+  double shares = 1;
+  double channels = 1;
+  for (const Moments& channel : moments_[id]) {
+    const Moments::Side& peaks = channel.sides[side];
+    if (!(peaks.top[count] > 0 && peaks.Spread(samples) > 0)) continue;
+    shares += peaks.MeanExcess(count) / peaks.Spread(samples);
+    ++channels;
+  }
+  for (size_t c = 0; c < sizes.size(); ++c) {
+    const Moments::Side& peaks = moments_[id][c].sides[side];
+    ChannelSize::Tail& tail = sizes[c].tails[side];
+    tail.coherence = coherences[c];
+    if (peaks.top[0] == 0) continue;
+    const double own = Env("OWN", .5);
+    const double decay =
+        std::max(own * peaks.MeanExcess(count) +
+                     (1 - own) * shares / channels * peaks.Spread(samples),
+                 double{peaks.top[0]} / kSteepest);
+    // The two errors' slopes are equal so many decays past the threshold.
+    const double depth = std::log(kStepsSquared * tail.coherence * count /
+                                  samples / (peaks.top[count] / decay + 6));
+    tail.decay = static_cast<float>(decay);
+    tail.bound =
+        static_cast<float>(peaks.top[count] + decay * std::max(depth, 0.0));
+    AllowForPeak(peaks.top[0], samples, tail);
+    // Peaks that pile up are at a limit, as a picture's white is.
+    if (peaks.top[count] > (1 - 1 / kSteepest) * peaks.top[0]) {
+      const float limit =
+          peaks.top[0] * (peaks.top[1] == peaks.top[0] ? 1 : 1 + 1 / kSteepest);
+      tail.bound = std::max(tail.bound, kPastLimit * limit);
+      sizes[c].is_piled_up =
+          sizes[c].is_piled_up ||
+          limit < (side == 0 ? -sizes[c].limits.min : sizes[c].limits.max);
+      sizes[c].limits = sizes[c].limits.ClampedTo(
+          side == 0 ? Range{-limit, Range::kInfinity}
+                    : Range{-Range::kInfinity, limit});
+    }
+  }
+}
 
 ChannelMeter::ChannelMeter(const Model& model, int subgraph)
     : graph_(model.subgraphs[subgraph]),
@@ -105,36 +246,89 @@ SampleObserver ChannelMeter::ObserveSample() {
   return {observe, commit};
 }
 
-ChannelSizes ChannelMeter::sizes() const {
+Thresholds ChannelMeter::MeanPeaks() const {
+  Thresholds means(moments_.size());
+  for (size_t id = 0; id < means.size(); ++id) {
+    for (const Moments& channel : moments_[id]) {
+      means[id].lows.push_back(static_cast<float>(
+          -channel.sides[0].sum / static_cast<double>(samples_)));
+      means[id].highs.push_back(static_cast<float>(
+          channel.sides[1].sum / static_cast<double>(samples_)));
+    }
+  }
+  return means;
+}
+
+ChannelSizes ChannelMeter::sizes(const Sensitivities& sensitivities) const {
   ChannelSizes sizes(moments_.size());
-  for (size_t id = 0; id < sizes.size(); ++id) {
+  const Uses uses(graph_);
+  for (TensorId id = 0; id < std::ssize(sizes); ++id) {
     if (std::ranges::any_of(moments_[id], [](const Moments& channel) {
-          return channel.range.magnitude() >= Range::kSentinel;
+          return channel.both.top[0] >= Range::kSentinel;
         })) {
       continue;
     }
-    for (const Moments& channel : moments_[id]) {
-      sizes[id].push_back(channel.Size(static_cast<double>(samples_)));
+    if (moments_[id].empty() || moments_[id].size() != sensitivities[id].size())
+      continue;
+    const Tensor& tensor = graph_.tensors[id];
+    const auto positions = static_cast<float>(
+        std::max<int64_t>(NumElements(tensor.shape, 0, tensor.rank() - 1), 1));
+    const Operator* maker = Producer(graph_, uses, id);
+    const Range limits =
+        ResponsiveRange(graph_, uses, id)
+            .ClampedTo(maker != nullptr ? ResultRange(*maker) : Range::All());
+    const auto samples = static_cast<double>(samples_);
+    for (const auto& [sides, both, active] : moments_[id]) {
+      sizes[id].push_back({.activity = static_cast<float>(active / samples),
+                           .extremes = {-sides[0].top[0], sides[1].top[0]},
+                           .limits = limits,
+                           .surprise = both.Surprise(samples)});
     }
+    for (const int side : {0, 1})
+      FitTails(id, side, Coherences(sensitivities[id], side, positions),
+               sizes[id]);
   }
   AllowForFiring(graph_, sizes);
+  for (std::vector<ChannelSize>& channels : sizes)
+    std::ranges::for_each(channels, EndAtLimits);
   return sizes;
 }
 
 void CoverCalibration(const Model& model, int subgraph,
-                      const Calibration& calibration, bool with_bounds,
+                      const Calibration& calibration,
+                      const std::set<int64_t>& wild, bool with_bounds,
                       ChannelSizes& sizes) {
   const std::vector<TensorKey> keys = TensorKeys(model, subgraph);
   for (size_t id = 0; id < sizes.size(); ++id) {
     const auto seen = calibration.tensors.find(keys[id]);
     if (seen == calibration.tensors.end()) continue;
     if (seen->second.has_sentinel) sizes[id].clear();
+    // The channels' extremes cannot leave out a wild sample. Without them, all
+    // channels are taken to have grown as the tensor has.
     const ChannelExtremes& channels = seen->second.channels;
-    for (size_t c = 0; c < std::min(channels.size(), sizes[id].size()); ++c) {
+    const bool has_channels =
+        wild.empty() && channels.size() == sizes[id].size();
+    Range known = {0, 0};
+    for (const ChannelSize& size : sizes[id])
+      known = known.Union(size.extremes);
+    const Range whole = seen->second.range(wild).Union(known);
+    for (size_t c = 0; c < sizes[id].size(); ++c) {
       ChannelSize& size = sizes[id][c];
-      size.extremes = size.extremes.Union(channels[c]);
-      if (with_bounds)
-        size.bound = std::max(size.bound, size.extremes.magnitude());
+      const auto grown = [&](float Range::* end) {
+        return known.*end == 0 ? whole.*end
+                               : size.extremes.*end * (whole.*end / known.*end);
+      };
+      size.extremes = size.extremes.Union(
+          has_channels ? channels[c]
+                       : Range{grown(&Range::min), grown(&Range::max)});
+      if (size.is_piled_up) size.limits = size.limits.Union(size.extremes);
+      size.extremes = size.extremes.ClampedTo(size.limits);
+      for (const int side : {0, 1}) {
+        const float peak = side == 0 ? -size.extremes.min : size.extremes.max;
+        if (with_bounds)
+          AllowForPeak(peak, static_cast<double>(calibration.samples),
+                       size.tails[side]);
+      }
     }
   }
 }
@@ -151,7 +345,11 @@ void PoolBounds(const Subgraph& graph, ChannelSizes& sizes) {
     std::ranges::nth_element(sorted, pooled, std::greater(),
                              &ChannelSize::surprise);
     for (ChannelSize& size : sizes[id])
-      size.bound = std::max(size.bound, pooled->surprise);
+      RaiseBound(pooled->surprise,
+                 size.tails[-size.extremes.min > size.extremes.max &&
+                                    size.tails[0].bound > 1
+                                ? 0
+                                : 1]);
   }
 }
 
@@ -159,11 +357,11 @@ float Unevenness(const std::vector<ChannelSize>& channels) {
   double logs = 0;
   double weight = 0;
   float largest = 0;
-  for (const auto& [bound, activity, extremes, surprise] : channels) {
-    if (!(bound > 0)) continue;
-    logs += activity * std::log(bound);
-    weight += activity;
-    largest = std::max(largest, bound);
+  for (const ChannelSize& size : channels) {
+    if (!(size.bound() > 0)) continue;
+    logs += size.activity * std::log(size.bound());
+    weight += size.activity;
+    largest = std::max(largest, size.bound());
   }
   return weight > 0 ? static_cast<float>(largest / std::exp(logs / weight)) : 1;
 }

@@ -4,19 +4,39 @@
 #ifndef QCAST_IMPROVE_EQUALIZE_CHANNEL_SIZES_H_
 #define QCAST_IMPROVE_EQUALIZE_CHANNEL_SIZES_H_
 
+#include <algorithm>
+#include <array>
+#include <set>
 #include <vector>
 
 #include "calibrate/observe_samples.h"
 #include "calibrate/statistics.h"
+#include "evaluate/sensitivity.h"
 
 namespace qcast {
 
 struct ChannelSize {
-  // A magnitude that samples like the measured ones should hardly ever pass.
-  float bound = 0;
+  // How far values reach on one side of zero. Clipping at `bound` balances the
+  // error of clipping against that of 8-bit rounding. The former falls by a
+  // factor of e with each `decay`.
+  struct Tail {
+    float bound = 0;
+    float decay = 0;
+    // Clipping hits neighbours together, so its errors add up where those of
+    // rounding average out. This is the share of a sample's values that act as
+    // one.
+    float coherence = 1;
+  };
+
+  float bound() const { return std::max(tails[0].bound, tails[1].bound); }
+
+  std::array<Tail, 2> tails;  // Below zero, and above.
   // The share of the samples on which the channel is not all zero.
   float activity = 0;
   Range extremes = {0, 0};
+  // Beyond this, nothing tells values apart, or there are none.
+  Range limits = Range::All();
+  bool is_piled_up = false;  // Only the samples have shown a limit.
   // Its largest peak, if the other samples gave no warning of that. Else zero.
   float surprise = 0;
 };
@@ -33,10 +53,16 @@ class ChannelMeter {
   ~ChannelMeter();
 
   SampleObserver ObserveSample();
-  ChannelSizes sizes() const;
+  Thresholds MeanPeaks() const;
+
+  // The sensitivities are for those thresholds.
+  ChannelSizes sizes(const Sensitivities& sensitivities) const;
 
  private:
   struct Moments;
+
+  void FitTails(TensorId id, int side, const std::vector<float>& coherences,
+                std::vector<ChannelSize>& sizes) const;
 
   const Subgraph& graph_;
   int subgraph_;
@@ -44,10 +70,11 @@ class ChannelMeter {
   std::vector<std::vector<Moments>> moments_;  // By tensor, then by channel.
 };
 
-// Widens the extremes, and perhaps the bounds, to hold what the rest of the
-// data reached.
+// Widens the extremes, and perhaps the bounds, for what the rest of the data
+// reached.
 void CoverCalibration(const Model& model, int subgraph,
-                      const Calibration& calibration, bool with_bounds,
+                      const Calibration& calibration,
+                      const std::set<int64_t>& wild, bool with_bounds,
                       ChannelSizes& sizes);
 
 // In a transformer, many inputs of a FULLY_CONNECTED are quiet until a sample

@@ -4,35 +4,15 @@
 #ifndef QCAST_IMPROVE_EQUALIZE_EQUALIZE_H_
 #define QCAST_IMPROVE_EQUALIZE_EQUALIZE_H_
 
-#include <set>
 #include <vector>
 
 #include "improve/equalize/channel_classes.h"
-#include "improve/equalize/channel_sizes.h"
+#include "ir/graph.h"
 
 namespace qcast {
 
-struct EqualizeOptions {
-  bool operator==(const EqualizeOptions&) const = default;
-
-  // 1 makes all channels as large as the largest. The weights that mix them
-  // then get uneven instead, so less can be better. Others always get 1.
-  float strength = 0.75F;
-  // The same after RELU6, which clips a channel that outgrows its bound.
-  float capped_strength = 1;
-  // The layers' weights have one scale, so their rows have to share it.
-  bool per_tensor = false;
-};
-
 // By tensor, then by channel. Empty for a tensor that stays as it is.
 using ChannelFactors = std::vector<std::vector<float>>;
-
-// `narrow` are the tensors that are rounded to 8 bits.
-ChannelFactors ChooseFactors(const Subgraph& graph,
-                             const ChannelClasses& classes,
-                             const ChannelSizes& sizes,
-                             const std::set<TensorId>& narrow,
-                             const EqualizeOptions& options);
 
 // Changes the constants, so that the graph's outputs stay as they are.
 void ApplyFactors(const ChannelClasses& classes, const ChannelFactors& factors,

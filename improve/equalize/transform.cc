@@ -18,7 +18,8 @@ class Transformer {
         result_{context.candidate, context.subgraph},
         candidate_(result_.candidate),
         graph_(candidate_.model.subgraphs[context.subgraph]),
-        sizes_(context.sizes) {
+        sizes_(context.sizes),
+        sensitivities_(context.sensitivities) {
     rules_.fixed.insert(context.probes.begin(), context.probes.end());
     const GraphRanges& ranges = candidate_.ranges[context.subgraph];
     for (TensorId id = 0; id < std::ssize(ranges); ++id) {
@@ -48,23 +49,38 @@ class Transformer {
   }
 
   void Equalize(const TransformOptions& options) {
-    if (!options.equalize) return;
-    if (options.splits_gates) SplitGates(rules_, graph_, sizes_);
+    SplitGates(options.gates, graph_);
+    for (const TensorId id : options.gates) rules_.wide.erase(id);
     const auto find_classes = [&] {
+      sizes_.resize(graph_.tensors.size());
+      sensitivities_.resize(graph_.tensors.size());
       return FindChannelClasses(candidate_.model, context_.subgraph, rules_);
     };
     if (has_wide_body_) PoolBounds(graph_, sizes_);
-    if (has_wide_body_ && options.adds_scalers &&
+    if (has_wide_body_ && options.noise.equalizes && options.adds_scalers &&
         FirstLevel(OpCode::MUL, candidate_.options)) {
-      for (const TensorId id :
-           AddScalers(find_classes(), rules_, graph_, sizes_)) {
-        RaiseOperator(OpCode::MUL, id);
+      for (const auto [input, result] :
+           AddScalers(find_classes(), rules_, sizes_, graph_)) {
+        RaiseOperator(OpCode::MUL, result);
+        sizes_.resize(graph_.tensors.size());
+        sensitivities_.resize(graph_.tensors.size());
+        sizes_[result] = sizes_[input];
+        sensitivities_[result] = sensitivities_[input];
       }
     }
     const ChannelClasses classes = find_classes();
-    result_.factors =
-        ChooseFactors(graph_, classes, sizes_, Narrow(), *options.equalize);
-    ApplyFactors(classes, result_.factors, graph_);
+    LeastNoise least = MinimizeNoise(
+        {graph_, classes, sizes_, sensitivities_, Narrow()}, options.noise);
+    ApplyFactors(classes, least.factors, graph_);
+    for (const Operator& op : graph_.operators) {
+      for (const TensorId id : op.outputs) {
+        if (least.ranges[id].empty()) continue;
+        candidate_.range_options.fitted[{context_.subgraph, id}] =
+            least.ranges[id];
+      }
+    }
+    result_.factors = std::move(least.factors);
+    result_.noise = std::move(least.noise);
   }
 
   Transformed Finish() && {
@@ -77,7 +93,8 @@ class Transformer {
       for (const TensorId id : op.outputs) {
         const std::vector<float>& factors = result_.factors[id];
         const bool is_new = static_cast<size_t>(id) >= first_new;
-        if (!is_new && factors.empty()) continue;
+        if (is_new ? !graph_.tensors[id].stored_range.empty() : factors.empty())
+          continue;
         result_.changed.insert(id);
         candidate_.calibration.tensors[keys[id]] = Extremes(id);
         if (!is_new) Record(keys[id], factors);
@@ -137,6 +154,7 @@ class Transformer {
   Candidate& candidate_;
   Subgraph& graph_;
   ChannelSizes sizes_;
+  Sensitivities sensitivities_;
   ChannelRules rules_;
   // Only a model with norms or the like in its body is worth more operators.
   bool has_wide_body_ = HasHazardInBody(graph_, context_.plan);
@@ -155,11 +173,17 @@ Transformed Transform(const TransformContext& context,
 absl::Status ObserveChanges(Transformed& transformed,
                             std::vector<Sample> samples, int threads) {
   Candidate& candidate = transformed.candidate;
-  if (!transformed.changed.empty() && !samples.empty() &&
+  // The others need no more than the channels have shown.
+  const Estimator estimator = candidate.range_options.estimator;
+  const bool needs_values =
+      (estimator != Estimator::kAuto && estimator != Estimator::kMinMax) ||
+      std::ranges::any_of(transformed.changed, [&](TensorId id) {
+        return transformed.factors[id].empty();
+      });
+  if (needs_values && !transformed.changed.empty() && !samples.empty() &&
       candidate.options.mode == Mode::kStatic) {
     CalibratorOptions options = {
-        .with_histograms =
-            candidate.range_options.estimator != Estimator::kMinMax,
+        .with_histograms = estimator != Estimator::kMinMax,
         .max_reservoir_samples = 0,
         .parallel = {.threads = threads},
         .only = transformed.changed};

@@ -3,22 +3,22 @@
 #ifndef QCAST_IMPROVE_EQUALIZE_TRANSFORM_H_
 #define QCAST_IMPROVE_EQUALIZE_TRANSFORM_H_
 
-#include <optional>
 #include <set>
 #include <vector>
 
 #include "improve/candidate.h"
 #include "improve/equalize/equalize.h"
+#include "improve/equalize/noise_model.h"
 
 namespace qcast {
 
 struct TransformOptions {
   bool operator==(const TransformOptions&) const = default;
 
-  Overrides wide;  // Operators without weights that get more than 8 bits.
-  std::optional<EqualizeOptions> equalize;
+  Overrides wide;  // Operators that get more than 8 bits.
+  NoiseOptions noise = {.equalizes = false};
   bool adds_scalers = false;
-  bool splits_gates = false;
+  std::set<TensorId> gates;  // Those to split, by their results.
 };
 
 struct Transformed {
@@ -27,6 +27,7 @@ struct Transformed {
   int subgraph = 0;
   ChannelFactors factors;
   std::set<TensorId> changed;
+  std::vector<double> noise;  // By tensor, as predicted.
 };
 
 // Of one subgraph of a candidate, with what has been measured of it.
@@ -35,6 +36,7 @@ struct TransformContext {
   int subgraph;
   const SubgraphPlan& plan;
   const ChannelSizes& sizes;
+  const Sensitivities& sensitivities;
   std::vector<TensorId> probes;
 };
 

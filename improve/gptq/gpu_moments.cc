@@ -351,8 +351,15 @@ namespace qcast {
 absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                                             const std::vector<Sample>& samples,
                                             int threads, gpu::Session* session,
-                                            const ObserverFactory& also) {
-  if (session != nullptr) {
+                                            const MomentOptions& options) {
+  const ObserverFactory& also = options.also;
+  const Subgraph& graph = program.model().subgraphs[samples[0].subgraph];
+  // The GPU gathers only for convolutions and FULLY_CONNECTED.
+  if (session != nullptr && !options.callee && !options.keeps_state &&
+      std::ranges::none_of(graph.operators, [&](const Operator& op) {
+        return op.code == OpCode::TRANSPOSE_CONV ||
+               !FindRecurrentLayers(graph, op).empty();
+      })) {
     QCAST_ASSIGN_OR_RETURN(
         std::optional<GraphMoments> moments,
         gpu::TryToMeasure(*session, program, samples, threads));
@@ -361,7 +368,7 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
     }
     if (moments) return *std::move(moments);
   }
-  return MeasureMoments(program, samples, threads, also);
+  return MeasureMoments(program, samples, threads, options);
 }
 
 }  // namespace qcast

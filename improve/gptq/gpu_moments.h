@@ -15,7 +15,7 @@ class Session;
 absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                                             const std::vector<Sample>& samples,
                                             int threads, gpu::Session* session,
-                                            const ObserverFactory& also = {});
+                                            const MomentOptions& options = {});
 
 }  // namespace qcast
 

@@ -43,40 +43,49 @@ void AddColumns(const std::vector<float>& matrix, int64_t width,
   }
 }
 
-// Gathers the patches of every layer as a sample runs.
+using PatchLists = std::map<TensorId, std::vector<Patches>>;
+
+// Gathers the patches of every layer as a sample runs. In a loop, each turn
+// gives some.
 class Gatherer {
  public:
-  Gatherer(const Program& program, int subgraph, const GraphMoments& moments)
+  Gatherer(const Program& program, int subgraph, const GraphMoments& moments,
+           bool keeps_state)
       : graph_(program.model().subgraphs[subgraph]),
+        subgraph_(subgraph),
         moments_(moments),
-        runner_(program, StateOptions()) {
+        runner_(program, {.keep = keeps_state}) {
     for (const Operator& op : graph_.operators) {
-      if (op.outputs.empty() || !moments.contains(op.outputs[0])) continue;
-      users_.emplace(op.inputs[moments.at(op.outputs[0]).layer.data], &op);
-      users_.emplace(op.outputs[0], &op);
+      for (const auto* keys : {&op.inputs, &op.outputs}) {
+        for (const TensorId key : *keys) {
+          if (!moments.contains(key) ||
+              (keys == &op.inputs && !graph_.tensors[key].is_constant()))
+            continue;
+          const int data = moments.at(key).layer.data;
+          readers_.emplace(
+              data == LinearLayer::kOwnResult ? op.outputs[0] : op.inputs[data],
+              std::pair(&op, key));
+          if (key == op.outputs[0]) makers_[key] = &op;
+        }
+      }
     }
   }
 
   absl::Status Run(Sample sample, int64_t samples, const Observer& also,
-                   std::map<TensorId, Patches>& patches) {
+                   PatchLists& patches) {
     absl::Status status;
     const Observer observer = [&](int subgraph, TensorId id,
                                   const Operand& operand) {
       if (also) also(subgraph, id, operand);
-      if (subgraph != sample.subgraph) return;
-      for (auto [user, end] = users_.equal_range(id); user != end; ++user) {
-        const Operator& op = *user->second;
-        const LinearLayer& layer = moments_.at(op.outputs[0]).layer;
-        Patches& own = patches[op.outputs[0]];
-        if (id == op.outputs[0]) {
-          GatherActivity(op, layer, operand, own);
-          continue;
-        }
-        auto gathered = GatherInputs(
-            op, layer, graph_.tensors[op.inputs[layer.weights]].shape, operand,
-            sample.index, samples);
-        status.Update(gathered.status());
-        if (gathered.ok()) own = *std::move(gathered);
+      if (subgraph != subgraph_) return;
+      if (makers_.contains(id) && !patches[id].empty())
+        GatherActivity(*makers_.at(id), moments_.at(id).layer, operand,
+                       patches[id].back());
+      for (auto [reader, end] = readers_.equal_range(id); reader != end;
+           ++reader) {
+        const auto& [op, key] = reader->second;
+        status.Update(
+            Gather(*op, key, operand, sample.index, samples, patches[key]));
       }
     };
     QCAST_RETURN_IF_ERROR(runner_.Run(sample, observer).status());
@@ -84,11 +93,30 @@ class Gatherer {
   }
 
  private:
+  absl::Status Gather(const Operator& op, TensorId key, const Operand& input,
+                      int64_t seed, int64_t samples,
+                      std::vector<Patches>& list) const {
+    const LinearLayer& layer = moments_.at(key).layer;
+    const int64_t turn = std::ssize(list);
+    // Later turns give fewer rows, so that a long loop gives not many more.
+    QCAST_ASSIGN_OR_RETURN(
+        list.emplace_back(),
+        GatherInputs(op, layer, graph_.tensors[op.inputs[layer.weights]].shape,
+                     input, seed + turn, samples * (turn + 1),
+                     graph_.tensors[op.outputs[0]].shape));
+    if (!makers_.contains(key))
+      list.back().is_active.assign(list.back().positions.size() * layer.outputs,
+                                   1);
+    return absl::OkStatus();
+  }
+
   const Subgraph& graph_;
+  int subgraph_;
   const GraphMoments& moments_;
   SampleRunner runner_;
-  // The layers that read or write each tensor.
-  std::multimap<TensorId, const Operator*> users_;
+  // By tensor: the operators that read it, with their moments' keys.
+  std::multimap<TensorId, std::pair<const Operator*, TensorId>> readers_;
+  std::map<TensorId, const Operator*> makers_;
 };
 
 }  // namespace
@@ -154,6 +182,21 @@ void LayerMoments::Add(Patches patches) {
   }
 }
 
+void LayerMoments::Merge(const LayerMoments& other) {
+  const auto add = [](const std::vector<float>& terms,
+                      std::vector<float>& totals) {
+    std::ranges::transform(terms, totals, totals.begin(), std::plus());
+  };
+  if (other.sums.size() != sums.size() || other.blocks.size() != blocks.size())
+    return;
+  for (size_t i = 0; i < blocks.size(); ++i)
+    add(other.blocks[i].products, blocks[i].products);
+  add(other.sums, sums);
+  add(other.rows, rows);
+  active_sums.clear();
+  active_rows.clear();
+}
+
 void LayerMoments::Finish() {
   for (auto& [group, first, size, products, drift, residual_drift] : blocks) {
     for (int64_t k = 0; k < size; ++k) {
@@ -167,9 +210,20 @@ GraphMoments EmptyMoments(const Program& program, int subgraph) {
   const auto layers = FindLayers(program.model(), subgraph);
   GraphMoments moments;
   for (const int index : program.schedule(subgraph).operators) {
-    const Operator& op = program.model().subgraphs[subgraph].operators[index];
-    if (!layers[index] || !HasPatches(op)) continue;
-    moments.emplace(op.outputs[0], *layers[index]);
+    const Subgraph& graph = program.model().subgraphs[subgraph];
+    const Operator& op = graph.operators[index];
+    for (const LinearLayer& layer : FindRecurrentLayers(graph, op))
+      moments.emplace(op.inputs[layer.weights], layer);
+    // The patches of a TRANSPOSE_CONV follow the shape of its result.
+    if (layers[index] &&
+        (op.code != OpCode::TRANSPOSE_CONV ||
+         (IsStatic(graph.tensors[op.outputs[0]]) &&
+          graph.tensors[op.inputs[0]].is_constant() &&
+          graph.tensors[op.outputs[0]].shape ==
+              Shape(graph.tensors[op.inputs[0]].values<int>().begin(),
+                    graph.tensors[op.inputs[0]].values<int>().end())))) {
+      moments.emplace(op.outputs[0], *layers[index]);
+    }
   }
   return moments;
 }
@@ -177,8 +231,9 @@ GraphMoments EmptyMoments(const Program& program, int subgraph) {
 absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                                             const std::vector<Sample>& samples,
                                             int threads,
-                                            const ObserverFactory& also) {
-  const int subgraph = samples[0].subgraph;
+                                            const MomentOptions& options) {
+  const ObserverFactory& also = options.also;
+  const int subgraph = options.callee.value_or(samples[0].subgraph);
   GraphMoments moments = EmptyMoments(program, subgraph);
   std::vector<TensorId> ids;
   for (const auto& [id, sums] : moments) ids.push_back(id);
@@ -187,16 +242,16 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
   std::vector<std::unique_ptr<Gatherer>> gatherers;
   for (int64_t start = 0; start < count && (also || !ids.empty());
        start += batch) {
-    std::vector<std::map<TensorId, Patches>> patches(
-        std::min(batch, count - start));
+    std::vector<PatchLists> patches(std::min(batch, count - start));
     std::vector<SampleObserver> observes(patches.size());
     if (also) std::ranges::generate(observes, also);
     size_t workers = 0;
-    QCAST_RETURN_IF_ERROR(
-        ForEachIndex(std::ssize(patches), threads, [&]() -> IndexWorker {
+    QCAST_RETURN_IF_ERROR(ForEachIndex(
+        std::ssize(patches), options.keeps_state ? 1 : threads,
+        [&]() -> IndexWorker {
           if (workers == gatherers.size()) {
-            gatherers.push_back(
-                std::make_unique<Gatherer>(program, subgraph, moments));
+            gatherers.push_back(std::make_unique<Gatherer>(
+                program, subgraph, moments, options.keeps_state));
           }
           return [&, gatherer = gatherers[workers++].get()](int64_t i) {
             return gatherer->Run(samples[start + i], count,
@@ -211,7 +266,8 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
       return [&](int64_t i) {
         std::vector<Patches> parts;
         for (auto& own : patches) {
-          if (own.contains(ids[i])) parts.push_back(std::move(own.at(ids[i])));
+          if (own.contains(ids[i]))
+            std::ranges::move(own.at(ids[i]), std::back_inserter(parts));
         }
         moments.at(ids[i]).Add(Patches::Join(parts));
         return absl::OkStatus();

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "calibrate/observe_samples.h"
@@ -37,6 +38,9 @@ struct LayerMoments {
   void Add(Patches patches);
   void Finish();
 
+  // Takes in the rows of another layer that has the same weights.
+  void Merge(const LayerMoments& other);
+
   // A group with one output can leave out its clipped rows altogether.
   bool weighs_rows() const { return layer.group_outputs() == 1; }
 
@@ -51,17 +55,23 @@ struct LayerMoments {
   std::vector<float> active_rows;
 };
 
-// By the result of each layer that has patches.
+// By the result of each layer, and by the matrices of recurrent operators.
 using GraphMoments = std::map<TensorId, LayerMoments>;
 
 // Those of no samples.
 GraphMoments EmptyMoments(const Program& program, int subgraph);
 
-// `also` observes the same pass.
+struct MomentOptions {
+  ObserverFactory also;  // It observes the same pass.
+  // A subgraph that the samples' own calls, to measure in its place.
+  std::optional<int> callee;
+  bool keeps_state = false;  // From one sample to the next.
+};
+
 absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                                             const std::vector<Sample>& samples,
                                             int threads,
-                                            const ObserverFactory& also = {});
+                                            const MomentOptions& options = {});
 
 }  // namespace qcast
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "ir/geometry.h"
 
@@ -28,8 +29,14 @@ std::vector<int64_t> SpreadPositions(int64_t total, int64_t count,
   return positions;
 }
 
-void GatherWindow(const Window& window, const Operand& image, int64_t position,
-                  float* patch) {
+// The input position that a TRANSPOSE_CONV's tap brings to an output, or -1.
+int TransposedSource(const WindowAxis& axis, int position, int tap) {
+  const int spread = position + axis.pad_before - tap;
+  return spread % axis.stride == 0 ? spread / axis.stride : -1;
+}
+
+void GatherWindow(const Window& window, bool is_transposed,
+                  const Operand& image, int64_t position, float* patch) {
   const auto& [rows, columns] = window;
   const int64_t channels = image.shape[3];
   const int64_t taps = int64_t{rows.filter} * columns.filter;
@@ -37,8 +44,12 @@ void GatherWindow(const Window& window, const Operand& image, int64_t position,
   const auto y = static_cast<int>(position / columns.output % rows.output);
   const int64_t item = position / columns.output / rows.output;
   for (int tap = 0; tap < taps; ++tap) {
-    const int row = rows.Source(y, tap / columns.filter);
-    const int column = columns.Source(x, tap % columns.filter);
+    const auto source = [&](const WindowAxis& axis, int at, int own) {
+      return is_transposed ? TransposedSource(axis, at, own)
+                           : axis.Source(at, own);
+    };
+    const int row = source(rows, y, tap / columns.filter);
+    const int column = source(columns, x, tap % columns.filter);
     if (!rows.Contains(row) || !columns.Contains(column)) continue;
     const float* pixel =
         image.as<float>() +
@@ -68,10 +79,6 @@ Patches Patches::Join(const std::vector<Patches>& parts) {
   return all;
 }
 
-bool HasPatches(const Operator& op) {
-  return op.code != OpCode::TRANSPOSE_CONV;
-}
-
 std::vector<int64_t> PatchPositions(const LinearLayer& layer, int64_t total,
                                     int64_t seed, int64_t samples) {
   const int64_t needed = std::clamp<int64_t>(
@@ -82,10 +89,11 @@ std::vector<int64_t> PatchPositions(const LinearLayer& layer, int64_t total,
 absl::StatusOr<Patches> GatherInputs(const Operator& op,
                                      const LinearLayer& layer,
                                      const Shape& filter, const Operand& input,
-                                     int64_t seed, int64_t samples) {
+                                     int64_t seed, int64_t samples,
+                                     const Shape& result) {
   const int64_t width = layer.groups * layer.columns();
   Patches patches;
-  if (op.code == OpCode::FULLY_CONNECTED) {
+  if (filter.size() == 2) {
     patches.positions =
         PatchPositions(layer, input.size() / width, seed, samples);
     for (const int64_t row : patches.positions) {
@@ -94,9 +102,15 @@ absl::StatusOr<Patches> GatherInputs(const Operator& op,
     }
     return patches;
   }
+  const bool is_transposed = op.code == OpCode::TRANSPOSE_CONV;
   QCAST_ASSIGN_OR_RETURN(
-      const Window window,
-      MakeWindow(op.attributes, input.shape, filter[1], filter[2]));
+      Window window,
+      MakeWindow(op.attributes, is_transposed ? result : input.shape, filter[1],
+                 filter[2]));
+  if (is_transposed) {
+    window.rows.output = std::exchange(window.rows.input, input.shape[1]);
+    window.columns.output = std::exchange(window.columns.input, input.shape[2]);
+  }
   QCAST_REQUIRE(input.shape[3] * layer.taps == width, "its input has ",
                 input.shape[3], " channels, which its weights do not fit");
   patches.positions = PatchPositions(
@@ -105,7 +119,7 @@ absl::StatusOr<Patches> GatherInputs(const Operator& op,
       seed, samples);
   patches.inputs.resize(patches.positions.size() * width);
   for (size_t row = 0; row < patches.positions.size(); ++row) {
-    GatherWindow(window, input, patches.positions[row],
+    GatherWindow(window, is_transposed, input, patches.positions[row],
                  &patches.inputs[row * width]);
   }
   return patches;

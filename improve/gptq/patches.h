@@ -21,20 +21,18 @@ struct Patches {
   std::vector<float> is_active;
 };
 
-// Whether GatherInputs takes the operator.
-bool HasPatches(const Operator& op);
-
 // Which of an output's `total` positions to look at. They are spread evenly,
 // and differ from seed to seed. One of `samples` samples gives its share of the
 // rows that the layer needs.
 std::vector<int64_t> PatchPositions(const LinearLayer& layer, int64_t total,
                                     int64_t seed, int64_t samples);
 
-// At the PatchPositions.
+// At the PatchPositions. `result` is needed only for a TRANSPOSE_CONV.
 absl::StatusOr<Patches> GatherInputs(const Operator& op,
                                      const LinearLayer& layer,
                                      const Shape& filter, const Operand& input,
-                                     int64_t seed, int64_t samples);
+                                     int64_t seed, int64_t samples,
+                                     const Shape& result = {});
 
 void GatherActivity(const Operator& op, const LinearLayer& layer,
                     const Operand& output, Patches& patches);

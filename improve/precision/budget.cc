@@ -8,6 +8,7 @@
 #include "evaluate/acceptance.h"
 #include "evaluate/floor.h"
 #include "improve/precision/cost_model.h"
+#include "improve/precision/frontier.h"
 #include "improve/precision/headroom.h"
 #include "improve/precision/search.h"
 #include "improve/precision/upgrades.h"
@@ -17,8 +18,6 @@
 namespace qcast {
 namespace {
 
-// Half the floor's error, so that a repair on few samples holds on others.
-constexpr double kAboveFloorDb = 6;
 // From here on Student's quantile is within 5% of the normal one.
 constexpr size_t kEnoughSamples = 30;
 // Of the data beyond the reservoir.
@@ -44,7 +43,6 @@ class BudgetSearch {
         base_(candidate),
         trial_(candidate),
         probes_(candidate.model, subgraph_, Probes::Kind::kOutputs),
-        costs_(candidate.model, subgraph_),
         blamed_(holdout.split().choose),
         log_(log) {
     std::ranges::copy(holdout.split().fit, std::back_inserter(blamed_));
@@ -81,8 +79,9 @@ class BudgetSearch {
   absl::StatusOr<Allocation> Search(const Limits& limits) {
     const auto measure =
         [this](const Overrides& overrides) -> absl::StatusOr<Measurement> {
-      QCAST_ASSIGN_OR_RETURN(Measurement found,
-                             Validate(With(trial_, overrides)));
+      QCAST_ASSIGN_OR_RETURN(const Candidate candidate,
+                             Raised(trial_, subgraph_, overrides));
+      QCAST_ASSIGN_OR_RETURN(Measurement found, Validate(candidate));
       Log(overrides, found);
       return found;
     };
@@ -98,7 +97,8 @@ class BudgetSearch {
     bool is_first = true;
     const auto measure =
         [&](const Overrides& overrides) -> absl::StatusOr<Measurement> {
-      const Candidate candidate = With(base_, overrides);
+      QCAST_ASSIGN_OR_RETURN(const Candidate candidate,
+                             Raised(base_, subgraph_, overrides));
       QCAST_ASSIGN_OR_RETURN(const Model model,
                              FinishCandidate(candidate, source_));
       QCAST_ASSIGN_OR_RETURN(Measurement verdict,
@@ -121,13 +121,14 @@ class BudgetSearch {
                            found.options);
   }
 
-  Candidate Finish(const Allocation& chosen) {
+  absl::StatusOr<Candidate> Finish(const Allocation& chosen) {
     const Overrides overrides = chosen.overrides();
     log_.trials[std::ranges::find(trials_, overrides,
                                   &std::pair<Overrides, size_t>::first)
                     ->second]
         .is_chosen = true;
-    Candidate candidate = With(base_, overrides);
+    QCAST_ASSIGN_OR_RETURN(Candidate candidate,
+                           Raised(base_, subgraph_, overrides));
     candidate.used = used_;
     return candidate;
   }
@@ -169,7 +170,6 @@ class BudgetSearch {
     for (const Sample& sample : holdout_.split().test)
       ignored.insert(sample.index);
     const std::set<int64_t> unseen = ignored;
-    ignored.insert(kUnknownSample);
     const std::vector<TensorKey> keys = TensorKeys(base_.model, subgraph_);
     for (const auto* ids :
          {&std::as_const(base_).model.subgraphs[subgraph_].inputs,
@@ -210,12 +210,6 @@ class BudgetSearch {
         LeastSqnrDb(others.by_sample.size() < kEnoughSamples ? whole : others));
   }
 
-  Candidate With(Candidate candidate, const Overrides& overrides) const {
-    for (const auto& [place, wanted] : Completed(overrides, base_, subgraph_))
-      candidate.options.overrides[place] = wanted;
-    return candidate;
-  }
-
   absl::StatusOr<Measurement> Validate(const Candidate& candidate) {
     QCAST_ASSIGN_OR_RETURN(const Model model,
                            FinishCandidate(candidate, source_));
@@ -231,7 +225,7 @@ class BudgetSearch {
     const Overrides all = Completed(overrides, base_, subgraph_);
     trials_.emplace_back(overrides, log_.trials.size());
     log_.trials.push_back(
-        {.cost = costs_.Share(all),
+        {.cost = RaisedShare(base_.model, subgraph_, all),
          .sqnr_db = measurement.comparison.worst_sqnr_db(),
          .raised_operators = static_cast<int>(std::ranges::count(
              all, subgraph_,
@@ -287,37 +281,41 @@ class BudgetSearch {
     return [this, limits](
                const Overrides& taken, double shortfall_db,
                int round) -> absl::StatusOr<std::vector<PrecisionOption>> {
-      const Candidate candidate = With(trial_, taken);
-      QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
-      const Upgrades upgrades(
-          candidate, subgraph_, planned.plan.subgraphs[subgraph_],
-          is_asked_for() ? "the accuracy budget needs it"
-                         : "with less the model would be poor");
+      Candidate candidate = trial_;
+      candidate.shift_samples.clear();  // Blame does without the shifts.
+      QCAST_ASSIGN_OR_RETURN(candidate, Raised(candidate, subgraph_, taken));
+      const char* reason = is_asked_for() ? kBudgetReason : kFloorReason;
       std::vector<PrecisionOption> options;
-      const auto offer = [&](Overrides overrides, double gain) {
-        // A margin that nobody asked for is not worth four times the size.
-        if (!is_asked_for() && shortfall_db <= kAboveFloorDb) {
-          std::erase_if(overrides, [](const auto& entry) {
-            return entry.second.level == Level::kFloat;
-          });
-        }
-        if (!overrides.empty())
-          options.push_back({overrides, gain, costs_.Cost(overrides)});
-      };
       if (round < limits.rounds) {
-        // Far from the goal, a rough ranking will do.
-        const int64_t runs = shortfall_db > 10 ? 400 : 800;
         const auto blame =
-            probes_.FindBlame(candidate, blamed_, runs, holdout_.run());
+            probes_.FindBlame(candidate, blamed_, holdout_.run());
         if (EndsJob(blame.status())) return blame.status();
-        for (const auto& [id, share] :
-             blame.value_or(std::map<TensorId, double>()))
-          offer(upgrades.For(id), share);
+        if (blame.ok()) {
+          QCAST_ASSIGN_OR_RETURN(
+              options, FindFrontier(candidate, subgraph_, *blame, reason));
+        }
       }
-      if (!options.empty()) return options;
-      for (Overrides& overrides : upgrades.All())
-        offer(std::move(overrides), 0);
-      return options;
+      if (!is_asked_for()) {
+        // A margin that nobody asked for has to be worth its time.
+        const double needed_db = shortfall_db - kAboveFloorDb;
+        size_t count = 0;
+        for (double noise = 1;
+             count < options.size() && noise > std::pow(10, -needed_db / 10);)
+          noise -= options[count++].gain;
+        options.resize(std::max(count, CountWorthwhile(options)));
+        if (needed_db <= 0) return options;
+      }
+      if (std::ranges::any_of(
+              options, [](const auto& option) { return option.gain > 0; }))
+        return options;
+      QCAST_ASSIGN_OR_RETURN(const Planned planned, PlanCandidate(candidate));
+      const SubgraphPlan& plan = planned.plan.subgraphs[subgraph_];
+      PrecisionOption all;
+      for (Overrides& one : Upgrades(candidate, subgraph_, plan, reason).All())
+        all.overrides.merge(one);
+      all.cost = CostModel(candidate, subgraph_, plan).Cost(all.overrides);
+      return all.overrides.empty() ? std::vector<PrecisionOption>()
+                                   : std::vector{all};
     };
   }
 
@@ -328,7 +326,6 @@ class BudgetSearch {
   Candidate base_;
   Candidate trial_;  // The same, with the ranges that the search sees.
   Probes probes_;
-  CostModel costs_;
   std::vector<Sample> blamed_;
   AccuracyLog& log_;
   // With the extreme ones, which would count too much among the few others.
@@ -343,7 +340,7 @@ class BudgetSearch {
 absl::Status MeetBudget(const Budget& budget, const Model& source,
                         const Calibration& tails, Holdout& holdout,
                         Candidate& candidate, AccuracyLog& log) {
-  constexpr Limits kLimits = {.rounds = 16, .removals = 48};
+  constexpr Limits kLimits = {.rounds = 8, .removals = 1};
   BudgetSearch search(budget, source, holdout, candidate, log);
   QCAST_REQUIRE(search.has_probes(),
                 "an accuracy budget needs a float output that qcast can "
@@ -353,16 +350,8 @@ absl::Status MeetBudget(const Budget& budget, const Model& source,
   QCAST_ASSIGN_OR_RETURN(found, search.Confirm(std::move(found), kLimits));
   if (!found.measurement.is_met)
     return search.Unmet(found.measurement.comparison);
-  candidate = search.Finish(found);
+  QCAST_ASSIGN_OR_RETURN(candidate, search.Finish(found));
   return absl::OkStatus();
-}
-
-bool NeedsMorePrecision(const Budget& budget, const Model& source,
-                        Holdout& holdout, const Candidate& candidate) {
-  AccuracyLog log;
-  const absl::StatusOr<Measurement> plain =
-      BudgetSearch(budget, source, holdout, candidate, log).MeasurePlain();
-  return plain.ok() && plain->shortfall_db > 0;
 }
 
 absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
@@ -372,10 +361,10 @@ absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
   if (!search.has_probes()) return 0;
   QCAST_ASSIGN_OR_RETURN(
       const Allocation found,
-      search.Search({.rounds = IsBlameAffordable(candidate.model) ? 8 : 0,
-                     .removals = 8}));
-  candidate = search.Finish(found);
-  return found.measurement.shortfall_db;
+      search.Search({.rounds = IsBlameAffordable(candidate.model) ? 4 : 0,
+                     .removals = 1}));
+  QCAST_ASSIGN_OR_RETURN(candidate, search.Finish(found));
+  return std::max(found.measurement.shortfall_db - kAboveFloorDb, 0.0);
 }
 
 bool MayRaise(const PlanOptions& options) {
@@ -383,14 +372,10 @@ bool MayRaise(const PlanOptions& options) {
 }
 
 bool IsBlameAffordable(const Model& model) {
-  // Each round runs the model up to 800 times: a minute of one core, at
-  // this.
-  constexpr double kMostMacs = 4e9;
-  // It runs what follows each operator, so its time grows with their square.
-  constexpr size_t kMostOperators = 2000;
+  // A round costs about 100 runs of the model: a minute of one core, at this.
+  constexpr double kMostMacs = 3e10;
   return std::ranges::all_of(model.subgraphs, [](const Subgraph& graph) {
-    return WorkOf(graph) <= kMostMacs &&
-           graph.operators.size() <= kMostOperators;
+    return WorkOf(graph) <= kMostMacs;
   });
 }
 

@@ -12,6 +12,11 @@
 
 namespace qcast {
 
+// Why a search has raised an operator.
+constexpr const char* kBudgetReason = "the accuracy budget needs it";
+constexpr const char* kFloorReason = "with less the model would be poor";
+constexpr const char* kCheapReason = "it gains much there, for little time";
+
 struct Budget {
   std::optional<double> min_sqnr_db;
   std::optional<double> max_drop;  // In points of top-1, unless `drop` is set.
@@ -31,12 +36,9 @@ absl::Status MeetBudget(const Budget& budget, const Model& source,
                         const Calibration& tails, Holdout& holdout,
                         Candidate& candidate, AccuracyLog& log);
 
-// Whether the candidate as it is falls short of that confidence.
-bool NeedsMorePrecision(const Budget& budget, const Model& source,
-                        Holdout& holdout, const Candidate& candidate);
-
-// The same search, kept short, for half the floor's error. Returns by how many
-// dB that is missed.
+// The same search, kept short, for the floor. It goes on to half the floor's
+// error as far as that is worth its time. Returns by how many dB the floor is
+// still in doubt.
 absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
                                        Candidate& candidate, AccuracyLog& log);
 

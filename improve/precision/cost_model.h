@@ -5,32 +5,51 @@
 
 #include <vector>
 
+#include "improve/candidate.h"
+#include "ir/edit.h"
 #include "rewrite/plan.h"
 
 namespace qcast {
 
-// In work and weights alike, as shares of one subgraph's in its plain form.
+// In time on the target, and in bytes, as shares of one subgraph's as it is
+// planned.
 class CostModel {
  public:
-  // For an added operator, or the casts around one with an override: about that
-  // of an element-wise operator beside a whole network.
-  static constexpr double kOperatorCost = 0.002;
+  // Both outlive this.
+  CostModel(const Candidate& candidate, int subgraph, const SubgraphPlan& plan);
 
-  CostModel(const Model& model, int subgraph);
-
-  // The mean of the shares of the multiply-accumulates and of the weights that
-  // those operators have.
-  double Share(const Overrides& overrides) const;
-
-  // What the overrides add to the model's cost.
+  // What the overrides add.
   double Cost(const Overrides& overrides) const;
 
- private:
-  double ShareOf(const Place& result) const;
+  // Its parts: that of an operator's own kernel and weights at a level, and
+  // that of the casts of a tensor that both wide and narrow operators touch.
+  double OperatorCost(int index, Level level) const;
+  double CastCost(TensorId id) const;
 
-  int subgraph_;
-  std::vector<double> shares_;  // By an operator's result.
+  // The share of the time that an operator has as it is.
+  double TimeShare(int index) const { return times_[index] / time_; }
+
+  // Whether it computes in more bits than the mode's.
+  bool IsWide(int index) const;
+
+  // The operators that make and read a tensor. Uses::kNone stands for a port.
+  std::vector<int> Around(TensorId id) const;
+  bool has_wide_ports() const { return !options_.io; }
+
+ private:
+  const Subgraph& graph_;
+  const SubgraphPlan& plan_;
+  const PlanOptions& options_;
+  Uses uses_;
+  std::vector<double> times_;  // By operator.
+  double time_ = 1;
+  double weights_ = 1;
 };
+
+// The mean of the shares of a subgraph's multiply-accumulates and of its
+// weights that those operators have.
+double RaisedShare(const Model& model, int subgraph,
+                   const Overrides& overrides);
 
 // The bytes that weights of a narrower type take more in int8.
 int64_t BytesToWiden(const Tensor& weights, const UniformType& type,

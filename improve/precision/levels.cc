@@ -117,7 +117,7 @@ std::vector<PrecisionOption> FragileOperators(const Candidate& candidate,
           candidate.options.integer_only() ? Level::kInt16 : Level::kFloatMath};
     }
   }
-  const CostModel costs(candidate.model, subgraph);
+  const CostModel costs(candidate, subgraph, plan);
   for (PrecisionOption& option : options)
     option.cost = costs.Cost(option.overrides);
   std::erase_if(options,

@@ -10,14 +10,11 @@ namespace {
 
 // The share of the loss that one round sets out to remove. Less would take many
 // rounds, and more would rely on predictions that earlier options outdate.
-constexpr double kLeastStride = 0.2;
-constexpr double kLargestStride = 0.7;
+constexpr double kLeastStride = 0.1;
+constexpr double kLargestStride = 0.9;
 
 void Take(std::vector<PrecisionOption> offers, double stride, double max_cost,
           Allocation& allocation) {
-  std::ranges::stable_sort(
-      offers, std::greater(),
-      [](const PrecisionOption& offer) { return offer.gain / offer.cost; });
   double room = max_cost - allocation.cost();
   for (auto offer = offers.begin(); offer != offers.end() && stride > 0;
        ++offer) {
@@ -62,7 +59,8 @@ absl::StatusOr<Allocation> Climb(const SearchProblem& problem,
 bool IsNeeded(const Allocation& dearer, const Allocation& cheaper) {
   const Measurement& with = dearer.measurement;
   const Measurement& without = cheaper.measurement;
-  const double cost_ratio = (1 + dearer.cost()) / (1 + cheaper.cost());
+  const double cost_ratio =
+      std::max(1 + dearer.cost(), 0.1) / std::max(1 + cheaper.cost(), 0.1);
   if (with.is_met != without.is_met) return with.is_met;
   if (with.shortfall_db <= 0) return without.shortfall_db > 0;
   if (std::isinf(with.shortfall_db))
@@ -70,16 +68,13 @@ bool IsNeeded(const Allocation& dearer, const Allocation& cheaper) {
   return without.shortfall_db - with.shortfall_db > PriceDb(cost_ratio);
 }
 
-// Of many options, it tries several at a time.
+// The last options have brought the least for their cost.
 absl::Status Prune(const SearchProblem& problem, Allocation& best) {
-  std::ranges::stable_sort(best.options, std::greater(),
-                           &PrecisionOption::cost);
-  const int64_t batch = std::ssize(best.options) / problem.removals + 1;
-  for (int64_t next = 0; next < std::ssize(best.options);) {
+  int left = problem.removals;
+  for (int64_t next = std::ssize(best.options) - 1; next >= 0 && left > 0;
+       --next, --left) {
     Allocation other = best;
-    other.options.erase(other.options.begin() + next,
-                        other.options.begin() +
-                            std::min(next + batch, std::ssize(other.options)));
+    other.options.erase(other.options.begin() + next);
     if (other.overrides() == best.overrides()) {
       best = std::move(other);
       continue;
@@ -95,11 +90,7 @@ absl::Status Prune(const SearchProblem& problem, Allocation& best) {
            is_needed});
       best.steps = other.steps;
     }
-    if (is_needed) {
-      next += batch;
-    } else {
-      best = std::move(other);
-    }
+    if (!is_needed) best = std::move(other);
   }
   return absl::OkStatus();
 }
@@ -129,6 +120,9 @@ absl::StatusOr<Allocation> SearchPrecision(const SearchProblem& problem,
     QCAST_ASSIGN_OR_RETURN(
         std::vector<PrecisionOption> offers,
         problem.options(first.overrides(), Range::kInfinity, 0));
+    std::ranges::stable_sort(
+        offers, std::greater(),
+        [](const PrecisionOption& offer) { return offer.gain / offer.cost; });
     Take(std::move(offers), Range::kInfinity, problem.max_cost, first);
     return first;
   }

@@ -32,7 +32,8 @@ struct Measurement {
 };
 
 struct SearchProblem {
-  // What can be added to those overrides, in that round. Where no gain is
+  // What can be added to those overrides, in that round. With `measure` they
+  // are taken in their order. Where no gain is
   // predicted, all are taken at once.
   std::function<absl::StatusOr<std::vector<PrecisionOption>>(
       const Overrides&, double shortfall_db, int round)>
@@ -55,7 +56,7 @@ struct Allocation {
 };
 
 // Adds the options with the most gain for their cost, until the goal is met or
-// none is left within the cost. Then takes back, the dearest first, those that
+// none is left within the cost. Then takes back, the last first, those that
 // it can do without.
 absl::StatusOr<Allocation> SearchPrecision(
     const SearchProblem& problem, std::vector<PrecisionOption> start = {});

@@ -22,20 +22,6 @@ constexpr WorkLimit kToMeasure = {2e10, 2};
 constexpr size_t kMostSamples = 32;
 constexpr int64_t kPaddingBytes = 64;
 
-// The weights at their nearest codes, as a float constant.
-absl::StatusOr<Tensor> RoundToGrid(const Tensor& weights,
-                                   const UniformType& type, int threads) {
-  Tensor form = ActivationLike(weights, "");
-  form.grid = type;
-  return ConvertInChunks(
-      weights, std::move(form), threads,
-      [&](const Chunk& chunk) -> absl::StatusOr<Tensor> {
-        QCAST_ASSIGN_OR_RETURN(const UniformType own, TypeOfChunk(type, chunk));
-        QCAST_ASSIGN_OR_RETURN(const Tensor codes, Quantize(chunk.rows, own));
-        return ToFloat32(codes);
-      });
-}
-
 // Where there are logits, they are what counts.
 Model EndingInResults(Model model, int subgraph) {
   const Subgraph& graph = model.subgraphs[subgraph];

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "base/status.h"
+#include "improve/mean_errors.h"
 #include "improve/precision/levels.h"
 #include "ir/control_flow.h"
 #include "ir/match.h"
@@ -37,7 +39,6 @@ Upgrades::Upgrades(const Candidate& candidate, int subgraph,
       subgraph_(subgraph),
       graph_(candidate.model.subgraphs[subgraph]),
       plan_(plan),
-      uses_(graph_),
       reason_(std::move(reason)) {}
 
 std::optional<Level> Upgrades::NextLevel(int index) const {
@@ -58,40 +59,17 @@ std::optional<Level> Upgrades::NextLevel(int index) const {
   return next > now ? next : std::nullopt;
 }
 
-bool Upgrades::Add(int index, Overrides& overrides) const {
-  const std::optional<Level> level = NextLevel(index);
-  if (!level) return false;
+void Upgrades::Add(int index, Level level, Overrides& overrides) const {
   const Operator& op = graph_.operators[index];
-  const PrecisionOverride wanted = {
-      op.code == OpCode::READ_VARIABLE ? Level::kFloat : *level, reason_};
-  return overrides.emplace(Place(subgraph_, op.outputs[0]), wanted).second;
-}
-
-Overrides Upgrades::For(TensorId result) const {
-  Overrides overrides;
-  if (uses_.producer(result) != Uses::kNone)
-    Add(uses_.producer(result), overrides);
-  for (std::vector<TensorId> open = {result}; !open.empty();) {
-    const TensorId id = open.back();
-    open.pop_back();
-    for (const int index : uses_.consumers(id)) {
-      if (plan_.operators[index].precision != Precision::kInteger ||
-          !Add(index, overrides))
-        continue;
-      const Operator& op = graph_.operators[index];
-      if (const OpDescription* description = FindDescription(op.code);
-          description != nullptr && description->shares_scale()) {
-        std::ranges::copy(op.outputs, std::back_inserter(open));
-      }
-    }
-  }
-  return overrides;
+  overrides[{subgraph_, op.outputs[0]}] = {
+      op.code == OpCode::READ_VARIABLE ? Level::kFloat : level, reason_};
 }
 
 std::vector<Overrides> Upgrades::All() const {
   std::vector<Overrides> all;
   for (int index = 0; index < std::ssize(graph_.operators); ++index) {
-    if (Overrides own; Add(index, own)) all.push_back(std::move(own));
+    if (const auto level = NextLevel(index))
+      Add(index, *level, all.emplace_back());
   }
   return all;
 }
@@ -129,6 +107,15 @@ Overrides Completed(Overrides overrides, const Candidate& candidate,
     }
   }
   return overrides;
+}
+
+absl::StatusOr<Candidate> Raised(Candidate candidate, int subgraph,
+                                 const Overrides& overrides) {
+  if (overrides.empty()) return candidate;
+  for (const auto& [place, wanted] : Completed(overrides, candidate, subgraph))
+    candidate.options.overrides[place] = wanted;
+  QCAST_RETURN_IF_ERROR(CorrectMeanErrors(candidate));
+  return candidate;
 }
 
 }  // namespace qcast

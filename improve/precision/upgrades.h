@@ -18,24 +18,20 @@ class Upgrades {
   Upgrades(const Candidate& candidate, int subgraph, const SubgraphPlan& plan,
            std::string reason);
 
-  // What spares a result its rounding, which takes raising all that read it
-  // too. May be empty.
-  Overrides For(TensorId result) const;
+  // The level above that at which the plan has the operator, if there is one.
+  std::optional<Level> NextLevel(int index) const;
+
+  // Raises an operator to a level.
+  void Add(int index, Level level, Overrides& overrides) const;
 
   // One for each operator that can still be raised.
   std::vector<Overrides> All() const;
 
  private:
-  // The level above that at which the plan has the operator, if there is one.
-  std::optional<Level> NextLevel(int index) const;
-  // False if it cannot be raised, or is there already.
-  bool Add(int index, Overrides& overrides) const;
-
   const Candidate& candidate_;
   int subgraph_;
   const Subgraph& graph_;
   const SubgraphPlan& plan_;
-  Uses uses_;
   std::string reason_;
 };
 
@@ -43,6 +39,11 @@ class Upgrades {
 // raised ones, and all that a raised call runs.
 Overrides Completed(Overrides overrides, const Candidate& candidate,
                     int subgraph);
+
+// The candidate with those overrides, completed, and with its shifts up to
+// date.
+absl::StatusOr<Candidate> Raised(Candidate candidate, int subgraph,
+                                 const Overrides& overrides);
 
 }  // namespace qcast
 

@@ -172,6 +172,46 @@ std::string HistogramChart(const Comparison::Layer& layer, bool is_large) {
   return svg + "</svg>";
 }
 
+std::string PlansChart(const std::vector<Summary::Plan>& plans, bool by_speed) {
+  constexpr double kStep = 5;
+  constexpr double kBottom = 170;
+  constexpr int kTicks = 5;
+  std::vector<double> values;
+  std::vector<double> places;
+  for (const Summary::Plan& plan : plans) {
+    values.push_back(plan.sqnr_db);
+    places.push_back(by_speed ? plan.predicted_speed.value_or(0)
+                              : static_cast<double>(plan.size_bytes));
+  }
+  const Axis y = DecibelAxis(values, kStep, kBottom);
+  const Axis x = {0, 1.05 * std::ranges::max(places), kLeft + 16, kRight - 16};
+  std::string svg =
+      Open(kWidth, 210,
+           by_speed ? "Accuracy against speed" : "Accuracy against size");
+  AddRules(y, kStep, svg);
+  for (int tick = 0; tick <= kTicks; ++tick) {
+    const double place = x.high * tick / kTicks;
+    AddText(x(place), kBottom + 18, "middle",
+            by_speed ? absl::StrFormat("%.1fx", place)
+                     : SizeText(static_cast<int64_t>(place)),
+            svg);
+  }
+  AddText(
+      kWidth / 2, kBottom + 36, "middle",
+      by_speed ? "predicted speed, as a multiple of the original's" : "size",
+      svg);
+  for (size_t i = plans.size(); i-- > 0;) {
+    StrAppendFormat(
+        &svg,
+        R"(<circle class="%s" cx="%.1f" cy="%.1f" r="5"><title>%s</title></circle>)",
+        i == 0 ? "own" : "bars", x(places[i]), y(values[i]),
+        i == 0 ? "written" : Escaped(plans[i].flags));
+    AddText(x(places[i]) + 8, y(values[i]) + 4, "start", absl::StrCat(i + 1),
+            svg);
+  }
+  return svg + "</svg>";
+}
+
 std::string BudgetChart(const std::vector<AccuracyLog::Trial>& trials) {
   constexpr double kStep = 5;
   constexpr double kBottom = 220;

@@ -8,6 +8,7 @@
 
 #include "evaluate/comparison.h"
 #include "improve/accuracy_log.h"
+#include "report/summary.h"
 
 namespace qcast::report {
 
@@ -16,6 +17,10 @@ std::string DepthChart(const std::vector<Comparison::Layer>& layers);
 
 // A tensor's values over its chosen range. The small form has no labels.
 std::string HistogramChart(const Comparison::Layer& layer, bool is_large);
+
+// SQNR against the predicted speed, or else against the size. The points are
+// numbered from one.
+std::string PlansChart(const std::vector<Summary::Plan>& plans, bool by_speed);
 
 std::string BudgetChart(const std::vector<AccuracyLog::Trial>& trials);
 

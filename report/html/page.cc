@@ -95,6 +95,10 @@ std::string Cards(const Summary& summary) {
                               static_cast<double>(summary.source_size_bytes),
                           0),
                   " of ", SizeText(summary.source_size_bytes)));
+  if (summary.predicted_speed)
+    cards +=
+        Card("Predicted speed", StrFormat("%.2fx", *summary.predicted_speed),
+             "of the original's");
   const bool is_fitted = summary.samples > 0 || !summary.accuracy.steps.empty();
   if (const std::optional<Comparison>& check = summary.check;
       check && !check->outputs.empty()) {
@@ -141,6 +145,27 @@ std::string NextSteps(const Summary& summary) {
                  rows.empty()
                      ? "<p>Nothing: these samples show no need.</p>"
                      : Table("<th>Add to <code>quantize</code><th>Why", rows));
+}
+
+std::string Plans(const std::vector<Summary::Plan>& plans) {
+  if (plans.size() < 2) return "";
+  std::string rows;
+  for (int number = 0; const auto& [flags, sqnr_db, speed, size] : plans) {
+    StrAppend(&rows, "<tr>", Number(StrCat(++number)),
+              Cell(flags.empty() ? "as written"
+                                 : StrCat("<code>", Escaped(flags), "</code>")),
+              Number(Decibels(sqnr_db)),
+              Number(speed ? StrFormat("%.2fx", *speed) : ""),
+              Number(SizeText(size)));
+  }
+  return Section("Other plans",
+                 "SQNR is the worst output's, on a few held-out samples. A "
+                 "budget searches anew, so it gives about that plan.",
+                 StrCat(plans[0].predicted_speed ? PlansChart(plans, true) : "",
+                        PlansChart(plans, false),
+                        Table("<th class=n>Plan<th>Flags<th class=n>SQNR<th "
+                              "class=n>Speed<th class=n>Size",
+                              rows)));
 }
 
 std::string Repair(const AccuracyLog& log) {
@@ -365,8 +390,8 @@ std::string ToHtml(const Summary& summary, const std::string& title) {
       "</h1><p class=note>Quantization report by qcast</p>",
       report::Judgement(summary.check), report::Cards(summary),
       report::Repair(summary.accuracy), report::NextSteps(summary),
-      report::Warnings(summary), report::Depth(check),
-      report::MostToBlame(check), report::Outputs(check),
+      report::Warnings(summary), report::Plans(summary.plans),
+      report::Depth(check), report::MostToBlame(check), report::Outputs(check),
       report::Accuracy(check), report::Changes(check),
       report::Techniques(summary.accuracy), report::Layers(check),
       report::Floats(summary), "<script>", report::kScript,

@@ -261,9 +261,16 @@ std::string SizeLine(const Summary& summary, const std::string& output) {
 }
 
 std::string ToText(const Summary& summary, const std::string& output) {
-  Rows rows = {{"mode", ToString(summary.mode)}};
+  Rows rows;
+  if (summary.predicted_speed) {
+    rows.push_back(
+        {"speed",
+         absl::StrFormat("%.2fx the original's, as predicted for one core",
+                         *summary.predicted_speed)});
+  }
+  rows.push_back({"mode", ToString(summary.mode)});
   if (summary.samples > 0) {
-    absl::StrAppend(&rows[0][1], ", calibrated on ", summary.samples,
+    absl::StrAppend(&rows.back()[1], ", calibrated on ", summary.samples,
                     " samples");
   }
   for (const Summary::Section& section : summary.sections) {
@@ -277,7 +284,12 @@ std::string ToText(const Summary& summary, const std::string& output) {
   AddOperators(summary, rows);
   AddTarget(summary.model, rows);
   AddSteps(summary.accuracy, rows);
-  if (!summary.check) {
+  if (summary.synthetic_check) {
+    rows.push_back(
+        {"SQNR", absl::StrFormat("not measured: that needs samples. On "
+                                 "synthetic ones the worst output has %.1f dB",
+                                 summary.synthetic_check->worst_sqnr_db())});
+  } else if (!summary.check) {
     rows.push_back(
         {"SQNR",
          "not measured: that needs samples, and a model that qcast can run"});

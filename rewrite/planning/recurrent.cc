@@ -33,8 +33,14 @@ absl::Status PlanWeights(const Context& context, const Operator& op, int index,
     options.bias = context.graph.tensors[op.inputs[bias]].values<float>();
   }
   QCAST_ASSIGN_OR_RETURN(
-      const UniformType type,
+      UniformType type,
       ChooseWeightType(weights.values<float>(), weights.shape, options));
+  // Weights that have been rounded already stay on their grid.
+  if (const auto& grid = weights.grid;
+      grid && !grid->axis() && grid->storage() == storage &&
+      grid->zero_point() == 0 && grid->scale() * (1 + 1e-6) >= type.scale() &&
+      context.rules().Check(*grid).ok())
+    type = *grid;
   step.inputs[index] = type;
   if (op.input(bias) == kNoTensor) return absl::OkStatus();
   QCAST_ASSIGN_OR_RETURN(step.inputs[bias],

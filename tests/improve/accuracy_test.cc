@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "evaluate/error_sums.h"
 #include "improve/equalize/equalize.h"
 #include "improve/equalize/free_channels.h"
 #include "improve/gptq/error_feedback.h"
 #include "ir/channel_scales.h"
+#include "ir/responsive.h"
 #include "tests/test_util.h"
 
 namespace qcast {
@@ -28,7 +30,7 @@ TensorId AddAnyOperator(Builder& b, TensorId x, TensorId y, Random& random) {
     return b.Constant(random.Array(shape));
   };
   const Attributes keep = {.keep_dims = true};
-  switch (random.Between(0, 13)) {
+  switch (random.Between(0, 14)) {
     case 0:
       return b.Add(ADD, {x, y});
     case 1:
@@ -57,6 +59,12 @@ TensorId AddAnyOperator(Builder& b, TensorId x, TensorId y, Random& random) {
     case 12:
       return Convolve(
           b, b.Add(PAD, {x, b.Ints({0, 0, 0, 0, 0, 0, 1, 2}, {4, 2})}), random);
+    case 13: {
+      const TensorId pooled = b.Add(MEAN, {x, b.Ints({1, 2})}, keep);
+      return Convolve(
+          b, b.Add(MUL, {x, b.Add(RELU, {Convolve(b, pooled, random)})}),
+          random);
+    }
     default:
       return b.Add(RELU, {Convolve(b, x, random)});
   }
@@ -64,6 +72,7 @@ TensorId AddAnyOperator(Builder& b, TensorId x, TensorId y, Random& random) {
 
 TEST(Equalize, AnyFactorsLeaveTheOutputsAsTheyWere) {
   int scaled = 0;
+  int products = 0;
   for (uint32_t seed = 0; seed < 150; ++seed) {
     Random random(seed);
     Builder b;
@@ -77,32 +86,43 @@ TEST(Equalize, AnyFactorsLeaveTheOutputsAsTheyWere) {
     const Model model = b.Finish({Convolve(b, ids.back(), random)});
     Model changed = model;
     Subgraph& graph = changed.subgraphs[0];
-    ChannelSizes sizes(graph.tensors.size(), {{1, 1}, {1, 1}, {1, 1}, {99, 1}});
     ChannelRules rules;
     if (seed % 2 == 0) {
-      sizes.assign(sizes.size(), {{1, 1}, {99, 1}});
-      SplitGates(rules, graph, sizes);
+      const Uses uses(graph);
+      std::set<TensorId> gates;
+      for (const Operator& op : graph.operators) {
+        if (op.code == OpCode::HARD_SWISH ||
+            SwishOf(graph, uses, op) != kNoTensor)
+          gates.insert(op.outputs[0]);
+      }
+      SplitGates(gates, graph);
     } else {
       rules.wide = {ids[2], ids[3], ids[4]};
-      for (const TensorId id : AddScalers(FindChannelClasses(changed, 0, rules),
-                                          rules, graph, sizes)) {
-        rules.wide.insert(id);
-      }
+      const auto reaching = [](float bound) {
+        return ChannelSize{{{{}, {bound, 1}}}, 1};
+      };
+      const ChannelSizes sizes(
+          graph.tensors.size(),
+          {reaching(1), reaching(1), reaching(1), reaching(99)});
+      for (const Scaler& scaler : AddScalers(
+               FindChannelClasses(changed, 0, rules), rules, sizes, graph))
+        rules.wide.insert(scaler.result);
     }
     const ChannelClasses classes = FindChannelClasses(changed, 0, rules);
     std::vector<float> by_class = random.Normal(classes.count);
-    by_class[ChannelClasses::kFixed] = 0;
+    for (size_t group = 0; group < by_class.size(); ++group) {
+      by_class[group] =
+          std::exp(by_class[group]) *
+          (classes.is_linear[group] && group % 2 == 0 ? -1.0F : 1.0F);
+    }
+    by_class[ChannelClasses::kFixed] = 1;
+    for (const auto& [result, left, right] : classes.products)
+      by_class[result] = by_class[left] * by_class[right];
+    products += classes.products.empty() ? 0 : 1;
     ChannelFactors factors(graph.tensors.size());
     for (size_t id = 0; id < factors.size(); ++id) {
-      if (classes.is_capped[id]) {
-        ASSERT_TRUE(classes.of[id].empty() || seed % 2 == 0);
-        for (const int group : classes.of[id]) by_class[group] = 0;
-      }
-    }
-    for (size_t id = 0; id < factors.size(); ++id) {
-      for (const int group : classes.of[id]) {
-        factors[id].push_back(std::exp(by_class[group]));
-      }
+      for (const int group : classes.of[id])
+        factors[id].push_back(by_class[group]);
     }
     scaled += factors[ids[2]].empty() ? 0 : 1;
     ApplyFactors(classes, factors, graph);
@@ -113,6 +133,7 @@ TEST(Equalize, AnyFactorsLeaveTheOutputsAsTheyWere) {
     EXPECT_GT(error.sqnr_db(), 90) << "seed " << seed << "\n" << Listing(model);
   }
   EXPECT_GT(scaled, 40);
+  EXPECT_GT(products, 5);
 }
 
 TEST(ChannelScales, AreFoundByNameAndSurviveDamage) {

@@ -1,9 +1,9 @@
 #include "improve/precision/search.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "improve/precision/budget.h"
 #include "tests/test_util.h"
 
 namespace qcast {
@@ -21,6 +21,9 @@ class Search : public testing::Test {
                             predicted_[i] / Noise(taken),
                             costs_[i]});
       }
+      std::ranges::sort(
+          offers, std::greater(),
+          [](const PrecisionOption& offer) { return offer.gain / offer.cost; });
       return offers;
     };
     const auto measure = [this, most_noise](const Overrides& taken) {
@@ -74,13 +77,6 @@ TEST_F(Search, ALimitOnTheCostIsFilledByPrediction) {
   problem.measure = nullptr;
   problem.max_cost = 0.75;
   EXPECT_EQ(Raised(problem), (std::vector{1, 2, 3}));
-}
-
-TEST(Blame, IsNotAffordableWithThousandsOfOperators) {
-  Model model = {.subgraphs = {{.operators = std::vector<Operator>(2000)}}};
-  EXPECT_TRUE(IsBlameAffordable(model));
-  model.subgraphs[0].operators.emplace_back();
-  EXPECT_FALSE(IsBlameAffordable(model));
 }
 
 }  // namespace

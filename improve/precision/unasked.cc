@@ -1,0 +1,116 @@
+// Precision that no goal asks for: where float is faster, or costs little.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/interrupt.h"
+#include "base/status.h"
+#include "evaluate/acceptance.h"
+#include "evaluate/floor.h"
+#include "improve/algorithm.h"
+#include "improve/precision/budget.h"
+#include "improve/precision/cost_model.h"
+#include "improve/precision/frontier.h"
+#include "improve/precision/upgrades.h"
+#include "improve/probes.h"
+#include "targets/timing.h"
+
+namespace qcast {
+namespace {
+
+// Predicted times are off by about this much, and more on other processors.
+constexpr double kTimeMargin = 1.25;
+
+absl::StatusOr<double> TimeOf(const Candidate& candidate, int subgraph) {
+  QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
+  QCAST_ASSIGN_OR_RETURN(const Model model, CarryOut(std::move(planned)));
+  return ModelTime(model, subgraph, candidate.options.target);
+}
+
+absl::Status RaiseOne(const ImproveContext& context, const Split& split,
+                      Candidate& candidate, AccuracyLog& log) {
+  const Probes probes(candidate.model, split.subgraph, Probes::Kind::kOutputs);
+  if (split.choose.empty() || probes.ids().empty()) return absl::OkStatus();
+  Evaluator evaluator = probes.MakeEvaluator(candidate.model, context.run);
+  evaluator.KeepReferenceResults();
+  const auto measure = [&](const Candidate& one)
+      -> absl::StatusOr<std::pair<Comparison, double>> {
+    QCAST_ASSIGN_OR_RETURN(Model model, probes.Build(one));
+    const double time = ModelTime(model, split.subgraph, one.options.target);
+    QCAST_ASSIGN_OR_RETURN(Comparison figures,
+                           evaluator.OnSamples(std::move(model), split.choose));
+    return std::pair(std::move(figures), time + kLeastSaving);
+  };
+  QCAST_ASSIGN_OR_RETURN(const auto before, measure(candidate));
+  if (context.effort != Effort::kMax &&
+      FindFloorGap(before.first).db < -kAboveFloorDb)
+    return absl::OkStatus();
+  QCAST_ASSIGN_OR_RETURN(const auto layers,
+                         probes.FindBlame(candidate, split.fit, context.run));
+  QCAST_ASSIGN_OR_RETURN(
+      std::vector<PrecisionOption> options,
+      FindFrontier(candidate, split.subgraph, layers, kCheapReason));
+  options.resize(CountWorthwhile(options));
+  if (options.empty()) return absl::OkStatus();
+  QCAST_ASSIGN_OR_RETURN(
+      Candidate raised,
+      Raised(candidate, split.subgraph, Allocation{options}.overrides()));
+  QCAST_ASSIGN_OR_RETURN(const auto after, measure(raised));
+  const bool is_kept = IsBetter(after.first, before.first,
+                                std::max(after.second / before.second, 1.0));
+  log.steps.push_back({candidate.options.integer_only()
+                           ? "int16 where it is cheap"
+                           : "float where it is cheap",
+                       GainDb(after.first, before.first).value, is_kept});
+  if (is_kept) candidate = std::move(raised);
+  candidate.NoteUsed(split.fit);
+  candidate.NoteUsed(split.choose);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status AvoidSlowdown(const ImproveContext& context, Candidate& candidate,
+                           AccuracyLog& /*log*/) {
+  const PlanOptions& options = candidate.options;
+  if (options.mode > Mode::kDynamic || context.keeps_mode ||
+      options.integer_only() || options.activations.bits() > 8 ||
+      options.target.times.empty() || !MayRaise(options) ||
+      !context.may_evaluate)
+    return absl::OkStatus();
+  for (const auto& [subgraph, in_float] : context.float_times) {
+    if (in_float < kLeastSaving) continue;
+    QCAST_ASSIGN_OR_RETURN(const Overrides overrides,
+                           FindFastest(candidate, subgraph, kTimeMargin,
+                                       "it is no faster in integers"));
+    if (overrides.empty()) continue;
+    QCAST_ASSIGN_OR_RETURN(const double time, TimeOf(candidate, subgraph));
+    if (kTimeMargin * time < in_float) continue;
+    QCAST_ASSIGN_OR_RETURN(Candidate raised,
+                           Raised(candidate, subgraph, overrides));
+    QCAST_ASSIGN_OR_RETURN(const double faster, TimeOf(raised, subgraph));
+    if (kTimeMargin * time - faster > kLeastSaving)
+      candidate = std::move(raised);
+  }
+  return absl::OkStatus();
+}
+
+// For a model near the floor, and for any at --effort max. An all-integer one
+// gets no int16 by default, unless it is poor.
+absl::Status RaiseWhereCheap(const ImproveContext& context,
+                             Candidate& candidate, AccuracyLog& log) {
+  const PlanOptions& options = candidate.options;
+  const bool is_wanted = context.effort == Effort::kMax ||
+                         (context.has_floor && !options.integer_only());
+  if (!is_wanted || context.has_budget || options.mode != Mode::kStatic ||
+      options.activations.bits() > 8 || !MayRaise(options) ||
+      context.run.data.state.any() || !IsBlameAffordable(candidate.model))
+    return absl::OkStatus();
+  for (const Split& split : context.splits) {
+    const absl::Status status = RaiseOne(context, split, candidate, log);
+    if (EndsJob(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace qcast
