@@ -1,12 +1,14 @@
 """Prints the tables of docs/accuracy.md: qcast beside its peers.
 
-    .venv/bin/python bench/accuracy.py TOOLS [--corpus FOLDER]... [--only CASE...]
+    .venv/bin/python bench/accuracy.py TOOLS [--corpus FOLDER]... [--nncf PYTHON] [--only CASE...]
 
 TOOLS is the folder of the scoreboard, which judges every result in LiteRT, and of the peers' scores
 on it. Neither it nor the models are in the repository. A case whose model no corpus has is skipped.
+PYTHON is one that can run nncf_peer.py.
 """
 
 import argparse
+import importlib
 import json
 import subprocess
 import sys
@@ -15,7 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
-from common import PROGRAM, Json, table
+import numpy as np
+
+from common import PROGRAM, ROOT, Json, table
 
 CNNS = [
     "resnet8",
@@ -28,8 +32,7 @@ CNNS = [
     "selfie_segmentation",
     "resnet18",
 ]
-# Those that the floor repairs.
-POOR_MODELS = ["mobilenet_v3_small", "efficientnet_b0", "hand_landmark", "selfie_segmentation"]
+PHONE_NETWORKS = ["mobilenet_v3_small", "efficientnet_b0"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Case:
         return f"{self.model} {self.flags}".strip()
 
 
-CASES = [
+PEER_CASES = [
     *(Case(model, "--strict") for model in [*CNNS, "mnist_lstm"]),
     Case("efficientnet_lite0", "--strict --granularity tensor"),
     Case("minilm"),
@@ -50,12 +53,18 @@ CASES = [
     Case("distilbert", "--strict"),
     # As many samples as the peers had.
     Case("vit", board_flags="--calibration 64 --evaluation 200"),
+]
+MAX_CASES = [Case(model, "--effort max") for model in CNNS]
+SPEED_CASES = [
+    *(Case(model, flags) for model in PHONE_NETWORKS for flags in ("", "--strict")),
+    *(Case(model) for model in [*CNNS, "mnist_lstm"]),
+]
+BUDGET_CASES = [
     *(
-        Case(model, "--min-sqnr 25")
-        for model in ("blazeface", "hand_landmark", "selfie_segmentation")
+        Case(name, "--min-sqnr 25")
+        for name in ("blazeface", "hand_landmark", "selfie_segmentation")
     ),
     Case("efficientnet_lite0", "--min-sqnr 30"),
-    *(Case(model, flags) for model in POOR_MODELS for flags in ("--min-sqnr 0", "")),
 ]
 
 
@@ -99,12 +108,24 @@ def budget_row(case: Case, ours: Json) -> list[str]:
     return [f"`{case}`", *figures, f"{ours['seconds']:.1f}"]
 
 
-def floor_row(case: Case, ours: Json) -> list[str]:
-    summary, top1 = ours["summary"], ours.get("accuracy")
-    raised = f"{summary['repair']['cost']:.0%}" if summary["repair"] else ""
-    figures = [decibels(ours["sqnr_db"]), "{:.1%}, {:.1%}".format(*top1) if top1 else ""]
-    figures += [summary["mode"], raised, f"{ours['size_ratio']:.2f}", f"{ours['seconds']:.0f}"]
-    return [f"`{case}`", *figures]
+def speed_row(case: Case, ours: Json) -> list[str]:
+    top1 = "{:.1%}, {:.1%}".format(*ours["accuracy"]) if "accuracy" in ours else ""
+    speed = f"{ours['speedup']:.2f} ({ours['summary']['predicted_speed']:.2f})"
+    floats = str(sum(ours["float_operators"].values()))
+    figures = [top1, floats, f"{ours['size_ratio']:.2f}", speed, f"{ours['seconds']:.0f}"]
+    return [f"`{case}`", decibels(ours["sqnr_db"]), *figures]
+
+
+def score_nncf(model: str, options: argparse.Namespace) -> str:
+    sys.path.append(str(options.tools))
+    case = importlib.import_module("corpus").read(*options.folders)[model]
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{part}.npz") for part in ("calibration", "evaluation")]
+        for file in files:
+            np.savez(file, **case.samples(file.stem))
+        command = [options.nncf, ROOT / "bench" / "nncf_peer.py", case.model, *files]
+        done = subprocess.run(command, capture_output=True, text=True)
+    return "fails" if done.returncode else decibels(json.loads(done.stdout.splitlines()[-1]))
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
@@ -116,34 +137,51 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", type=Path)
     parser.add_argument("--corpus", type=Path, action="append", default=[])
+    parser.add_argument("--nncf", help="a Python that has nncf and openvino")
     parser.add_argument("--only", nargs="+", help="cases, as the tables name them")
     options = parser.parse_args()
-    folders = [options.tools.parent / "corpus", *options.corpus]
-    models = {name for one in folders for name in json.loads((one / "corpus.json").read_text())}
+    options.folders = [options.tools.parent / "corpus", *options.corpus]
+    models = {m for one in options.folders for m in json.loads((one / "corpus.json").read_text())}
     scores = json.loads((options.tools / "peer-scores.json").read_text())["static"]
-    results, budgets, floors, gains = [], [], [], []
-    for case in CASES:
-        if case.model not in models or (options.only and str(case) not in options.only):
-            continue
-        ours = score(case, options)
-        if case.model in POOR_MODELS and case.flags in ("--min-sqnr 0", ""):
-            floors.append(floor_row(case, ours))
-            continue
-        if ours["summary"]["budget_trials"]:
-            budgets.append(budget_row(case, ours))
-            continue
-        peers = [peer for peer in scores[case.model].values() if "error" not in peer]
-        results.append(result_row(case, ours, peers))
-        if case.model in CNNS and case.flags == "--strict":
-            gains.append(mean(ours["sqnr_db"]) - mean(best_sqnr(peers)))
-    print_table(
-        ["Case", "SQNR, dB", "Top-1: float, qcast", "Mode", "Raised", "Size", "Seconds"], floors
-    )
-    top1 = "Top-1: float, qcast, peer"
-    print_table(["Case", "SQNR, dB", "Better peer", top1, "Size (peer)"], results)
-    if gains:
-        print(f"The mean gain over the first {len(gains)} rows is {mean(gains):.1f} dB.\n")
-    print_table(["Case", "SQNR, dB", "Float operators", "Cost", "Size", "Seconds"], budgets)
+
+    def run(cases: list[Case]) -> dict[Case, Json]:
+        wanted = [case for case in cases if not options.only or str(case) in options.only]
+        return {case: score(case, options) for case in wanted if case.model in models}
+
+    def peers(case: Case) -> list[Json]:
+        return [peer for peer in scores[case.model].values() if "error" not in peer]
+
+    def print_gain(results: dict[Case, Json], flags: str) -> None:
+        gains = [
+            mean(ours["sqnr_db"]) - mean(best_sqnr(peers(case)))
+            for case, ours in results.items()
+            if case.model in CNNS and case.flags == flags
+        ]
+        if gains:
+            print(f"The mean gain of {len(gains)} CNNs with '{flags}' is {mean(gains):.2f} dB.\n")
+
+    results = run(PEER_CASES)
+    header = ["Case", "SQNR, dB", "Better peer", "Top-1: float, qcast, peer", "Size (peer)"]
+    print_table(header, [result_row(case, ours, peers(case)) for case, ours in results.items()])
+    print_gain(results, "--strict")
+
+    results = run(SPEED_CASES)
+    header = ["Case", "SQNR, dB", "Top-1: float, qcast", "Float operators", "Size"]
+    header += ["Speed (predicted)", "Seconds"]
+    print_table(header, [speed_row(*result) for result in results.items()])
+    print_gain(results, "")
+
+    results = run(MAX_CASES)
+    rows = [speed_row(*result) for result in results.items()]
+    if options.nncf:
+        header.append("NNCF")
+        for row, case in zip(rows, results, strict=True):
+            row.append(score_nncf(case.model, options))
+    print_table(header, rows)
+    print_gain(results, "--effort max")
+
+    header = ["Case", "SQNR, dB", "Float operators", "Cost", "Size", "Seconds"]
+    print_table(header, [budget_row(*result) for result in run(BUDGET_CASES).items()])
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+
 from common import PROGRAM, ROOT, Json
 
 sys.path.append(str(ROOT / "testdata"))
@@ -29,10 +31,11 @@ from builder import SAME, TYPES, Graph, Value, new_graph, options
 COPIES, COPIES_IF_SMALL = 4, 32
 # A shared machine is slow for seconds at a time, so each case keeps the best of several passes.
 PASSES = 3
-TERMS = ("call", "read", "write", "mac", "weight")
+TERMS = ("call", "read", "write", "mac", "window", "weight")
 TILES = (1, 8, 16, 32)
 IMAGES = [(1, 1, 1, 64), (1, 96, 96, 8), (1, 64, 64, 16), (1, 56, 56, 72), (1, 28, 28, 24)]
-IMAGES += [(1, 28, 28, 128), (1, 14, 14, 240), (1, 7, 7, 576)]
+IMAGES += [(1, 28, 28, 128), (1, 14, 14, 240), (1, 7, 7, 576), (1, 96, 96, 32), (1, 128, 128, 16)]
+SQUARES = [(32, 16), (16, 32), (56, 64), (28, 128), (14, 256), (7, 512)]  # Sizes and channels.
 ROWS = [(1, 1, 64), (1, 1, 640), (1, 1, 1280), (1, 16, 128), (1, 128, 384), (1, 64, 768)]
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 RANDOM = np.random.default_rng(0)
@@ -43,8 +46,9 @@ class Builder:
 
     def __init__(self, form: str) -> None:
         self.graph: Graph = new_graph()
-        self.form = form
-        self.is_integer = form in ("int8", "int16")
+        self.is_narrow = form == "int4"
+        self.form = "int8" if self.is_narrow else form
+        self.is_integer = self.form in ("int8", "int16")
 
     def typed(self, value: Value, scale: float = 0.05, zero_point: int = 0) -> Value:
         if self.is_integer:
@@ -59,6 +63,11 @@ class Builder:
         if self.form == "float":
             return self.graph.constant(RANDOM.normal(size=shape))
         codes = self.graph.constant(RANDOM.integers(-99, 99, shape).astype("int8"))
+        if self.is_narrow:
+            self.graph[codes].type = schema.TensorType.INT4
+            self.graph[codes].buffer = self.graph.model.buffer(
+                bytes((int(np.prod(shape)) + 1) // 2)
+            )
         return self.graph.quantized(
             codes, [0.01] * (1 if axis is None else shape[axis]), 0, axis or 0
         )
@@ -113,7 +122,10 @@ def convolution(taps: int, stride: int, outputs: int | None) -> Callable[[Builde
     def build(b: Builder, x: Value) -> Value:
         depth = x.shape[3]
         if outputs is None:
-            weights, bias = b.weights(1, taps, taps, depth, axis=3), b.bias(depth, b.form == "int16")
+            weights, bias = (
+                b.weights(1, taps, taps, depth, axis=3),
+                b.bias(depth, b.form == "int16"),
+            )
         else:
             weights, bias = b.weights(outputs, taps, taps, depth), b.bias(outputs)
         return b.typed(b.graph.conv(x, weights, bias, stride, depthwise=outputs is None), 0.5)
@@ -149,10 +161,10 @@ def quantize(b: Builder, x: Value) -> Value:
 
 
 def all_cases() -> Iterator[tuple[str, list[Case]]]:
-    layers = [Case(shape, convolution(1, 1, n)) for shape in IMAGES for n in (16, 40, 144)]
+    layers = [Case(shape, convolution(1, 1, n)) for shape in IMAGES for n in (16, 32, 72, 144)]
     layers += [Case((1, 1, 1, depth), convolution(1, 1, depth // 4)) for depth in (240, 1152)]
     layers += [Case((1, 128, 128, 3), convolution(3, 2, n)) for n in (8, 16, 32)]
-    layers += [Case((1, n, n, d), convolution(3, 1, d)) for n, d in ((32, 16), (28, 64), (7, 256))]
+    layers += [Case((1, n, n, d), convolution(3, 1, d)) for n, d in SQUARES]
     yield "CONV_2D", layers
     kernels = ((1, 1), (3, 1), (3, 2), (5, 1))
     yield "DEPTHWISE_CONV_2D", [Case(s, convolution(*k, None)) for s in IMAGES for k in kernels]
@@ -190,7 +202,10 @@ def all_cases() -> Iterator[tuple[str, list[Case]]]:
     yield "PAD", plain("PAD", None, lambda b, x: [sizes], lambda s: (*s[:3], s[3] + 8))
     yield "RESHAPE", plain("RESHAPE", None, lambda b, x: [flat(x.shape)], flat)
     order = [0, 3, 1, 2]
-    yield "TRANSPOSE", plain("TRANSPOSE", None, lambda b, x: [order], lambda s: [s[i] for i in order])
+    yield (
+        "TRANSPOSE",
+        plain("TRANSPOSE", None, lambda b, x: [order], lambda s: [s[i] for i in order]),
+    )
     table = options("Concatenation", axis=3)
     yield "CONCATENATION", plain("CONCATENATION", table, same, lambda s: (*s[:3], 2 * s[3]))
     yield "*", plain("SLICE", None, lambda b, x: [[0] * 4, halved(x.shape)], halved)
@@ -241,7 +256,9 @@ def counts(name: str, graph: Graph, tile: int) -> list[float]:
     by_rows = macs > 0 or any(1 < size == shape[-1] < results for size in sizes)
     padding = -(-shape[-1] // tile) * tile / shape[-1] if by_rows else 1
     values = sum(size for size, tensor in zip(sizes, inputs, strict=True) if not tensor.buffer)
-    return [1, values, results * padding, macs * padding, weights]
+    has_window = name == "CONV_2D" and np.prod(inputs[1].shape[1:3]) > 1
+    macs *= padding
+    return [1, values, results * padding, macs, macs * has_window, weights]
 
 
 def fit(name: str, runs: list[Run]) -> Json:
@@ -259,7 +276,9 @@ def fit(name: str, runs: list[Run]) -> Json:
                 predicted = np.maximum(rows @ terms, 1)
             error = np.sum(np.log(predicted / times) ** 2)
             if terms.min() > -1e-9 and error < 0.98 * best[0]:
-                found = {k: float(f"{v:.2g}") for k, v in zip(TERMS, terms, strict=True) if v > 1e-6}
+                found = {
+                    k: float(f"{v:.2g}") for k, v in zip(TERMS, terms, strict=True) if v > 1e-6
+                }
                 best = error, found | ({"tile": tile} if tile > 1 else {})
     return best[1] | ({} if runs[-1].is_taken else {"declined": True})
 
@@ -296,6 +315,7 @@ def main() -> None:
     for name, cases in all_cases():
         forms = ["int8", "int16"] if name.endswith("QUANTIZE") else ["float", "int8", "int16"]
         forms += ["hybrid"] * (name in ("CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"))
+        forms += ["int4"] * name.endswith("CONV_2D")
         runs |= {(name, form): [prepare(form, case) for case in cases] for form in forms}
     for form in ("float", "int8", "hybrid"):
         runs[LSTM, form] = [recurrent(form, n, cells) for n in (8, 32) for cells in (16, 64, 256)]

@@ -2,8 +2,8 @@
 
     .venv/bin/python bench/scaling.py
 
-It fails if more samples take over 20% more memory, or either takes over 12 times as long. Times
-are the processor's, the least of three runs. Run scripts/build and scripts/python-env first.
+It fails if more samples take over 20% more memory, or anything grows over 12 times. Times are
+the processor's, the least of three runs. Run scripts/build and scripts/python-env first.
 """
 
 import subprocess
@@ -25,7 +25,8 @@ CASES = [
     ("samples", 30, 3000, "--effort fast"),
     ("samples", 30, 3000, ""),
     ("operators", 600, 16, "--effort fast"),
-    ("operators", 120, 16, ""),
+    ("operators", 600, 16, ""),
+    ("operators", 200, 16, "--report report.html"),
     ("operators", 3000, 0, ""),
 ]
 
@@ -53,7 +54,7 @@ def measure(operators: int, samples: int, flags: str, folder: Path) -> tuple[flo
     command += ["--min-sqnr=0"]
     runs = []
     for _ in range(3):
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, check=True, capture_output=True, cwd=folder)
         user, system, kilobytes = map(float, usage.read_text().split())
         runs.append((user + system, kilobytes / 1e3))
     return min(runs)
@@ -76,7 +77,7 @@ def main() -> None:
         cells += [f"{peak:.0f} to {new_peak:.0f} ({new_peak / peak:.2f}x)"]
         print("|", " | ".join(cells), "|", flush=True)
         fits &= new_time <= MOST_TIME_RATIO * time
-        fits &= grown == "operators" or new_peak <= MOST_MEMORY_RATIO * peak
+        fits &= new_peak <= (MOST_TIME_RATIO if grown == "operators" else MOST_MEMORY_RATIO) * peak
     sys.exit(not fits)
 
 

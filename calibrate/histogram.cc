@@ -111,9 +111,15 @@ constexpr size_t kBins = 2 * Histogram::kLastBin + 1 + Histogram::kSpareBins;
 
 }  // namespace
 
+uint64_t* Histogram::OwnCounts() {
+  if (counts_.use_count() != 1)
+    counts_ = std::make_shared<std::vector<uint64_t>>(
+        empty() ? std::vector<uint64_t>(kBins) : *counts_);
+  return &(*counts_)[kLastBin];
+}
+
 void Histogram::Add(std::span<const float> values) {
-  counts_.resize(kBins);
-  HWY_DYNAMIC_DISPATCH(CountValues)(values, 1, &counts_[kLastBin]);
+  HWY_DYNAMIC_DISPATCH(CountValues)(values, 1, OwnCounts());
 }
 
 void Histogram::AddShare(std::span<const float> values, int64_t sample) {
@@ -151,15 +157,16 @@ void Histogram::AddShare(std::span<const float> values, int64_t sample) {
                                     exact);
   Add(exact);
   Add(values.subspan(covered));
-  HWY_DYNAMIC_DISPATCH(CountValues)(share, stretch, &counts_[kLastBin]);
+  HWY_DYNAMIC_DISPATCH(CountValues)(share, stretch, OwnCounts());
 }
 
-void Histogram::AddCount(int bin, uint64_t count) {
-  counts_.resize(kBins);
-  counts_[bin + kLastBin] += count;
-}
+void Histogram::AddCount(int bin, uint64_t count) { OwnCounts()[bin] += count; }
 
 void Histogram::Merge(const Histogram& other) {
+  if (empty()) {
+    counts_ = other.counts_;
+    return;
+  }
   for (int bin = -kLastBin; bin <= kLastBin && !other.empty(); ++bin) {
     AddCount(bin, other.count(bin));
   }

@@ -2,6 +2,7 @@
 #define QCAST_CALIBRATE_HISTOGRAM_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -38,19 +39,26 @@ class Histogram {
   void AddShare(std::span<const float> values, int64_t sample);
   void Merge(const Histogram& other);
 
-  bool empty() const { return counts_.empty(); }
+  bool empty() const { return counts_ == nullptr; }
   uint64_t count(int bin) const {
-    return empty() ? 0 : counts_[bin + kLastBin];
+    return empty() ? 0 : (*counts_)[bin + kLastBin];
   }
   void AddCount(int bin, uint64_t count);
 
   // The bins that have values within `range`, cut to it, in rising order.
   std::vector<Bin> Within(const Range& range) const;
 
-  bool operator==(const Histogram&) const = default;
+  bool operator==(const Histogram& other) const {
+    return empty() || other.empty() ? empty() == other.empty()
+                                    : *counts_ == *other.counts_;
+  }
 
  private:
-  std::vector<uint64_t> counts_;
+  // The count of bin zero, among counts that no copy shares.
+  uint64_t* OwnCounts();
+
+  // Candidates are copied often, and their histograms seldom change.
+  std::shared_ptr<std::vector<uint64_t>> counts_;
 };
 
 }  // namespace qcast

@@ -292,11 +292,14 @@ absl::StatusOr<std::vector<std::optional<Blame>>> FindBlame(
       };
     };
   }));
+  // After qcast's accuracy steps, a layer's mean error undoes those of others.
+  const bool has_steps = std::ranges::any_of(
+      pairing.twins, [](const Twin& twin) { return !twin.factors.empty(); });
   std::vector<std::optional<Blame>> all(totals.size());
   for (size_t i = 0; i < all.size(); ++i) {
     if (layers.segments[i].operators.empty()) continue;
     all[i] = {totals[i].own_error,
-              totals[i].of_weights.Total(options.is_centred),
+              totals[i].of_weights.Total(options.is_centred || has_steps),
               totals[i].of_rounding.Total(options.is_centred)};
   }
   return all;

@@ -220,11 +220,11 @@ class Matcher {
 };
 
 // Both models may be qcast's work.
-std::vector<float> FindFactors(const Model& reference, const Model& quantized,
+std::vector<float> FindFactors(const StoredChannelScales& reference,
+                               const StoredChannelScales& quantized,
                                const std::string& name) {
-  std::vector<float> factors = FindChannelScales(quantized, name);
-  if (const std::vector<float> own = FindChannelScales(reference, name);
-      !own.empty()) {
+  std::vector<float> factors = quantized.Find(name);
+  if (const std::vector<float> own = reference.Find(name); !own.empty()) {
     factors.resize(own.size(), 1);
     ScaleChannels(factors, Reciprocals(own), factors.data());
   }
@@ -287,6 +287,8 @@ void PairTensors(const Model& reference, const Model& quantized,
   matcher.MatchNames();
   matcher.MatchPlaces();
   pairing.twins = matcher.Twins();
+  const StoredChannelScales reference_scales(reference);
+  const StoredChannelScales quantized_scales(quantized);
   const Uses uses(graph);
   const std::vector<TensorKey> keys =
       TensorKeys(reference, pairing.reference_subgraph);
@@ -295,8 +297,8 @@ void PairTensors(const Model& reference, const Model& quantized,
     pairing.reference_twins[twin.reference] = i;
     pairing.quantized_twins[twin.quantized] = i;
     const auto& [subgraph, name] = keys[twin.reference];
-    twin.factors =
-        FindFactors(reference, quantized, ScaledTensorName(subgraph, name));
+    twin.factors = FindFactors(reference_scales, quantized_scales,
+                               ScaledTensorName(subgraph, name));
     twin.visible = VisibleRange(graph, uses, twin);
   }
 }

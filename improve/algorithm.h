@@ -5,6 +5,7 @@
 #define QCAST_IMPROVE_ALGORITHM_H_
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "data/run_options.h"
@@ -19,10 +20,10 @@ struct ImproveContext {
   std::vector<Split> splits;
   RunOptions run;
   Effort effort = Effort::kDefault;
-  // A precision search follows. Equalization then lets RELU6 clip hardly
-  // anything new, which no precision would win back, and leaves the other
-  // samples unseen.
-  bool has_budget = false;
+  // A precision search follows, for about this SQNR. If the model is not well
+  // above it, equalization lets RELU6 clip hardly anything new, which no
+  // precision would win back, and leaves the other samples unseen.
+  std::optional<double> budget_db;
   bool has_floor = true;
   std::map<int, double>
       float_times;          // By entry point's subgraph, as predicted.

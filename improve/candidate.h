@@ -38,7 +38,7 @@ struct Candidate {
   // By the layer's result: what its bias gains to undo its mean error on
   // `shift_samples`. Any change of precision outdates these.
   std::map<Place, std::vector<float>> shifts;
-  std::vector<Sample> shift_samples;
+  std::map<int, std::vector<Sample>> shift_samples;  // By subgraph.
   // By column of a table that is also a layer: how much its lookups count.
   std::map<ConstantKey, std::vector<float>> lookup_energies;
   // The indices of the samples that have fitted or chosen anything but a range.

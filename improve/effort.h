@@ -6,7 +6,7 @@ namespace qcast {
 enum class Effort {
   kDefault,
   kFast,  // Min/max and rounding to nearest.
-  kMax,   // Also refits the layers, and searches roundings and ranges.
+  kMax,   // Also learns roundings and scales, block by block.
 };
 
 }  // namespace qcast

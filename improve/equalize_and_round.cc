@@ -29,10 +29,8 @@ constexpr WorkLimit kToSense = {1e10, 8};
 constexpr size_t kMostSensed = 64;
 // Before a precision search, what RELU6 newly clips counts so many times.
 constexpr float kCautiousEmphasis = 100;
-double Env(const char* n, double d) {
-  const char* v = getenv(n);
-  return v ? atof(v) : d;
-}
+// Of gates' time, where accuracy comes first. It still leaves out idle ones.
+constexpr double kLowPrice = 1.0 / 32;
 // With this share of the weights rounded layer by layer, there is no more to
 // gain.
 constexpr double kSettledShare = 0.9;
@@ -91,6 +89,9 @@ class Tuner {
     if (keeps_state()) std::ranges::sort(fit_, {}, &Sample::index);
     base_.range_options.ignored_samples.merge(split.HeldOut());
     base_.ChooseRanges(subgraph_);
+    // An all-integer model is for hardware on which int16 is no disaster. So
+    // the steps pay for it by its work, and not by a delegate's lack of it.
+    if (base_.options.integer_only()) base_.options.target.times.clear();
   }
 
   absl::Status Run(Candidate& candidate, AccuracyLog& log) {
@@ -104,24 +105,26 @@ class Tuner {
     Techniques all = Everything(Allocation{fragile}.overrides());
     std::optional<GateChoice> gates;
     if (all.transform.adds_scalers && is_int8() && !HasPerTensorWeights()) {
-      const auto choice = GateChoice::Make(
-          Context(), all.transform, plain.time,
-          Affordable(base_.model, fit_, kToSense), context_.run);
-      if (EndsJob(choice.status())) return choice.status();
-      gates = choice.value_or(GateChoice());
-      all.transform.gates =
-          gates->At(context_.has_budget || context_.effort == Effort::kMax ||
-                            base_.options.integer_only()
-                        ? 0.25
-                        : Env("GP", 1));
+      gates.emplace(Context(), all.transform, plain.time);
+      all.transform.gates = gates->At(context_.effort == Effort::kMax ||
+                                              base_.options.integer_only()
+                                          ? kLowPrice
+                                          : 1);
     }
     QCAST_ASSIGN_OR_RETURN(best_, Complete(Start(all)));
     if (!fragile.empty()) QCAST_RETURN_IF_ERROR(ChooseWideOperators(fragile));
-    if (gates) QCAST_RETURN_IF_ERROR(ChooseGates(*gates));
-    if (!getenv("F")) {
-      if (MayTransform()) QCAST_RETURN_IF_ERROR(ChooseEqualization());
-      QCAST_RETURN_IF_ERROR(ChooseRounding());
+    is_cautious_ =
+        context_.budget_db && best_.figures &&
+        best_.figures->worst_sqnr_db() < *context_.budget_db + kAboveFloorDb;
+    if (is_cautious_ && MayTransform()) {
+      all = best_.techniques;
+      all.transform.noise.cap_emphasis = kCautiousEmphasis;
+      if (gates) all.transform.gates = gates->At(kLowPrice);
+      QCAST_ASSIGN_OR_RETURN(best_, Complete(Start(all)));
     }
+    if (gates) QCAST_RETURN_IF_ERROR(ChooseGates(*gates));
+    if (MayTransform()) QCAST_RETURN_IF_ERROR(ChooseEqualization());
+    QCAST_RETURN_IF_ERROR(ChooseRounding());
     const bool is_kept = best_.figures && !Beats(plain, best_);
     for (AccuracyLog::Step& step : steps_)
       step.is_kept = step.is_kept && is_kept;
@@ -190,13 +193,8 @@ class Tuner {
         .round = {.searches_scales = !target.scales.power_of_two}};
     if (!MayTransform()) return all;
     const bool per_tensor = HasPerTensorWeights();
-    all.transform.noise = {
-        .weight_emphasis = static_cast<float>(Env("KW", 1)),
-        .cap_emphasis = context_.has_budget
-                            ? static_cast<float>(Env("CAP", kCautiousEmphasis))
-                            : 1,
-        .weight_bits = base_.options.weights.bits,
-        .per_tensor = per_tensor};
+    all.transform.noise = {.weight_bits = base_.options.weights.bits,
+                           .per_tensor = per_tensor};
     // A recipe decides each operator's types, and knows of no added ones.
     if (base_.options.recipe != nullptr) return all;
     all.transform.adds_scalers = true;
@@ -215,10 +213,10 @@ class Tuner {
 
   absl::Status Shift(Candidate& candidate, bool corrects_bias) const {
     candidate.shifts = base_.shifts;
-    candidate.shift_samples.clear();
+    candidate.shift_samples.erase(subgraph_);
     if (corrects_bias && is_int8() && !keeps_state())
-      candidate.shift_samples = observed_;
-    return CorrectMeanErrors(candidate);
+      candidate.shift_samples[subgraph_] = observed_;
+    return CorrectMeanErrors(candidate, subgraph_);
   }
 
   // A variant is of no use if the target would run fewer of its operators.
@@ -361,7 +359,7 @@ class Tuner {
 
   // A split gate takes less time than what the floor would raise.
   absl::Status ChooseGates(const GateChoice& gates) {
-    for (const double price : {0.5, 0.25, 0.0}) {
+    for (const double price : {0.5, 0.25, kLowPrice}) {
       if (!context_.has_floor ||
           (best_.figures && !FindFloorGap(*best_.figures, 2).is_below()))
         break;
@@ -375,7 +373,7 @@ class Tuner {
   }
 
   absl::Status ChooseEqualization() {
-    if (context_.effort == Effort::kMax || getenv("TUNE")) {
+    if (context_.effort == Effort::kMax) {
       for (const float emphasis : {4.0F, 0.25F}) {
         QCAST_RETURN_IF_ERROR(Tune([&](Techniques& t) {
           t.transform.noise.weight_emphasis = emphasis;
@@ -395,7 +393,7 @@ class Tuner {
     Variant chosen = std::exchange(best_, {});
     if (MayTransform()) {
       CoverCalibration(base_.model, subgraph_, base_.calibration, wild,
-                       !context_.has_budget, sizes_);
+                       !is_cautious_, sizes_);
       base_.range_options.ignored_samples = wild;
       observed_ = Affordable(base_.model, fit_, kToFinish);
       Variant last = Start(chosen.techniques);
@@ -403,6 +401,7 @@ class Tuner {
       if (EndsJob(status)) return status;
       if (status.ok()) chosen = std::move(last);
     }
+    chosen.transformed.candidate.options.target = candidate.options.target;
     candidate = std::move(chosen.transformed.candidate);
     candidate.range_options.ignored_samples = wild;
     candidate.ChooseRanges(subgraph_);
@@ -439,6 +438,7 @@ class Tuner {
   Sensitivities sensitivities_;
   ModelMoments moments_;
 
+  bool is_cautious_ = false;
   Variant best_;
   std::vector<AccuracyLog::Step> steps_;
 };

@@ -85,6 +85,7 @@ absl::StatusOr<std::vector<Errors>> FindErrors(
   QCAST_ASSIGN_OR_RETURN(Values actual, rounded.Load(sample.inputs));
   exact.ResetState();
   rounded.ResetState();
+  exact.Round(graph.inputs, wanted);
   rounded.Round(graph.inputs, actual);
   std::vector<Errors> errors;
   for (int index = 0; index <= layers.rbegin()->first; ++index) {
@@ -96,6 +97,7 @@ absl::StatusOr<std::vector<Errors>> FindErrors(
       errors.emplace_back(wanted[id], std::exchange(actual[id], wanted[id]),
                           layer->second.range, layer->second.outputs);
     }
+    exact.Round(index, wanted);
     rounded.Round(index, actual);
     for (const TensorId id : op.inputs) {
       if (id != kNoTensor && uses.consumers(id).back() == index)
@@ -107,10 +109,9 @@ absl::StatusOr<std::vector<Errors>> FindErrors(
 
 }  // namespace
 
-absl::Status CorrectMeanErrors(Candidate& candidate) {
-  const std::vector<Sample>& samples = candidate.shift_samples;
-  if (samples.empty()) return absl::OkStatus();
-  const int subgraph = samples[0].subgraph;
+absl::Status CorrectMeanErrors(Candidate& candidate, int subgraph) {
+  if (!candidate.shift_samples.contains(subgraph)) return absl::OkStatus();
+  const std::vector<Sample>& samples = candidate.shift_samples[subgraph];
   std::erase_if(candidate.shifts, [&](const auto& entry) {
     return entry.first.first == subgraph;
   });
@@ -119,11 +120,15 @@ absl::Status CorrectMeanErrors(Candidate& candidate) {
   DropUnrunnable(model, subgraph);
   DropUnrunnable(fake.model, subgraph);
   const auto found = FindLayers(model, subgraph);
+  const Uses uses(model.subgraphs[subgraph]);
   Layers layers;
   for (int index = 0; index < std::ssize(found); ++index) {
     Operator& op = fake.model.subgraphs[subgraph].operators[index];
     if (!found[index] || op.input(found[index]->bias) == kNoTensor ||
-        !fake.rounding[op.outputs[0]])
+        !fake.rounding[op.outputs[0]] ||
+        uses.sole_consumer(model.subgraphs[subgraph]
+                               .operators[index]
+                               .inputs[found[index]->bias]) == Uses::kNone)
       continue;
     layers[index] = {fake.rounding[op.outputs[0]]->range().ClampedTo(
                          *FusedClamp(op.attributes)),
@@ -131,11 +136,16 @@ absl::Status CorrectMeanErrors(Candidate& candidate) {
     op.attributes.activation = Activation::NONE;
   }
   if (layers.empty()) return absl::OkStatus();
-  const Program program(std::move(model), Device::kCpu);
-  const Simulation exact(program, subgraph);
+  // What a range of the user's does is meant, so both models do it.
+  std::vector<std::optional<UniformType>> pinned = fake.rounding;
+  for (size_t id = 0; id < pinned.size(); ++id) {
+    if (id >= candidate.ranges[subgraph].size() ||
+        !candidate.ranges[subgraph][id].is_pinned)
+      pinned[id].reset();
+  }
+  const Simulation exact(std::move(model), subgraph, std::move(pinned));
   const Simulation rounded(std::move(fake.model), subgraph,
                            std::move(fake.rounding));
-  const Uses uses(exact.graph());
   SampleList list(samples);
   QCAST_RETURN_IF_ERROR(ForEachSample(
       list, {.threads = candidate.options.threads}, [&]() -> Worker {

@@ -9,8 +9,8 @@
 
 namespace qcast {
 
-// Measures the candidate's shifts anew, if it has samples for them.
-absl::Status CorrectMeanErrors(Candidate& candidate);
+// Measures a subgraph's shifts anew, if the candidate has samples for them.
+absl::Status CorrectMeanErrors(Candidate& candidate, int subgraph);
 
 }  // namespace qcast
 

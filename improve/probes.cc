@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "evaluate/cut.h"
+#include "improve/split.h"
 #include "ir/op_description.h"
 #include "rewrite/passes.h"
 
@@ -14,7 +15,8 @@ namespace {
 
 // Beyond this a sigmoid is within half a step of 0 or 1.
 constexpr float kLargestLogit = 6;
-constexpr size_t kBlameSamples = 24;
+constexpr WorkLimit kToBlame = {1e10, 16};
+constexpr size_t kMostToBlame = 64;
 
 // Leaves out of logits what their reader cannot see.
 Tensor AsSeenBy(OpCode reader, Tensor logits) {
@@ -98,7 +100,8 @@ absl::StatusOr<std::vector<Comparison::Layer>> Probes::FindBlame(
   for (size_t id = 0; id < graph.tensors.size(); ++id)
     absl::StrAppend(&graph.tensors[id].name, "#", id);
   QCAST_ASSIGN_OR_RETURN(Model model, Build(candidate));
-  samples.resize(std::min(samples.size(), kBlameSamples));
+  samples.resize(std::min(samples.size(), kMostToBlame));
+  samples = Affordable(candidate.model, std::move(samples), kToBlame);
   QCAST_ASSIGN_OR_RETURN(const Comparison comparison,
                          MakeEvaluator(std::move(candidate.model), run)
                              .OnSamples(std::move(model), std::move(samples),

@@ -96,7 +96,7 @@ std::vector<float> Picture(int height, int width, int channels,
 
 Tensor Noise(const Tensor& input, const Range& scaling, std::mt19937& random) {
   const Shape& shape = input.shape;
-  if (input.rank() != 4 || shape[3] > 4 || input.num_elements() == 0) {
+  if (!IsPicture(input)) {
     // Three uniform values make about a normal one.
     return Filled(input, [&](int64_t) {
       double sum = 0;
@@ -163,6 +163,12 @@ std::vector<Sample> NoiseSamples(const Model& model, const EntryPoint& entry,
 }
 
 }  // namespace
+
+bool IsPicture(const Tensor& input) {
+  // Spectrograms have one channel, and values that no picture has.
+  return input.is_float() && input.rank() == 4 && input.shape[3] == 3 &&
+         input.num_elements() > 0;
+}
 
 bool IsLanguageModel(const Model& model) {
   return std::ranges::any_of(EntryPoints(model), [&](const EntryPoint& entry) {

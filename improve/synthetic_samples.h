@@ -15,6 +15,9 @@ namespace qcast {
 // Whether an entry point maps tokens to logits.
 bool IsLanguageModel(const Model& model);
 
+// Whether the input has the shape of float pixels.
+bool IsPicture(const Tensor& input);
+
 // At least `count`. None if an input can be made of no numbers, or the tokens
 // are too few.
 std::vector<Sample> SyntheticSamples(const Model& model,

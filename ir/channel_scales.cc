@@ -59,33 +59,32 @@ void StoreChannelScales(const std::vector<ChannelScales>& scales,
   entry->data = Buffer::Own(std::move(bytes));
 }
 
-std::vector<float> FindChannelScales(const Model& model,
-                                     const std::string& tensor) {
+StoredChannelScales::StoredChannelScales(const Model& model) {
   const auto entry =
       std::ranges::find(model.metadata, kEntryName, &Metadata::name);
-  if (entry == model.metadata.end()) return {};
+  if (entry == model.metadata.end()) return;
   std::string_view bytes = entry->data.view();
-  if (Consume<uint32_t>(bytes) != kVersion) return {};
-  const uint64_t wanted = NameHash(tensor);
-  std::vector<float> factors;
+  if (Consume<uint32_t>(bytes) != kVersion) return;
   while (!bytes.empty()) {
     const size_t names = Consume<uint32_t>(bytes);
-    const size_t channels = Consume<uint32_t>(bytes);
-    if (names * sizeof(uint64_t) + channels * sizeof(uint16_t) > bytes.size()) {
-      break;
-    }
-    bool is_listed = false;
-    for (size_t i = 0; i < names; ++i) {
-      is_listed = Consume<uint64_t>(bytes) == wanted || is_listed;
-    }
-    if (!is_listed) {
-      bytes.remove_prefix(channels * sizeof(uint16_t));
-      continue;
-    }
-    factors.resize(channels, 1);
-    for (float& factor : factors) {
+    const size_t size = Consume<uint32_t>(bytes) * sizeof(uint16_t);
+    if (names * sizeof(uint64_t) + size > bytes.size()) break;
+    const std::string_view factors =
+        bytes.substr(names * sizeof(uint64_t), size);
+    for (size_t i = 0; i < names; ++i)
+      records_.emplace(Consume<uint64_t>(bytes), factors);
+    bytes.remove_prefix(size);
+  }
+}
+
+std::vector<float> StoredChannelScales::Find(const std::string& tensor) const {
+  std::vector<float> factors;
+  for (auto [record, end] = records_.equal_range(NameHash(tensor));
+       record != end; ++record) {
+    std::string_view bytes = record->second;
+    factors.resize(bytes.size() / sizeof(uint16_t), 1);
+    for (float& factor : factors)
       factor *= FromBfloat16(Consume<uint16_t>(bytes));
-    }
   }
   return factors;
 }

@@ -5,8 +5,11 @@
 #ifndef QCAST_IR_CHANNEL_SCALES_H_
 #define QCAST_IR_CHANNEL_SCALES_H_
 
+#include <cstdint>
+#include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.h"
@@ -28,10 +31,17 @@ std::string ScaledTensorName(int subgraph, const std::string& name);
 // Adds to the entry.
 void StoreChannelScales(const std::vector<ChannelScales>& scales, Model& model);
 
-// The product of all that the entry lists for the tensor. Empty if there is
-// nothing.
-std::vector<float> FindChannelScales(const Model& model,
-                                     const std::string& tensor);
+// A model's entry, read once.
+class StoredChannelScales {
+ public:
+  explicit StoredChannelScales(const Model& model);
+
+  // The product of all that it lists for the tensor. Empty if there is nothing.
+  std::vector<float> Find(const std::string& tensor) const;
+
+ private:
+  std::multimap<uint64_t, std::string_view> records_;  // By a name's hash.
+};
 
 // Multiplies by the factors, again and again along the values.
 void ScaleChannels(std::span<const float> values,

@@ -200,6 +200,12 @@ class Job {
     return times;
   }
 
+  std::optional<double> BudgetDb() const {
+    if (!options_.has_budget()) return std::nullopt;
+    return std::max(options_.min_sqnr.value_or(0),
+                    options_.max_drop ? kPoorSqnrDb + kAboveFloorDb : 0);
+  }
+
   std::optional<Budget> MakeBudget() const {
     if (!options_.has_budget()) return std::nullopt;
     // Zero only turns the floor off.
@@ -232,7 +238,7 @@ class Job {
         {.splits = splits_,
          .run = options_.run,
          .effort = options_.effort,
-         .has_budget = options_.has_budget(),
+         .budget_db = BudgetDb(),
          .has_floor = options_.has_floor(),
          .float_times = FloatTimes(),
          .keeps_mode = options_.mode.has_value() && mode != Mode::kStatic,

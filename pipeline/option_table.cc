@@ -293,7 +293,7 @@ std::vector<Group> Table(Request& request) {
        "The samples' classes: .npy, CSV, or a folder of class folders"}}},
     {"Calibration", {
       {"effort", {kQuantize, kCalibrate}, Choice(options.effort, EffortNames()),
-       "fast: min/max and rounding to nearest; max: no limit on time"},
+       "fast: min/max and rounding to nearest; max: also learned rounding and scales"},
       {"estimator", main, Choice(options.estimator, EstimatorNames()),
        "How a tensor's range follows from its values"},
       {"ranges", main, Texts("FILE", options.ranges),

@@ -81,7 +81,8 @@ class PlanFinder {
                  reason == kCheapReason;
         }) == 0)
       return absl::OkStatus();
-    QCAST_RETURN_IF_ERROR(CorrectMeanErrors(candidate));
+    QCAST_RETURN_IF_ERROR(
+        CorrectMeanErrors(candidate, holdout_.split().subgraph));
     return Add(candidate, "--min-sqnr 0");
   }
 

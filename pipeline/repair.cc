@@ -16,6 +16,7 @@ constexpr double kMostlyFloat = 0.5;
 // A few samples may be this far off. They do not tell one change of class in
 // ten from one in thirty, either. The rest of the reservoir is then asked too.
 constexpr double kDoubtDb = 6;
+constexpr int kRounds = 4;
 
 // Whether some sample starts in the middle of a text with an empty cache. No
 // real call does, and the model's answer to it swings with any small change.
@@ -121,6 +122,23 @@ class Repairer {
       QCAST_RETURN_IF_ERROR(finish());
       if (!attempt.needs_repair()) return Repaired{std::move(attempt)};
     }
+    // The samples that test can show a repair short that others showed enough.
+    double shortfall_db = 0;
+    double margin_db = 0;
+    for (int round = 0; round < kRounds; ++round) {
+      QCAST_ASSIGN_OR_RETURN(shortfall_db, Raise(margin_db, attempt, repair));
+      QCAST_RETURN_IF_ERROR(finish());
+      if (shortfall_db > 0 || !attempt.gap.is_below()) break;
+      margin_db = std::min(margin_db + attempt.gap.db + round, kAboveFloorDb);
+    }
+    return Repaired{std::move(attempt), shortfall_db};
+  }
+
+ private:
+  // Returns the shortfall of the worst entry point.
+  absl::StatusOr<double> Raise(double margin_db, Attempt& attempt,
+                               AccuracyLog::Repair& repair) const {
+    double cost = 0;
     double shortfall_db = 0;
     double all_work = 1;
     for (Holdout& holdout : holdouts_) {
@@ -129,23 +147,21 @@ class Repairer {
           WorkOf(attempt.candidate.model.subgraphs[holdout.split().subgraph]);
       all_work += work;
       AccuracyLog log;
-      const absl::StatusOr<double> own =
-          RaiseAboveFloor(source_.model, holdout, attempt.candidate, log);
+      const absl::StatusOr<double> own = RaiseAboveFloor(
+          source_.model, holdout, margin_db, attempt.candidate, log);
       if (absl::IsUnimplemented(own.status())) continue;
       QCAST_RETURN_IF_ERROR(own.status());
       shortfall_db = std::max(shortfall_db, *own);
       for (const AccuracyLog::Trial& trial : log.trials) {
         if (!trial.is_chosen) continue;
         repair.raised_operators += trial.raised_operators;
-        repair.cost += work * trial.cost;
+        cost += work * trial.cost;
       }
     }
-    repair.cost /= all_work;
-    QCAST_RETURN_IF_ERROR(finish());
-    return Repaired{std::move(attempt), shortfall_db};
+    repair.cost = std::min(repair.cost + cost / all_work, 1.0);
+    return shortfall_db;
   }
 
- private:
   // In static mode, samples without a past have set the ranges, too.
   bool CanShowPoor(const Holdout& holdout, const Attempt& attempt) const {
     return attempt.candidate.options.mode == Mode::kStatic ||

@@ -47,9 +47,14 @@ absl::StatusOr<Attempt> UseSyntheticSamples(const SyntheticStep& step,
       holdout.TestOnFew(attempt.finished.model, {}, kToCheck);
   if (EndsJob(check.status())) return check.status();
   if (!check.ok() || check->outputs.empty()) return attempt;
-  // A language model's steps have had such samples already.
-  if ((step.effort == Effort::kMax || check->worst_sqnr_db() < kPoorSqnrDb) &&
-      !IsLanguageModel(model)) {
+  // Only pictures have enough in common to be worth fitting to. A language
+  // model's steps have had their synthetic text already.
+  const Subgraph& graph = model.subgraphs[entry.subgraph];
+  if ((step.effort == Effort::kMax ||
+       check->worst_sqnr_db() < kPoorSqnrDb + kAboveFloorDb) &&
+      std::ranges::all_of(graph.inputs, [&](TensorId id) {
+        return IsPicture(graph.tensors[id]);
+      })) {
     const std::vector<Sample> all = SyntheticSamples(model, entry, kToFit);
     const auto fit = all.begin() + kToFit / 4;
     absl::StatusOr<Attempt> fitted = step.restart(

@@ -19,8 +19,8 @@ struct SyntheticStep {
 
 // Gives the attempt's summary a synthetic check, unless the model is too large
 // or cannot run on such samples. They are too unlike data to refuse a model or
-// to change its precision. But one that they show poor, and any at --effort
-// max, is rounded for them.
+// to change its precision. But a model of pictures is rounded for them if they
+// show it near the floor, or at --effort max.
 absl::StatusOr<Attempt> UseSyntheticSamples(const SyntheticStep& step,
                                             const LoadedModel& source,
                                             Attempt attempt);

@@ -53,7 +53,6 @@ Json Describe(const Comparison::Layer& layer) {
   json["own_sqnr_db"] =
       layer.own_error ? Json(layer.own_error->sqnr_db()) : Json();
   json["blame"] = OrNull(layer.blame);
-  json["weight_blame"] = layer.weight_blame;
   json["observed"] = Ends(layer.observed);
   json["range"] = Ends(layer.range);
   json["clipped_share"] = is_rounded ? Json(layer.clipped_share) : Json();

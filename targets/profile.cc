@@ -76,6 +76,7 @@ absl::Status ReadTimings(const Field& object, Timings& timings) {
                                 {"read", Into(timing.read)},
                                 {"write", Into(timing.write)},
                                 {"mac", Into(timing.mac)},
+                                {"window", Into(timing.window)},
                                 {"weight", Into(timing.weight)},
                                 {"tile", Into(timing.tile)},
                                 {"declined", Into(timing.is_declined)}});

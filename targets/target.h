@@ -82,6 +82,7 @@ struct Timing {
   double read = 0;
   double write = 0;
   double mac = 0;
+  double window = 0;  // More for each of a CONV_2D that is not 1x1.
   double weight = 0;
   int tile = 1;  // It works on so many channels at a time, used or not.
   bool is_declined = false;  // The delegate leaves it to the runtime's kernel.

@@ -140,6 +140,12 @@ double TimeOf(const Model& model, int subgraph, const Target& target,
 double OperatorTime(const Subgraph& graph, const Operator& op, Form form,
                     const Target& target) {
   if (op.outputs.empty()) return 0;
+  if (form != Form::kFloat && target.times.contains(op.code) &&
+      target.times.at(op.code).contains(Form::kInt4) &&
+      std::ranges::any_of(InputsWithRole(op, Role::kWeights), [&](TensorId id) {
+        return BitWidth(graph.tensors[id].type) < 8;
+      }))
+    form = Form::kInt4;
   const Timing timing = FindTiming(op.code, form, target);
   const auto size = [&](TensorId id) {
     return static_cast<double>(graph.tensors[id].num_elements());
@@ -168,9 +174,13 @@ double OperatorTime(const Subgraph& graph, const Operator& op, Form form,
         op.code == OpCode::BATCH_MATMUL && !graph.tensors[id].is_constant();
     (is_computed ? values : weights) += size(id);
   }
+  const bool has_window =
+      op.code == OpCode::CONV_2D && op.input(1) != kNoTensor &&
+      NumElements(graph.tensors[op.inputs[1]].shape, 1, 3) > 1;
   return timing.call + timing.read * values + timing.write * padding * results +
          timing.weight * weights +
-         timing.mac * padding * static_cast<double>(CountMacs(graph, op));
+         (timing.mac + (has_window ? timing.window : 0)) * padding *
+             static_cast<double>(CountMacs(graph, op));
 }
 
 double CastTime(const Tensor& tensor, OpCode cast, Form form,

@@ -23,12 +23,14 @@ constexpr double kDeviations = 3.5;
 constexpr float kLeastSurprise = 1.25F;
 constexpr int64_t kStraySurprises = 3;
 
-double Env(const char* n, double d) {
-  const char* v = getenv(n);
-  return v ? atof(v) : d;
-}
 // A step is the range over 255, and its error's variance the square over 12.
 constexpr double kStepsSquared = 12 * 255 * 255;
+// Clipping is measured to first order and rounding as independent errors, which
+// overrates the one and underrates the other. Of the powers of two, this share
+// did best over ten networks.
+constexpr double kClippingShare = 0.25;
+// Peaks count for at least this many values, whatever their gradients were.
+constexpr double kLeastTogether = 0.25;
 constexpr int kTopPeaks = 12;
 // A tail that ends at a limit is this much steeper than it is long.
 constexpr float kSteepest = 64;
@@ -63,11 +65,13 @@ void EndAtLimits(ChannelSize& size) {
 // Raises the bound to where clipping one such peak in so many samples costs no
 // more than rounding does.
 void AllowForPeak(float peak, double samples, ChannelSize::Tail& tail) {
-  RaiseBound(
-      static_cast<float>(
-          peak / (1 + Env("SL", 1) * std::sqrt(samples / (kStepsSquared *
-                                                          tail.coherence)))),
-      tail);
+  // A rare peak, cut deeply, takes in more neighbours than a usual one does:
+  // about four times as many in each direction of a picture.
+  constexpr double kSpread = 16;
+  RaiseBound(static_cast<float>(
+                 peak / (1 + std::sqrt(samples / (kStepsSquared * kSpread *
+                                                  tail.coherence)))),
+             tail);
 }
 
 // By channel. Few peaks pass a threshold, so each channel's own figure is
@@ -81,13 +85,13 @@ std::vector<float> Coherences(const std::vector<ChannelSensitivity>& channels,
     expected += double{channel.gain} * channel.excess[side];
   }
   const double pooled =
-      std::max(clipping / expected, Env("FL", 0.25) / positions);
+      std::max(clipping / expected, kLeastTogether / positions);
   std::vector<float> shares;
   for (const ChannelSensitivity& channel : channels) {
     const double own =
         channel.clipping[side] / (double{channel.gain} * channel.excess[side]);
     shares.push_back(static_cast<float>(
-        Env("RHO", .5) *
+        kClippingShare *
         std::min<double>(std::isfinite(own) ? (own + pooled) / 2 : pooled,
                          positions)));
   }
@@ -174,9 +178,8 @@ void ChannelMeter::FitTails(TensorId id, int side,
                             const std::vector<float>& coherences,
                             std::vector<ChannelSize>& sizes) const {
   const auto samples = static_cast<double>(samples_);
-  const int count = static_cast<int>(
-      std::clamp<int64_t>(samples_ / Env("K", 8),
-                          std::min<int64_t>(samples_ / 2 + 1, 4), kTopPeaks));
+  const int count = static_cast<int>(std::clamp<int64_t>(
+      samples_ / 8, std::min<int64_t>(samples_ / 2 + 1, 4), kTopPeaks));
   double shares = 1;
   double channels = 1;
   for (const Moments& channel : moments_[id]) {
@@ -190,11 +193,10 @@ void ChannelMeter::FitTails(TensorId id, int side,
     ChannelSize::Tail& tail = sizes[c].tails[side];
     tail.coherence = coherences[c];
     if (peaks.top[0] == 0) continue;
-    const double own = Env("OWN", .5);
-    const double decay =
-        std::max(own * peaks.MeanExcess(count) +
-                     (1 - own) * shares / channels * peaks.Spread(samples),
-                 double{peaks.top[0]} / kSteepest);
+    const double decay = std::max(
+        (peaks.MeanExcess(count) + shares / channels * peaks.Spread(samples)) /
+            2,
+        double{peaks.top[0]} / kSteepest);
     // The two errors' slopes are equal so many decays past the threshold.
     const double depth = std::log(kStepsSquared * tail.coherence * count /
                                   samples / (peaks.top[count] / decay + 6));

@@ -6,22 +6,18 @@
 #include <set>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "data/run_options.h"
 #include "improve/equalize/transform.h"
 
 namespace qcast {
 
 class GateChoice {
  public:
-  // `time` is the subgraph's with no gate split. `samples` show the blame then.
-  static absl::StatusOr<GateChoice> Make(const TransformContext& context,
-                                         TransformOptions options, double time,
-                                         const std::vector<Sample>& samples,
-                                         const RunOptions& run);
+  // `time` is the subgraph's with no gate split.
+  GateChoice(const TransformContext& context, TransformOptions options,
+             double time);
 
   // The gates with the most predicted gain, less this share of the price of
-  // their time. All of them for zero.
+  // their time.
   std::set<TensorId> At(double price) const;
 
  private:

@@ -11,10 +11,6 @@
 namespace qcast {
 namespace {
 
-double Env(const char* n, double d) {
-  const char* v = getenv(n);
-  return v ? atof(v) : d;
-}
 // Noise is counted in squared ranges, and this many make a unit.
 constexpr double kStepsSquared = 12 * 255 * 255;
 constexpr double kLargestFactor = 0x1p16;
@@ -23,8 +19,8 @@ constexpr double kLargestScalerFactor = 128;
 constexpr double kCap = 6;
 // The gradients come from few samples. So each channel, and each tensor, counts
 // for at least this share of an average one.
-const double kLeastShare = Env("LS", 0.05);
-const int kSweeps = Env("SW", 24);
+constexpr double kLeastShare = 0.05;
+constexpr int kSweeps = 24;
 constexpr int kSweepsPerWeights = 4;
 // The norm of this order stands in for a row's largest weight.
 constexpr int kOrder = 8;
@@ -134,7 +130,7 @@ class Minimizer {
         least_[left] = least_[right] = most_[left] = most_[right] = 1;
     }
     SpreadGains();
-    if (options.equalizes && !getenv("NF")) ChooseSigns();
+    if (options.equalizes) ChooseSigns();
   }
 
   LeastNoise Run() && {

@@ -22,8 +22,8 @@ struct NoiseOptions {
   // How many times the errors of weights count. They add up over a layer's
   // positions, and GPTQ takes part of them away.
   float weight_emphasis = 1;
-  // The same for what RELU6 clips of a channel that has been enlarged.
-  float cap_emphasis = 1;
+  // The same for what RELU6 clips of enlarged channels, which cannot be undone.
+  float cap_emphasis = 10;
   int weight_bits = 8;
   bool per_tensor = false;  // The layers' weights have one scale.
 };

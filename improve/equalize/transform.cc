@@ -1,6 +1,7 @@
 #include "improve/equalize/transform.h"
 
 #include <algorithm>
+#include <map>
 
 #include "calibrate/calibrator.h"
 #include "improve/equalize/free_channels.h"
@@ -136,17 +137,18 @@ class Transformer {
       ends.push_back(factor * sizes_[id][c].extremes.min);
       ends.push_back(factor * sizes_[id][c].extremes.max);
     }
-    statistics.Observe(ends, kUnknownSample, /*with_histogram=*/true);
+    statistics.Observe(ends, kUnknownSample,
+                       /*with_histogram=*/candidate_.range_options.estimator !=
+                           Estimator::kAuto);
     return statistics;
   }
 
   void Record(const TensorKey& key, const std::vector<float>& factors) {
-    auto same =
-        std::ranges::find(candidate_.scales, factors, &ChannelScales::factors);
-    if (same == candidate_.scales.end()) {
-      same = candidate_.scales.insert(same, {.factors = factors});
-    }
-    same->tensors.push_back(ScaledTensorName(key.subgraph, key.name));
+    const auto [record, is_new] =
+        records_.emplace(factors, candidate_.scales.size());
+    if (is_new) candidate_.scales.push_back({.factors = factors});
+    candidate_.scales[record->second].tensors.push_back(
+        ScaledTensorName(key.subgraph, key.name));
   }
 
   const TransformContext& context_;
@@ -156,6 +158,7 @@ class Transformer {
   ChannelSizes sizes_;
   Sensitivities sensitivities_;
   ChannelRules rules_;
+  std::map<std::vector<float>, size_t> records_;  // Places in the scales.
   // Only a model with norms or the like in its body is worth more operators.
   bool has_wide_body_ = HasHazardInBody(graph_, context_.plan);
 };

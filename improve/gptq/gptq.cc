@@ -373,7 +373,14 @@ absl::Status RunGptq(const std::vector<GptqTask>& tasks,
   };
   QCAST_RETURN_IF_ERROR(
       ForEachIndex(std::ssize(tasks), threads, [&] { return run; }));
-  for (auto& result : results) candidate.rounded.merge(result);
+  // A recurrent operator has a task for each of its matrices.
+  for (auto& result : results) {
+    for (auto& [reader, layer] : result) {
+      RoundedLayer& all = candidate.rounded[reader];
+      all.constants.merge(layer.constants);
+      all.bits = std::min(all.bits, layer.bits);
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -297,7 +297,7 @@ class BudgetSearch {
       }
       if (!is_asked_for()) {
         // A margin that nobody asked for has to be worth its time.
-        const double needed_db = shortfall_db - kAboveFloorDb;
+        const double needed_db = shortfall_db - budget_.optional_db;
         size_t count = 0;
         for (double noise = 1;
              count < options.size() && noise > std::pow(10, -needed_db / 10);)
@@ -355,8 +355,10 @@ absl::Status MeetBudget(const Budget& budget, const Model& source,
 }
 
 absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
+                                       double least_margin_db,
                                        Candidate& candidate, AccuracyLog& log) {
-  const Budget budget = {.above_floor_db = kAboveFloorDb};
+  const Budget budget = {.above_floor_db = kAboveFloorDb,
+                         .optional_db = kAboveFloorDb - least_margin_db};
   BudgetSearch search(budget, source, holdout, candidate, log);
   if (!search.has_probes()) return 0;
   QCAST_ASSIGN_OR_RETURN(

@@ -25,6 +25,7 @@ struct Budget {
   // If set, the search also gets this far above the floor, or as near as it
   // can.
   std::optional<double> above_floor_db;
+  double optional_db = 0;  // The part of that which has to be worth its time.
 };
 
 // Raises the layers most to blame until the budget holds for other samples
@@ -36,10 +37,11 @@ absl::Status MeetBudget(const Budget& budget, const Model& source,
                         const Calibration& tails, Holdout& holdout,
                         Candidate& candidate, AccuracyLog& log);
 
-// The same search, kept short, for the floor. It goes on to half the floor's
-// error as far as that is worth its time. Returns by how many dB the floor is
-// still in doubt.
+// The same search, kept short, for the floor and that margin. It goes on to
+// half the floor's error as far as that is worth its time. Returns by how many
+// dB the floor is still in doubt.
 absl::StatusOr<double> RaiseAboveFloor(const Model& source, Holdout& holdout,
+                                       double least_margin_db,
                                        Candidate& candidate, AccuracyLog& log);
 
 // Whether the options leave a layer's precision open: narrow weights and a

@@ -74,7 +74,11 @@ double CostModel::OperatorCost(int index, Level level) const {
 
 double CostModel::CastCost(TensorId id) const {
   const Tensor& tensor = graph_.tensors[id];
-  if (!tensor.is_float() || tensor.is_constant()) return 0;
+  // A port needs its cast whatever the integers' width is.
+  const bool is_port = uses_.producer(id) == Uses::kNone || uses_.is_output(id);
+  if (!tensor.is_float() || tensor.is_constant() ||
+      (is_port && has_wide_ports() && options_.integer_only()))
+    return 0;
   return CastTime(tensor, OpCode::QUANTIZE,
                   options_.integer_only() ? Form::kInt16 : Form::kInt8,
                   options_.target) /
@@ -107,20 +111,29 @@ double CostModel::Cost(const Overrides& overrides) const {
   return cost;
 }
 
+std::vector<double> WorkShares(const Subgraph& graph) {
+  std::vector<double> shares(graph.operators.size());
+  for (const auto count : {CountMacs, CountWeights}) {
+    double total = 0;
+    for (const Operator& op : graph.operators)
+      total += static_cast<double>(count(graph, op));
+    for (size_t index = 0; index < shares.size() && total > 0; ++index) {
+      shares[index] +=
+          static_cast<double>(count(graph, graph.operators[index])) / total / 2;
+    }
+  }
+  return shares;
+}
+
 double RaisedShare(const Model& model, int subgraph,
                    const Overrides& overrides) {
   const Subgraph& graph = model.subgraphs[subgraph];
+  const std::vector<double> shares = WorkShares(graph);
   double share = 0;
-  for (const auto count : {CountMacs, CountWeights}) {
-    double raised = 0;
-    double total = 0;
-    for (const Operator& op : graph.operators) {
-      const auto own = static_cast<double>(count(graph, op));
-      total += own;
-      if (own > 0 && overrides.contains({subgraph, op.outputs[0]}))
-        raised += own;
-    }
-    if (total > 0) share += raised / total / 2;
+  for (size_t index = 0; index < shares.size(); ++index) {
+    if (shares[index] > 0 &&
+        overrides.contains({subgraph, graph.operators[index].outputs[0]}))
+      share += shares[index];
   }
   return share;
 }

@@ -8,6 +8,7 @@
 #include "improve/candidate.h"
 #include "ir/edit.h"
 #include "rewrite/plan.h"
+#include "targets/timing.h"
 
 namespace qcast {
 
@@ -41,13 +42,16 @@ class CostModel {
   const SubgraphPlan& plan_;
   const PlanOptions& options_;
   Uses uses_;
-  std::vector<double> times_;  // By operator.
-  double time_ = 1;
+  std::vector<double> times_;   // By operator.
+  double time_ = kLeastSaving;  // With the call.
   double weights_ = 1;
 };
 
-// The mean of the shares of a subgraph's multiply-accumulates and of its
-// weights that those operators have.
+// By operator: the mean of its shares of the multiply-accumulates and of the
+// weights.
+std::vector<double> WorkShares(const Subgraph& graph);
+
+// Their sum over the operators that have overrides.
 double RaisedShare(const Model& model, int subgraph,
                    const Overrides& overrides);
 

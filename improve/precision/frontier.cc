@@ -22,6 +22,11 @@ namespace {
 constexpr double kLeastWorth = 0x1p-6;
 constexpr int kWorths = 40;
 constexpr double kWorthRatio = 1.5;
+// Blame is of the first order, and says little of the noise's last tenth.
+constexpr double kLeastNoise = 0.1;
+
+// Of raised work, beside the time that it adds.
+constexpr double kWorkWeight = 0.5;
 
 // Something that is gained once all these operators are wide.
 struct Reward {
@@ -41,9 +46,12 @@ class Frontier {
         margin_(margin),
         levels_(graph_.operators.size(), Level::kNone),
         weight_noise_(graph_.operators.size()) {
+    // A cast also takes room in the cache, which its own time does not show. So
+    // it gets the margin twice.
     for (TensorId id = 0; id < std::ssize(graph_.tensors); ++id) {
       if (costs_.CastCost(id) > 0)
-        rewards_.push_back({costs_.Around(id), 0, costs_.CastCost(id)});
+        rewards_.push_back(
+            {costs_.Around(id), 0, margin * margin * costs_.CastCost(id)});
     }
   }
 
@@ -137,6 +145,10 @@ class Frontier {
                                                                     : 0;
     Step step = {*first, of_first,
                  cost(*first) - (margin_ - 1) * costs_.TimeShare(index)};
+    // Times are one processor's, and float costs most others more. So where
+    // accuracy is bought, raised work counts for itself too.
+    if (worth > 0 && (!costs_.IsWide(index) || precision == Precision::kHybrid))
+      step.cost += kWorkWeight * shares_[index];
     if (levels_[index] != Level::kNone) step = {};
     const double bytes = cost(Level::kFloat) - cost(Level::kFloatMath);
     if (*first == Level::kFloatMath && worth * (noise - of_first) > bytes) {
@@ -210,6 +222,7 @@ class Frontier {
   // By operator.
   std::vector<Level> levels_;  // To which it has been raised so far.
   std::vector<double> weight_noise_;
+  std::vector<double> shares_ = WorkShares(graph_);
 };
 
 // Scales do not matter here, and may be slow to search.
@@ -228,24 +241,26 @@ absl::StatusOr<std::vector<PrecisionOption>> FindFrontier(
   Frontier frontier(candidate, subgraph, plan, reason);
   frontier.TakeBlame(layers);
   std::vector<PrecisionOption> options;
-  for (int step = 0; step < kWorths; ++step) {
-    std::ranges::move(
-        frontier.Advance(kLeastWorth * std::pow(kWorthRatio, step)),
-        std::back_inserter(options));
+  double noise = 1;
+  for (int step = 0; step < kWorths && noise > kLeastNoise; ++step) {
+    for (PrecisionOption& option :
+         frontier.Advance(kLeastWorth * std::pow(kWorthRatio, step))) {
+      noise -= options.emplace_back(std::move(option)).gain;
+    }
   }
   return options;
 }
 
-size_t CountWorthwhile(const std::vector<PrecisionOption>& options) {
+size_t CountWorthwhile(const std::vector<PrecisionOption>& options,
+                       double price) {
   double noise = 1;
   double cost = 1;
   std::pair<double, size_t> best = {0, 0};
   for (size_t count = 1; count <= options.size(); ++count) {
     noise -= options[count - 1].gain;
     cost += options[count - 1].cost;
-    // Blame is of the first order, and says little of its last tenth.
-    const double profit =
-        -10 * std::log10(std::max(noise, 0.1)) - UnaskedPriceDb(cost);
+    const double profit = -10 * std::log10(std::max(noise, kLeastNoise)) -
+                          price * UnaskedPriceDb(cost);
     if (profit > best.first) best = {profit, count};
   }
   return best.second;

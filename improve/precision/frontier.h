@@ -21,9 +21,10 @@ absl::StatusOr<std::vector<PrecisionOption>> FindFrontier(
     const Candidate& candidate, int subgraph,
     const std::vector<Comparison::Layer>& layers, const std::string& reason);
 
-// How many of the first options are worth their time when no goal asks for
-// them.
-size_t CountWorthwhile(const std::vector<PrecisionOption>& options);
+// How many of the first options are worth that share of the price of their
+// time, when no goal asks for them.
+size_t CountWorthwhile(const std::vector<PrecisionOption>& options,
+                       double price = 1);
 
 // The operators to give float arithmetic, for the least time. Integers stay
 // only where they are predicted to be `margin` times as fast.

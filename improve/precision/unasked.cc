@@ -1,6 +1,7 @@
 // Precision that no goal asks for: where float is faster, or costs little.
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/interrupt.h"
@@ -18,8 +19,11 @@
 namespace qcast {
 namespace {
 
-// Predicted times are off by about this much, and more on other processors.
-constexpr double kTimeMargin = 1.25;
+// A predicted speed may be 30% too high.
+constexpr double kTimeMargin = 1 / 0.7;
+
+// Half the changes of class that the floor allows.
+constexpr double kGoodAgreement = 0.95;
 
 absl::StatusOr<double> TimeOf(const Candidate& candidate, int subgraph) {
   QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
@@ -27,42 +31,67 @@ absl::StatusOr<double> TimeOf(const Candidate& candidate, int subgraph) {
   return ModelTime(model, subgraph, candidate.options.target);
 }
 
+struct Trial {
+  Comparison figures;
+  double time;
+};
+
 absl::Status RaiseOne(const ImproveContext& context, const Split& split,
                       Candidate& candidate, AccuracyLog& log) {
   const Probes probes(candidate.model, split.subgraph, Probes::Kind::kOutputs);
   if (split.choose.empty() || probes.ids().empty()) return absl::OkStatus();
   Evaluator evaluator = probes.MakeEvaluator(candidate.model, context.run);
   evaluator.KeepReferenceResults();
-  const auto measure = [&](const Candidate& one)
-      -> absl::StatusOr<std::pair<Comparison, double>> {
+  const auto measure =
+      [&](const Candidate& one,
+          const std::vector<Sample>& samples) -> absl::StatusOr<Trial> {
     QCAST_ASSIGN_OR_RETURN(Model model, probes.Build(one));
     const double time = ModelTime(model, split.subgraph, one.options.target);
     QCAST_ASSIGN_OR_RETURN(Comparison figures,
-                           evaluator.OnSamples(std::move(model), split.choose));
-    return std::pair(std::move(figures), time + kLeastSaving);
+                           evaluator.OnSamples(std::move(model), samples));
+    return Trial{std::move(figures), time + kLeastSaving};
   };
-  QCAST_ASSIGN_OR_RETURN(const auto before, measure(candidate));
-  if (context.effort != Effort::kMax &&
-      FindFloorGap(before.first).db < -kAboveFloorDb)
-    return absl::OkStatus();
-  QCAST_ASSIGN_OR_RETURN(const auto layers,
-                         probes.FindBlame(candidate, split.fit, context.run));
-  QCAST_ASSIGN_OR_RETURN(
-      std::vector<PrecisionOption> options,
-      FindFrontier(candidate, split.subgraph, layers, kCheapReason));
-  options.resize(CountWorthwhile(options));
-  if (options.empty()) return absl::OkStatus();
-  QCAST_ASSIGN_OR_RETURN(
-      Candidate raised,
-      Raised(candidate, split.subgraph, Allocation{options}.overrides()));
-  QCAST_ASSIGN_OR_RETURN(const auto after, measure(raised));
-  const bool is_kept = IsBetter(after.first, before.first,
-                                std::max(after.second / before.second, 1.0));
+  QCAST_ASSIGN_OR_RETURN(const auto first, measure(candidate, split.choose));
+  Trial best = first;
+  std::optional<double> gain_db;
+  bool is_kept = false;
+  // One round takes at most nine tenths of the noise.
+  for (int round = 0; round < 2; ++round) {
+    if (context.effort != Effort::kMax &&
+        FindFloorGap(best.figures).db < -kAboveFloorDb)
+      break;
+    // The same noise costs more where it changes many classes.
+    double price = 1;
+    if (first.figures.is_classifier) {
+      QCAST_ASSIGN_OR_RETURN(const auto more, measure(candidate, split.fit));
+      if (more.figures.top1_agreement < kGoodAgreement) price = 0.5;
+    }
+    QCAST_ASSIGN_OR_RETURN(const auto layers,
+                           probes.FindBlame(candidate, split.fit, context.run));
+    QCAST_ASSIGN_OR_RETURN(
+        std::vector<PrecisionOption> options,
+        FindFrontier(candidate, split.subgraph, layers, kCheapReason));
+    options.resize(CountWorthwhile(options, price));
+    if (options.empty()) break;
+    QCAST_ASSIGN_OR_RETURN(
+        Candidate raised,
+        Raised(candidate, split.subgraph, Allocation{options}.overrides()));
+    QCAST_ASSIGN_OR_RETURN(auto after, measure(raised, split.choose));
+    const bool is_better = IsBetter(after.figures, best.figures,
+                                    std::max(after.time / best.time, 1.0));
+    if (is_better || !is_kept)
+      gain_db = GainDb(after.figures, first.figures).value;
+    if (!is_better) break;
+    is_kept = true;
+    candidate = std::move(raised);
+    best = std::move(after);
+    if (price == 1 && *gain_db < kAboveFloorDb) break;
+  }
+  if (!gain_db) return absl::OkStatus();
   log.steps.push_back({candidate.options.integer_only()
                            ? "int16 where it is cheap"
                            : "float where it is cheap",
-                       GainDb(after.first, before.first).value, is_kept});
-  if (is_kept) candidate = std::move(raised);
+                       *gain_db, is_kept});
   candidate.NoteUsed(split.fit);
   candidate.NoteUsed(split.choose);
   return absl::OkStatus();
@@ -102,7 +131,7 @@ absl::Status RaiseWhereCheap(const ImproveContext& context,
   const PlanOptions& options = candidate.options;
   const bool is_wanted = context.effort == Effort::kMax ||
                          (context.has_floor && !options.integer_only());
-  if (!is_wanted || context.has_budget || options.mode != Mode::kStatic ||
+  if (!is_wanted || context.budget_db || options.mode != Mode::kStatic ||
       options.activations.bits() > 8 || !MayRaise(options) ||
       context.run.data.state.any() || !IsBlameAffordable(candidate.model))
     return absl::OkStatus();

@@ -114,7 +114,7 @@ absl::StatusOr<Candidate> Raised(Candidate candidate, int subgraph,
   if (overrides.empty()) return candidate;
   for (const auto& [place, wanted] : Completed(overrides, candidate, subgraph))
     candidate.options.overrides[place] = wanted;
-  QCAST_RETURN_IF_ERROR(CorrectMeanErrors(candidate));
+  QCAST_RETURN_IF_ERROR(CorrectMeanErrors(candidate, subgraph));
   return candidate;
 }
 

@@ -7,14 +7,14 @@
 namespace qcast {
 namespace {
 
-// The most that one step moves each kind of parameter. A hundred steps can move
-// a weight by a code or two, a bias by one step, and a range by a quarter.
-const float kOffsetRate = getenv("LO") ? atof(getenv("LO")) : 0.03F;
-const float kScaleRate = getenv("LW")
-                             ? atof(getenv("LW"))
-                             : 0.01F;  // In codes of the largest weight.
-const float kBiasRate = getenv("LB") ? atof(getenv("LB")) : 0.02F;
-const float kRangeRate = getenv("LR") ? atof(getenv("LR")) : 0.005F;
+// The most that one step moves each kind of parameter. A hundred steps can
+// change the codes of a sixth of the weights, a bias by one step, and a range
+// by a quarter.
+constexpr float kOffsetRate = 0.003F;
+constexpr float kStartSpread = 0.99F;  // Within one code.
+constexpr float kScaleRate = 0.01F;    // In codes of the largest weight.
+constexpr float kBiasRate = 0.02F;
+constexpr float kRangeRate = 0.005F;
 
 // Calls visit(index, scale's index) for each weight.
 template <typename Visit>
@@ -48,7 +48,17 @@ LearnedWeights::LearnedWeights(const Tensor& weights, bool learns_scales)
       learns_scales_(learns_scales),
       values_(Array::Of(weights)),
       offsets_(weights.num_elements()),
-      growths_(weights.grid->scales().size()) {}
+      growths_(weights.grid->scales().size()) {
+  // From equal starts, all weights with a steady gradient would change their
+  // codes at the same step, and overshoot. The golden ratio spreads them
+  // evenly.
+  for (size_t i = 0; i < offsets_.values.size(); ++i) {
+    offsets_.values[i] =
+        kStartSpread *
+        (static_cast<float>(static_cast<uint32_t>(i * 2654435769U)) * 0x1p-32F -
+         0.5F);
+  }
+}
 
 void LearnedWeights::Step(const Array& gradient, float pace) {
   const UniformType& grid = *start_.grid;

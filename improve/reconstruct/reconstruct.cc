@@ -11,6 +11,7 @@
 #include "base/interrupt.h"
 #include "base/status.h"
 #include "evaluate/acceptance.h"
+#include "evaluate/cut.h"
 #include "improve/algorithm.h"
 #include "improve/linear_layer.h"
 #include "improve/planned_weights.h"
@@ -26,7 +27,7 @@ namespace qcast {
 namespace {
 
 constexpr int kBatch = 4;
-const int kMostSteps = getenv("ST") ? atoi(getenv("ST")) : 128;
+constexpr int kMostSteps = 128;
 constexpr int kLeastSteps = 32;
 // For the forward passes of all steps.
 constexpr double kMostMacs = 4e11;
@@ -66,15 +67,15 @@ std::map<int, LinearLayer> MakeStudent(const Candidate& candidate, int subgraph,
 
 class Reconstructor {
  public:
-  Reconstructor(const Candidate& candidate, int subgraph, FakeQuantized fake,
-                const Sensitivities& gains, int steps)
+  Reconstructor(const Candidate& candidate, Model exact, int subgraph,
+                FakeQuantized fake, const Sensitivities& gains, int steps)
       : result_(candidate),
         subgraph_(subgraph),
         steps_(steps),
         gains_(gains),
         student_{std::move(fake.model), std::move(fake.rounding)},
         layers_(MakeStudent(candidate, subgraph, student_)),
-        program_(candidate.model, Device::kCpu),
+        program_(std::move(exact), Device::kCpu),
         teacher_(program_, subgraph),
         fake_(student_.model, subgraph, {}),
         graph_(fake_.graph()),
@@ -271,9 +272,6 @@ class Reconstructor {
       Show(block);
     }
     QCAST_ASSIGN_OR_RETURN(const double after, CheckedLoss(block));
-    if (getenv("V"))
-      fprintf(stderr, "%d-%d %.2f ", block.first, block.end,
-              10 * std::log10(before / after));
     if (after < before) {
       Keep(block);
     } else {
@@ -350,12 +348,14 @@ absl::Status Reconstruct(const ImproveContext& context, const Split& split,
                    Affordable(candidate.model, samples, kToSense), without, {},
                    candidate.options.threads));
   QCAST_ASSIGN_OR_RETURN(FakeQuantized fake, FakeQuantize(candidate, subgraph));
-  QCAST_ASSIGN_OR_RETURN(
-      Candidate learned,
-      Reconstructor(candidate, subgraph, std::move(fake), gains, steps)
-          .Run(samples, samples.size() / 5));
+  Model exact = candidate.model;
+  SetOutputs(probes.ids(), subgraph, exact);
+  QCAST_ASSIGN_OR_RETURN(Candidate learned,
+                         Reconstructor(candidate, std::move(exact), subgraph,
+                                       std::move(fake), gains, steps)
+                             .Run(samples, samples.size() / 5));
   QCAST_ASSIGN_OR_RETURN(const Comparison with, evaluate(learned));
-  const bool is_kept = IsBetter(with, without) || getenv("F");
+  const bool is_kept = IsBetter(with, without);
   log.steps.push_back(
       {"block-wise reconstruction", GainDb(with, without).value, is_kept});
   if (is_kept) candidate = std::move(learned);
@@ -374,8 +374,6 @@ absl::Status ReconstructBlocks(const ImproveContext& context,
   for (const Split& split : context.splits) {
     const absl::Status status = Reconstruct(context, split, candidate, log);
     if (EndsJob(status)) return status;
-    if (getenv("V") && !status.ok())
-      fprintf(stderr, "%s\n", status.ToString().c_str());
   }
   return absl::OkStatus();
 }

@@ -140,12 +140,12 @@ TEST(ChannelScales, AreFoundByNameAndSurviveDamage) {
   Model model;
   const std::vector<float> factors = {1, StorableFactor(3.14159F), 65536};
   StoreChannelScales({{{"a"}, {2}}, {{"b", "c"}, factors}}, model);
-  EXPECT_EQ(FindChannelScales(model, "c"), factors);
-  EXPECT_TRUE(FindChannelScales(model, "d").empty());
+  EXPECT_EQ(StoredChannelScales(model).Find("c"), factors);
+  EXPECT_TRUE(StoredChannelScales(model).Find("d").empty());
   const Buffer whole = model.metadata[0].data;
   for (size_t size = 0; size < whole.size(); ++size) {
     model.metadata[0].data = whole.Slice(0, size);
-    EXPECT_TRUE(FindChannelScales(model, "c").empty());
+    EXPECT_TRUE(StoredChannelScales(model).Find("c").empty());
   }
 }
 

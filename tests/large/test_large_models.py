@@ -80,10 +80,20 @@ def test_a_budget_holds_for_a_score_that_few_samples_rule(tmp_path):
 
 
 @pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
-@pytest.mark.parametrize("name", ["mobilenet_v3_small", "efficientnet_b0"])
-def test_networks_that_int8_ruins_keep_their_accuracy(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "flags", "most_drop", "least_speed"),
+    [
+        ("mobilenet_v3_small", [], 0.01, 1.2),
+        ("efficientnet_b0", [], 0.01, 1.8),
+        ("mobilenet_v3_small", ["--strict"], 0.03, 0),
+        ("efficientnet_b0", ["--strict"], 0.015, 0),
+    ],
+)
+def test_phone_networks_keep_their_accuracy(tmp_path, name, flags, most_drop, least_speed):
     model = (FOLDER / f"{name}.tflite").read_bytes()
-    result = Tool(tmp_path).quantize(model, corpus_samples(FOLDER, name, "calibration", 200))
+    data = corpus_samples(FOLDER, name, "calibration", 200)
+    result = Tool(tmp_path).quantize(model, data, *flags)
+    assert result.summary["predicted_speed"] > least_speed
     assert len(bytes(result)) < 0.3 * len(model)
     data = corpus_samples(FOLDER, name, "evaluation", 800)
     labels = corpus_labels(FOLDER, name)
@@ -91,4 +101,4 @@ def test_networks_that_int8_ruins_keep_their_accuracy(tmp_path, name):
         np.mean(infer(m, data)[0].argmax(-1).ravel() == labels) for m in (model, result)
     )
     assert before > 0.7
-    assert before - after <= 0.02
+    assert before - after <= most_drop

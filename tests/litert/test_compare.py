@@ -92,7 +92,7 @@ def test_blame_is_what_keeping_the_layer_float_gains(tool, random):
     assert worst["blame"] == pytest.approx(1 - noise[1] / noise[0], abs=0.03)
 
 
-def test_blame_narrows_down_among_very_many_layers(tool, random):
+def test_blame_finds_one_among_very_many_layers(tool, random):
     graph = new_graph()
     x = graph.input((1, 32))
     for index in range(300):
@@ -102,7 +102,7 @@ def test_blame_narrows_down_among_very_many_layers(tool, random):
     result = spoiled(tool, graph, data, "turn217", 60, "--effort", "fast")
     comparison = tool.compare(graph, result, data)
     assert by_blame(comparison)[0]["name"] == "turn217"
-    assert sum(layer["blame"] is None for layer in comparison["layers"]) > 100
+    assert sum(layer["blame"] for layer in comparison["layers"]) == pytest.approx(1)
 
 
 def test_the_worst_slice_shows_what_the_whole_hides(tool, random):
