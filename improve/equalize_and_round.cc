@@ -266,9 +266,7 @@ class Tuner {
   Variant Start(const Techniques& techniques) const {
     if (best_.figures && techniques.transform == best_.techniques.transform)
       return {techniques, best_.transformed};
-    return {techniques, Transform({base_, subgraph_, plan_, sizes_,
-                                   sensitivities_, probes_.ids()},
-                                  techniques.transform)};
+    return {techniques, Transform(Context(), techniques.transform)};
   }
 
   absl::Status Build(Variant& variant) {

@@ -32,6 +32,8 @@ constexpr double kClippingShare = 0.25;
 // Peaks count for at least this many values, whatever their gradients were.
 constexpr double kLeastTogether = 0.25;
 constexpr int kTopPeaks = 12;
+// What is less likely than this is ruled out.
+constexpr double kChance = 1e-3;
 // A tail that ends at a limit is this much steeper than it is long.
 constexpr float kSteepest = 64;
 // Its bound lies this far out, so that a shared range hardly cuts into it.
@@ -182,21 +184,29 @@ void ChannelMeter::FitTails(TensorId id, int side,
       samples_ / 8, std::min<int64_t>(samples_ / 2 + 1, 4), kTopPeaks));
   double shares = 1;
   double channels = 1;
+  double variations = 0;
   for (const Moments& channel : moments_[id]) {
     const Moments::Side& peaks = channel.sides[side];
     if (!(peaks.top[count] > 0 && peaks.Spread(samples) > 0)) continue;
     shares += peaks.MeanExcess(count) / peaks.Spread(samples);
+    variations += peaks.Spread(samples) / peaks.top[0];
     ++channels;
   }
+  // A few peaks may lie close together by chance. So a channel is taken to vary
+  // as its tensor's do, as far as its own peaks cannot rule that out.
+  const double doubt = std::pow(kChance, -1 / std::max(samples - 1, 1.0));
   for (size_t c = 0; c < sizes.size(); ++c) {
     const Moments::Side& peaks = moments_[id][c].sides[side];
     ChannelSize::Tail& tail = sizes[c].tails[side];
     tail.coherence = coherences[c];
     if (peaks.top[0] == 0) continue;
-    const double decay = std::max(
+    const double own =
         (peaks.MeanExcess(count) + shares / channels * peaks.Spread(samples)) /
-            2,
-        double{peaks.top[0]} / kSteepest);
+        2;
+    const double usual =
+        shares / channels * variations / channels * peaks.top[0];
+    const double decay = std::max(std::clamp(usual, own, doubt * own),
+                                  double{peaks.top[0]} / kSteepest);
     // The two errors' slopes are equal so many decays past the threshold.
     const double depth = std::log(kStepsSquared * tail.coherence * count /
                                   samples / (peaks.top[count] / decay + 6));
