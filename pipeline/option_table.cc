@@ -110,12 +110,11 @@ Value ForAnInput(const char* syntax, Take take) {
           }};
 }
 
-Value InputRange(QuantizeOptions& options) {
+Value PortRange(const char* syntax, std::vector<ForInput<Range>>& ranges) {
   return ForAnInput<float>(
-      "[INPUT=]LO,HI",
-      [&](const std::string& input, const std::vector<float>& ends) {
+      syntax, [&](const std::string& port, const std::vector<float>& ends) {
         QCAST_REQUIRE(ends.size() == 2, "give two numbers, LO,HI");
-        options.input_ranges.push_back({input, {ends[0], ends[1]}});
+        ranges.push_back({port, {ends[0], ends[1]}});
         return absl::OkStatus();
       });
 }
@@ -276,8 +275,10 @@ std::vector<Group> Table(Request& request) {
        "A weight scale for each channel, or one for all"},
       {"io", main, Io(options),
        "The type of the model's inputs and outputs; int8 for micro and npu"},
-      {"input-range", main, InputRange(options),
+      {"input-range", main, PortRange("[INPUT=]LO,HI", options.input_ranges),
        "Pin an input's range, such as 0,255"},
+      {"output-range", main, PortRange("[OUTPUT=]LO,HI", options.output_ranges),
+       "Pin an output's range, such as -8,8 for logits"},
       {"keep-float", main, Texts("REGEX", options.keep_float),
        "Spare operators by type or output name; repeatable"},
       {"strict", main, Switch(options.strict),

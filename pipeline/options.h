@@ -64,6 +64,7 @@ struct QuantizeOptions {
   std::optional<StorageType> io;
   bool float_io = false;
   std::vector<ForInput<Range>> input_ranges;
+  std::vector<ForInput<Range>> output_ranges;  // `input` names an output.
   std::vector<std::string> keep_float;
   bool strict = false;
   std::vector<std::string> ranges;  // Files to merge.

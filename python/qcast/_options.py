@@ -52,6 +52,7 @@ class QuantizeOptions(GraphOptions, total=False):
     granularity: Literal["axis", "tensor"]
     io: Literal["float", "int8", "uint8", "int16"]
     input_range: Sequence[float] | Mapping[str, Sequence[float]]
+    output_range: Sequence[float] | Mapping[str, Sequence[float]]
     keep_float: str | Sequence[str]
     recipe: Path | Sequence[Mapping[str, Any]] | Mapping[str, Any]
     min_sqnr: float
