@@ -298,6 +298,8 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
     }
     const auto [source, local] = input.Find(index);
     if (sample.name.empty()) sample.name = source->Name(local);
+    sample.stream = std::max(sample.stream,
+                             sample.index - local + source->StreamStart(local));
     const std::string place =
         absl::StrCat(source->Place(local), ", input '", input.name, "'");
     QCAST_ASSIGN_OR_RETURN(Source::Finish finish,

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "data/picture.h"
 #include "data/pixels.h"
+#include "data/recordings.h"
 #include "data/sound.h"
 
 namespace qcast {
@@ -109,7 +110,15 @@ class Files final : public Source {
   std::string Name(int64_t index) const override {
     return NameIn(path, files_[index]);
   }
+  // Each folder holds the steps of one recording.
+  int64_t StreamStart(int64_t index) const override {
+    const std::string& file = files_[index];
+    return std::ranges::lower_bound(files_,
+                                    file.substr(0, file.rfind('/') + 1)) -
+           files_.begin();
+  }
   bool has_files() const override { return true; }
+  const SoundLayout& sound() const { return sound_; }
 
   absl::StatusOr<Finish> Take(int64_t index) override {
     return [this, &file = files_[index]]() -> absl::StatusOr<Tensor> {
@@ -319,7 +328,9 @@ absl::StatusOr<std::unique_ptr<Source>> FileSource(const std::string& path,
         ". Convert those that are samples."));
   }
   QCAST_RETURN_IF_ERROR(At(source->Prepare(), path));
-  return source;
+  if (!to.is_streamed || source->kind == Source::Kind::kPictures) return source;
+  const SoundLayout sound = source->sound();
+  return AsRecordings(std::move(source), sound);
 }
 
 }  // namespace qcast

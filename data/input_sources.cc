@@ -104,7 +104,8 @@ Destination InputSources::To(int position) const {
     if (!own.std.empty()) scaling.normalization.std = own.std;
   }
   return {input, scaling, options_.format,
-          ReadInputMetadata(model_, point_.subgraph, position)};
+          ReadInputMetadata(model_, point_.subgraph, position),
+          options_.state.any()};
 }
 
 }  // namespace qcast

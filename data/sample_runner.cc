@@ -1,6 +1,7 @@
 #include "data/sample_runner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 
@@ -46,8 +47,11 @@ absl::Status SampleRunner::FeedBack(Sample& sample) const {
 absl::StatusOr<std::vector<Tensor>> SampleRunner::Run(
     Sample& sample, const Observer& observer) {
   QCAST_RETURN_IF_ERROR(AdaptInputs(program_.model(), sample));
+  const bool is_new =
+      std::exchange(last_stream_, sample.stream) != sample.stream;
+  if (is_new) last_subgraph_ = -1;
   if (!state_.feedback.empty()) QCAST_RETURN_IF_ERROR(FeedBack(sample));
-  if (!state_.keep) executor_.ResetState();
+  if (!state_.keep || is_new) executor_.ResetState();
   QCAST_ASSIGN_OR_RETURN(
       last_outputs_, executor_.Run(sample.subgraph, sample.inputs, observer));
   last_subgraph_ = sample.subgraph;

@@ -13,7 +13,7 @@ namespace qcast {
 absl::Status AdaptInputs(const Model& model, Sample& sample);
 
 // Runs samples through a Program on one thread, each from a fresh state unless
-// the options carry some over.
+// the options carry some over within a stream.
 class SampleRunner {
  public:
   SampleRunner(const Program& program, StateOptions state)
@@ -31,6 +31,7 @@ class SampleRunner {
   Executor executor_;
   StateOptions state_;
   int last_subgraph_ = -1;
+  int64_t last_stream_ = 0;
   std::vector<Tensor> last_outputs_;
 };
 

@@ -18,6 +18,8 @@ struct Sample {
   std::string name;   // For messages.
   int subgraph = 0;
   std::vector<Tensor> inputs;
+  // The index of the first sample of its recording. State passes within one.
+  int64_t stream = 0;
 };
 
 // A sequence of samples that can be read once.

@@ -128,10 +128,10 @@ absl::StatusOr<Tensor> LoadSound(const std::string& path,
                     info.channels == 1,
                 "it has ", info.channels, " channels, and the input takes ",
                 layout.channels, ". Save it with that many.");
-  const double length = layout.frames >= 0
-                            ? layout.frames
-                            : std::ceil(static_cast<double>(info.frames) *
-                                        layout.rate / info.samplerate);
+  const double length =
+      layout.frames >= 0 ? static_cast<double>(layout.frames * layout.windows)
+                         : std::ceil(static_cast<double>(info.frames) *
+                                     layout.rate / info.samplerate);
   QCAST_REQUIRE(length <= kMaxFrames, kTooLong);
   const auto frames = static_cast<int64_t>(length);
   QCAST_ASSIGN_OR_RETURN(const std::vector<float> stored,

@@ -16,7 +16,8 @@ struct SoundLayout {
 
   Shape shape;
   int time_axis = 0;
-  int frames = 0;  // Negative to keep the sound's own.
+  int frames = 0;       // Negative to keep the sound's own.
+  int64_t windows = 1;  // Of that many frames, one after another.
   int channels = 1;
   bool channels_first = false;
   bool is_pcm16 = false;  // Whole numbers, in place of -1 to 1.

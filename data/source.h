@@ -49,6 +49,7 @@ struct Destination {
   Scaling scaling;  // As the flags say, until the source has added its part.
   FormatOptions format;
   absl::StatusOr<InputMetadata> metadata = InputMetadata();
+  bool is_streamed = false;  // State passes from sample to sample.
 };
 
 class Source {
@@ -73,6 +74,9 @@ class Source {
   virtual std::string Name(int64_t index) const {
     return absl::StrCat("sample ", index, " of ", BaseName(path));
   }
+
+  // The first sample of the recording that this one is a step of.
+  virtual int64_t StreamStart(int64_t /*index*/) const { return 0; }
 
   // Does the part that must happen in order. Indices only rise.
   virtual absl::StatusOr<Finish> Take(int64_t index) = 0;

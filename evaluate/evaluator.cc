@@ -145,7 +145,8 @@ class Evaluator::Pass {
                              SampleRunner& quantized, LayerErrors& layers) {
     const bool counts = !options_.counts || options_.counts(sample.index);
     if (!counts && !state_.any()) return Commit();
-    Sample other = {.subgraph = pairing_.quantized_subgraph};
+    Sample other = {.subgraph = pairing_.quantized_subgraph,
+                    .stream = sample.stream};
     for (const size_t input : pairing_.inputs)
       other.inputs.push_back(sample.inputs[input]);
     const auto results = std::make_shared<Results>(Results{std::move(sample)});

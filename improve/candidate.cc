@@ -16,6 +16,14 @@ void Candidate::ChooseRanges(int subgraph) {
       qcast::ChooseRanges(model, subgraph, calibration, range_options);
 }
 
+Range Candidate::Wanted(int subgraph, TensorId output) const {
+  return subgraph < std::ssize(ranges) &&
+                 output < std::ssize(ranges[subgraph]) &&
+                 ranges[subgraph][output].is_given()
+             ? ranges[subgraph][output].chosen
+             : Range::All();
+}
+
 void Candidate::NoteUsed(const std::vector<Sample>& samples) {
   for (const Sample& sample : samples) used.insert(sample.index);
 }

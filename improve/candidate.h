@@ -26,6 +26,8 @@ struct RoundedLayer {
 struct Candidate {
   // From the calibration, in static mode.
   void ChooseRanges(int subgraph);
+  // The values of an output that count: those within its pin, if it has one.
+  Range Wanted(int subgraph, TensorId output) const;
   void NoteUsed(const std::vector<Sample>& samples);
 
   Model model;

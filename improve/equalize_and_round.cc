@@ -446,7 +446,7 @@ class Tuner {
 absl::Status EqualizeAndRound(const ImproveContext& context,
                               Candidate& candidate, AccuracyLog& log) {
   for (const Split& split : context.splits) {
-    const Probes probes(candidate.model, split.subgraph, Probes::Kind::kLogits);
+    const Probes probes(candidate, split.subgraph, Probes::Kind::kLogits);
     if (split.choose.empty() || probes.ids().empty() ||
         IsSettled(candidate, split.subgraph))
       continue;

@@ -21,12 +21,12 @@ bool Holds(const std::vector<Sample>& samples, int64_t index) {
 }  // namespace
 
 Holdout::Holdout(const Model& source, Split split, const RunOptions& run,
-                 std::string labels)
+                 std::string labels, Evaluator::View view)
     : split_(std::move(split)),
       run_(run),
       labels_(std::move(labels)),
       for_search_(split_.choose),
-      evaluator_(source, split_.subgraph, run) {
+      evaluator_(source, split_.subgraph, run, std::move(view)) {
   std::ranges::copy(split_.fit, std::back_inserter(for_search_));
   for_search_ = Affordable(source, std::move(for_search_), kToValidate);
   absl::StatusOr<Dataset> data = Dataset::Open(source, run.data);

@@ -18,7 +18,7 @@ class Holdout {
  public:
   // `source` is runnable.
   Holdout(const Model& source, Split split, const RunOptions& run,
-          std::string labels = "");
+          std::string labels = "", Evaluator::View view = {});
 
   const Split& split() const { return split_; }
   const RunOptions& run() const { return run_; }

@@ -18,22 +18,23 @@ constexpr float kLargestLogit = 6;
 constexpr WorkLimit kToBlame = {1e10, 16};
 constexpr size_t kMostToBlame = 64;
 
-// Leaves out of logits what their reader cannot see.
-Tensor AsSeenBy(OpCode reader, Tensor logits) {
-  if (reader == OpCode::CUSTOM || logits.rank() == 0 ||
-      logits.num_elements() == 0)
-    return logits;
+Tensor Clamped(Tensor tensor, const Range& limits) {
+  if (limits == Range::All()) return tensor;
+  const auto given = tensor.values<float>();
+  std::vector<float> values(given.begin(), given.end());
+  for (float& value : values) value = limits.Clamp(value);
+  tensor.data = Buffer::Own(std::move(values));
+  return tensor;
+}
+
+// Leaves out of logits what a softmax cannot see.
+Tensor Centred(Tensor logits) {
+  if (logits.rank() == 0 || logits.num_elements() == 0) return logits;
   const auto given = logits.values<float>();
   std::vector<float> values(given.begin(), given.end());
   const size_t width = logits.shape.back();
   for (size_t start = 0; start < values.size(); start += width) {
     const std::span<float> row(&values[start], width);
-    if (reader == OpCode::LOGISTIC) {
-      for (float& value : row) {
-        value = std::clamp(value, -kLargestLogit, kLargestLogit);
-      }
-      continue;
-    }
     // Masked logits are as good as any others that are far below the top.
     const float floor = std::ranges::max(row) - 10 * kLargestLogit;
     for (float& value : row) value = std::max(value, floor);
@@ -47,8 +48,19 @@ Tensor AsSeenBy(OpCode reader, Tensor logits) {
 
 }  // namespace
 
-Probes::Probes(const Model& model, int subgraph, Kind kind)
+Evaluator::View WithinPins(const Candidate& candidate, int subgraph) {
+  std::vector<Range> limits;
+  for (const TensorId id : LastResults(candidate.model, subgraph))
+    limits.push_back(candidate.Wanted(subgraph, id));
+  return [limits](size_t output, Tensor values) {
+    return output < limits.size() ? Clamped(std::move(values), limits[output])
+                                  : values;
+  };
+}
+
+Probes::Probes(const Candidate& candidate, int subgraph, Kind kind)
     : subgraph_(subgraph) {
+  const Model& model = candidate.model;
   const Subgraph& graph = model.subgraphs[subgraph];
   const Uses uses(graph);
   for (TensorId id : LastResults(model, subgraph)) {
@@ -64,7 +76,10 @@ Probes::Probes(const Model& model, int subgraph, Kind kind)
     if (!graph.tensors[id].is_float() || graph.tensors[id].is_constant())
       continue;
     ids_.push_back(id);
-    readers_.push_back(takes_logits ? op->code : OpCode::CUSTOM);
+    const bool is_sigmoid = takes_logits && op->code == OpCode::LOGISTIC;
+    views_.push_back({is_sigmoid ? Range{-kLargestLogit, kLargestLogit}
+                                 : candidate.Wanted(subgraph, id),
+                      takes_logits && !is_sigmoid});
   }
 }
 
@@ -72,8 +87,10 @@ Evaluator Probes::MakeEvaluator(Model model, const RunOptions& run) const {
   SetOutputs(ids_, subgraph_, model);
   DropUnrunnable(model, subgraph_);
   return {std::move(model), subgraph_, run,
-          [readers = readers_](size_t output, Tensor values) {
-            return AsSeenBy(readers[output], std::move(values));
+          [views = views_](size_t output, Tensor values) {
+            return views[output].is_ranked
+                       ? Centred(std::move(values))
+                       : Clamped(std::move(values), views[output].limits);
           }};
 }
 
@@ -125,11 +142,9 @@ absl::StatusOr<Sensitivities> Probes::Sense(Model model,
                           static_cast<double>(ids_.size()) /
                           static_cast<double>(any.samples);
     Array gradient = OutputGradient(values, signal, random);
-    for (size_t i = 0;
-         readers_[output] == OpCode::LOGISTIC && i < values.floats().size();
-         ++i) {
-      if (std::abs(values.floats()[i]) > kLargestLogit)
-        gradient.floats()[i] = 0;
+    for (size_t i = 0; i < values.floats().size(); ++i) {
+      const float value = values.floats()[i];
+      if (views_[output].limits.Clamp(value) != value) gradient.floats()[i] = 0;
     }
     return gradient;
   };

@@ -21,7 +21,7 @@ class Probes {
     kLogits,
   };
 
-  Probes(const Model& model, int subgraph, Kind kind);
+  Probes(const Candidate& candidate, int subgraph, Kind kind);
 
   // May be empty.
   const std::vector<TensorId>& ids() const { return ids_; }
@@ -46,10 +46,19 @@ class Probes {
                                       int threads) const;
 
  private:
+  // What matters of a probe.
+  struct View {
+    Range limits;
+    bool is_ranked;  // Only the differences within a row.
+  };
+
   int subgraph_;
   std::vector<TensorId> ids_;
-  std::vector<OpCode> readers_;  // Of logits; else CUSTOM.
+  std::vector<View> views_;
 };
+
+// For the source's outputs: what a pinned range cuts off is no error.
+Evaluator::View WithinPins(const Candidate& candidate, int subgraph);
 
 }  // namespace qcast
 

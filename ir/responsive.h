@@ -6,8 +6,9 @@
 
 namespace qcast {
 
-// The values of a tensor that any of its consumers can tell apart, at 8 bits.
-// Clipping to this range costs nothing.
+// The values of a tensor that any of its consumers can tell apart at 8 bits,
+// also through operators that move values or keep their order. Clipping to this
+// range costs nothing.
 Range ResponsiveRange(const Subgraph& graph, const Uses& uses, TensorId id);
 
 // The result of x * LOGISTIC(x), if `op` is that LOGISTIC. Else kNoTensor.

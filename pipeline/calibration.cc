@@ -7,6 +7,7 @@
 #include "calibrate/gpu/observe.h"
 #include "calibrate/ranges_file.h"
 #include "improve/split.h"
+#include "pipeline/heads.h"
 #include "pipeline/ports.h"
 #include "pipeline/steps.h"
 
@@ -225,6 +226,8 @@ absl::Status CalibrateCandidate(const CalibrationStep& step, const Buffer& file,
   summary.input_ranges = SeenInputRanges(candidate);
   QCAST_RETURN_IF_ERROR(SettlePorts(step.run.data, step.input_ranges, candidate,
                                     summary.warnings));
+  QCAST_RETURN_IF_ERROR(
+      SettleHeads(step.output_ranges, candidate, summary.warnings));
   const StorageType& storage = candidate.options.activations;
   RangeOptions& ranges = candidate.range_options;
   ranges = {.estimator = estimator,

@@ -40,6 +40,7 @@ struct CalibrationStep {
   std::vector<std::string> ranges;
   Contents contents;
   std::vector<ForInput<Range>> input_ranges;
+  std::vector<ForInput<Range>> output_ranges;
 };
 
 // Gives a candidate that has its model and options its calibration and ranges.

@@ -5,6 +5,7 @@
 
 #include "data/dataset.h"
 #include "formats/tflite/writer.h"
+#include "improve/probes.h"
 #include "kernels/gpu/session.h"
 #include "pipeline/accuracy.h"
 #include "pipeline/calibration.h"
@@ -182,12 +183,13 @@ class Job {
     Candidate& candidate = start_.candidate;
     QCAST_RETURN_IF_ERROR(CalibrateCandidate(
         {options_.run, options_.effort, options_.estimator, options_.ranges,
-         options_.contents, options_.input_ranges},
+         options_.contents, options_.input_ranges, options_.output_ranges},
         source_.file, candidate, start_.summary));
     splits_ = SplitSamples(candidate.model, candidate.calibration.reservoir);
     for (const Split& split : splits_)
       holdouts_.emplace_back(source_.model, split, options_.run,
-                             options_.labels);
+                             options_.labels,
+                             WithinPins(candidate, split.subgraph));
     return absl::OkStatus();
   }
 

@@ -13,6 +13,7 @@ const char* StaticOption(const QuantizeOptions& options) {
   if (options.strict) return "--strict";
   if (options.io) return "an integer --io";
   if (!options.input_ranges.empty()) return "--input-range";
+  if (!options.output_ranges.empty()) return "--output-range";
   return options.graph.activations != StorageType::Int8()
              ? "--activations int16"
              : nullptr;

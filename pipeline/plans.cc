@@ -52,7 +52,7 @@ class PlanFinder {
 
   absl::Status AddRaised() {
     const Split& split = holdout_.split();
-    const Probes probes(written_.model, split.subgraph, Probes::Kind::kOutputs);
+    const Probes probes(written_, split.subgraph, Probes::Kind::kOutputs);
     QCAST_ASSIGN_OR_RETURN(
         const auto layers,
         probes.FindBlame(written_, split.fit, holdout_.run()));

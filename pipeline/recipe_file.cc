@@ -136,6 +136,7 @@ json::Choices<Entry> Entries(QuantizeOptions& options) {
       {"effort", Choice(options.effort, EffortNames())},
       {"estimator", Choice(options.estimator, EstimatorNames())},
       {"input_ranges", ByInput(options.input_ranges)},
+      {"output_ranges", ByInput(options.output_ranges)},
       {"input_shapes", ByInput(options.graph.input_shapes)},
       {"target",
        {[&](const Field& field) { return ReadTarget(field, options); },

@@ -50,6 +50,8 @@ std::vector<Change> Changes(const JobSettings& settings) {
            [](JobSettings& o) { o.options.strict = false; }},
           {!given.input_ranges.empty(), "without --input-range",
            [](JobSettings& o) { o.options.input_ranges.clear(); }},
+          {!given.output_ranges.empty(), "without --output-range",
+           [](JobSettings& o) { o.options.output_ranges.clear(); }},
           {given.max_size.has_value(), "without --max-size",
            [](JobSettings& o) { o.options.max_size.reset(); }},
           {has_rules, "without --recipe",

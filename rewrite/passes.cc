@@ -16,6 +16,7 @@ void Optimize(Model& model, const OptimizeOptions& options) {
     FoldPads(graph);
     if (options.Allows(OpCode::MEAN)) PoolToMean(graph);
     SplitSquaredDifference(graph, options);
+    BoundSoftplus(graph, options);
     LowerForTarget(graph, options);
     CompleteOperands(graph);
     RemoveDeadCode(graph);

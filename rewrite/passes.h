@@ -79,6 +79,9 @@ void FoldPads(Subgraph& graph);
 void PoolToMean(Subgraph& graph);
 // SQUARED_DIFFERENCE becomes SUB and MUL where its integer kernel does not fit.
 void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options);
+// Where it cannot stay float, the softplus log(1 + exp(x)) becomes
+// relu(x) - log(sigmoid(|x|)), none of whose parts outgrows x.
+void BoundSoftplus(Subgraph& graph, const OptimizeOptions& options);
 // An operator that the target lacks becomes equal ones that it has, and DIV by
 // a constant becomes MUL on any target.
 void LowerForTarget(Subgraph& graph, const OptimizeOptions& options);

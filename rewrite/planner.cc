@@ -6,6 +6,7 @@
 #include "base/pattern.h"
 #include "ir/control_flow.h"
 #include "ir/match.h"
+#include "ir/walk.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
 #include "targets/timing.h"
@@ -153,6 +154,12 @@ OperatorPlan StartStep(const Context& context, const Operator& op,
   if (planning::TouchesExact(context, op)) {
     keep(options.mode == Mode::kStatic ? planning::kExactReason : "");
   }
+  // In static mode that is a hazard, which --strict overrules.
+  if (options.mode != Mode::kStatic && options.recipe == nullptr &&
+      !InputsWithRole(op, Role::kWeights).empty() &&
+      AnyMarked(op.outputs, context.is_front)) {
+    keep(planning::kFrontEndReason);
+  }
   if (options.recipe != nullptr && TouchesFloat(graph, op)) {
     const Rule* rule = options.recipe->Find(graph, op);
     if (rule == nullptr || !rule->treatment ||
@@ -222,7 +229,7 @@ absl::StatusOr<Plan> MakePlan(const Model& model,
         {model, static_cast<int>(subgraph), graph, Uses(graph),
          ranges[subgraph], options,
          has_gap ? options.gaps[subgraph] : "no sample reached it", known_types,
-         planning::FindExact(graph)});
+         planning::FindExact(graph), planning::FindFrontEnd(graph)});
     SubgraphPlan& steps = plan.subgraphs.emplace_back();
     steps.inputs.resize(graph.inputs.size());
     steps.outputs.resize(graph.outputs.size());

@@ -108,7 +108,7 @@ class Chooser {
         graph_.tensors[quantizes ? op.outputs[0] : op.inputs[0]].quantization;
     if (!type || type->axis() || !graph_.tensors[real].is_float()) return;
     // The user's own range stands, and the cast then requantizes.
-    if (ranges_[real].is_pinned && !ranges_[real].cast_type) return;
+    if (ranges_[real].is_given()) return;
     // Others may need the values that the cast clips.
     if (quantizes && uses_.sole_consumer(real) == Uses::kNone &&
         ranges_[real].is_known()) {

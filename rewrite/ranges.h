@@ -18,6 +18,8 @@ namespace qcast {
 
 struct TensorRange {
   bool is_known() const { return !chosen.empty(); }
+  // Pinned, and not by the model.
+  bool is_given() const { return is_pinned && !cast_type; }
 
   Range chosen;
   Range observed;

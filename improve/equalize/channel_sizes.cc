@@ -32,8 +32,7 @@ constexpr double kClippingShare = 0.25;
 // Peaks count for at least this many values, whatever their gradients were.
 constexpr double kLeastTogether = 0.25;
 constexpr int kTopPeaks = 12;
-// What is less likely than this is ruled out.
-constexpr double kChance = 1e-3;
+constexpr double kEnoughSamples = 2 * kTopPeaks;
 // A tail that ends at a limit is this much steeper than it is long.
 constexpr float kSteepest = 64;
 // Its bound lies this far out, so that a shared range hardly cuts into it.
@@ -192,9 +191,9 @@ void ChannelMeter::FitTails(TensorId id, int side,
     variations += peaks.Spread(samples) / peaks.top[0];
     ++channels;
   }
-  // A few peaks may lie close together by chance. So a channel is taken to vary
-  // as its tensor's do, as far as its own peaks cannot rule that out.
-  const double doubt = std::pow(kChance, -1 / std::max(samples - 1, 1.0));
+  // A few peaks may lie close together by chance. The fewer there are, the more
+  // a channel is taken to vary as its tensor's do.
+  const double doubt = std::max(kEnoughSamples / samples, 1.0);
   for (size_t c = 0; c < sizes.size(); ++c) {
     const Moments::Side& peaks = moments_[id][c].sides[side];
     ChannelSize::Tail& tail = sizes[c].tails[side];

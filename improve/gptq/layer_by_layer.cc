@@ -252,7 +252,7 @@ absl::Status RoundLayerByLayer(const ImproveContext& context,
                               EntryOf(nearest.model, own.subgraph))
             .has_value();
       });
-  const Probes probes(nearest.model, split.subgraph, Probes::Kind::kLogits);
+  const Probes probes(nearest, split.subgraph, Probes::Kind::kLogits);
   if (split.choose.empty() || probes.ids().empty()) return absl::OkStatus();
   Evaluator evaluator = probes.MakeEvaluator(nearest.model, context.run);
   evaluator.KeepReferenceResults();

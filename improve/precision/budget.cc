@@ -42,7 +42,7 @@ class BudgetSearch {
         subgraph_(holdout.split().subgraph),
         base_(candidate),
         trial_(candidate),
-        probes_(candidate.model, subgraph_, Probes::Kind::kOutputs),
+        probes_(candidate, subgraph_, Probes::Kind::kOutputs),
         blamed_(holdout.split().choose),
         log_(log) {
     std::ranges::copy(holdout.split().fit, std::back_inserter(blamed_));

@@ -38,7 +38,7 @@ struct Trial {
 
 absl::Status RaiseOne(const ImproveContext& context, const Split& split,
                       Candidate& candidate, AccuracyLog& log) {
-  const Probes probes(candidate.model, split.subgraph, Probes::Kind::kOutputs);
+  const Probes probes(candidate, split.subgraph, Probes::Kind::kOutputs);
   if (split.choose.empty() || probes.ids().empty()) return absl::OkStatus();
   Evaluator evaluator = probes.MakeEvaluator(candidate.model, context.run);
   evaluator.KeepReferenceResults();

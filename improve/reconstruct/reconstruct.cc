@@ -321,7 +321,7 @@ class Reconstructor {
 absl::Status Reconstruct(const ImproveContext& context, const Split& split,
                          Candidate& candidate, AccuracyLog& log) {
   const int subgraph = split.subgraph;
-  const Probes probes(candidate.model, subgraph, Probes::Kind::kLogits);
+  const Probes probes(candidate, subgraph, Probes::Kind::kLogits);
   const auto steps = static_cast<int>(std::min<double>(
       kMostSteps,
       kMostMacs / kBatch / WorkOf(candidate.model.subgraphs[subgraph])));

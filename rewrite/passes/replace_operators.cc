@@ -1,5 +1,7 @@
 // The passes that give an operator the form that quantizes best.
 
+#include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/os/large.h"
@@ -111,6 +113,58 @@ void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options) {
                       {OpCode::MUL, {difference, difference}, op.outputs});
     }
     graph.operators.push_back(std::move(op));
+  }
+}
+
+void BoundSoftplus(Subgraph& graph, const OptimizeOptions& options) {
+  using enum OpCode;
+  if ((!options.integer_only && !options.for_int16) ||
+      !std::ranges::all_of(std::array{ABS, LOGISTIC, LOG, RELU, SUB},
+                           [&](OpCode code) { return options.Allows(code); }))
+    return;
+  const Uses uses(graph);
+  const std::vector<Operator> before = std::exchange(graph.operators, {});
+  const auto maker = [&](TensorId id, OpCode code) -> const Operator* {
+    const int index = uses.producer(id);
+    return index != Uses::kNone && before[index].code == code &&
+                   IsPlainFloat(graph, before[index]) &&
+                   !before[index].has_activation()
+               ? &before[index]
+               : nullptr;
+  };
+  const auto find_operand = [&](const Operator& log) {
+    const Operator* sum = log.code == LOG ? maker(log.inputs[0], ADD) : nullptr;
+    const auto match = sum ? MatchConstantOperand(graph, *sum) : std::nullopt;
+    const Operator* exp = match ? maker(match->computed, EXP) : nullptr;
+    return exp != nullptr &&
+                   std::ranges::equal(
+                       graph.tensors[match->constant].values<float>(),
+                       std::array{1.0F}) &&
+                   graph.tensors[exp->inputs[0]].shape ==
+                       graph.tensors[log.outputs[0]].shape
+               ? exp->inputs[0]
+               : kNoTensor;
+  };
+  for (const Operator& op : before) {
+    const TensorId x = find_operand(op);
+    if (x == kNoTensor) {
+      graph.operators.push_back(op);
+      continue;
+    }
+    const auto emit = [&](OpCode code, std::vector<TensorId> inputs,
+                          const char* suffix) {
+      const TensorId result =
+          suffix == nullptr
+              ? op.outputs[0]
+              : AddTensor(graph,
+                          ActivationLike(graph.tensors[op.outputs[0]], suffix));
+      ReplaceOperator(graph, graph.operators.emplace_back(op),
+                      {code, std::move(inputs), {result}});
+      return result;
+    };
+    const TensorId gate = emit(LOGISTIC, {emit(ABS, {x}, "/size")}, "/gate");
+    const TensorId bend = emit(LOG, {gate}, "/bend");
+    emit(SUB, {emit(RELU, {x}, "/ramp"), bend}, nullptr);
   }
 }
 

@@ -201,7 +201,12 @@ std::string ArithmeticHazard(const Context& context, const Operator& op,
   if (op.code == OpCode::DIV) {
     return "its integer kernel fails on a quotient of under one step";
   }
-  if (description.is_fragile) return "it magnifies rounding errors";
+  // Far from zero, a logarithm is nearly a line.
+  const Range& operand = context.ranges[op.inputs[0]].observed;
+  const bool is_gentle =
+      op.code == OpCode::LOG && 4 * operand.min > operand.max;
+  if (description.is_fragile && !is_gentle)
+    return "it magnifies rounding errors";
   const bool has_sentinel =
       std::ranges::any_of(InputsWithRole(op, Role::kData), [&](TensorId id) {
         return context.ranges[id].has_sentinel || context.ranges[id].is_mask;
@@ -248,6 +253,10 @@ std::vector<Hazard> FindHazards(const Context& context) {
     const Operator& op = operators[index];
     if (op.code == OpCode::EMBEDDING_LOOKUP) {
       hazards[index].reason = "in float, each row of its table has a scale";
+    }
+    if (AnyMarked(op.outputs, context.is_front)) {
+      hazards[index] = {kFrontEndReason, true, /*needs_float_weights=*/true};
+      continue;
     }
     if (AnyMarked(op.inputs, has_positions)) {
       hazards[index] = {"positions may run past those of the samples", true};

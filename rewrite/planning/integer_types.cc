@@ -85,11 +85,13 @@ class Assigner {
     for (size_t i = 0; io && i < ids.size(); ++i) {
       const TensorId id = ids[i];
       if (!graph_.tensors[id].is_float()) continue;
+      const TensorRange& range = context_.ranges[id];
       if (const auto& inner = types_[id]; inner && !context_.is_exact[id]) {
         QCAST_ASSIGN_OR_RETURN(planned[i],
-                               io->bits() == inner->storage().bits()
+                               io->bits() == inner->storage().bits() &&
+                                       (is_input || !range.is_given())
                                    ? inner->In(*io)
-                                   : Choose(context_.ranges[id].chosen, *io));
+                                   : Choose(range.chosen, *io));
       } else if (!planned[i]) {
         warnings.push_back(absl::StrCat(
             is_input ? "input '" : "output '", graph_.tensors[id].name,

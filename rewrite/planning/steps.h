@@ -37,6 +37,7 @@ struct Context {
   std::string gap;  // The reason to give for a tensor that has no range.
   KnownTypes& known_types;
   std::vector<bool> is_exact;  // By tensor. See FindExact.
+  std::vector<bool> is_front;  // By tensor. See FindFrontEnd.
 };
 
 // integer_obstacles.cc: why the operator cannot be integer in that storage.
@@ -64,6 +65,13 @@ constexpr const char* kExactReason =
     "ids and positions must be neither rounded nor clipped";
 // Whether an operator would round or clip exact values.
 bool TouchesExact(const Context& context, const Operator& op);
+
+// front_end.cc: by tensor, whether it is a signal on its way to a spectrum, or
+// to the logarithm of one. That spans 80 dB or more, and a quiet band would be
+// lost in what rounding a loud one adds, even in the weights.
+std::vector<bool> FindFrontEnd(const Subgraph& graph);
+constexpr const char* kFrontEndReason =
+    "a front end must be precise up to its logarithm";
 
 // boundaries.cc: one type for all uses of a variable, and for both sides of a
 // call.

@@ -118,15 +118,11 @@ def test_mlir_opt_parses_every_model(tool, folder):
 @pytest.mark.parametrize(
     "case", sorted(CORPUS.glob("field/*/")) if CORPUS else [], ids=lambda p: p.name
 )
-def test_field_reports_come_out_right_or_are_refused(tool, case):
+def test_field_reports_come_out_right(tool, case):
     wanted = json.loads((case / "case.json").read_text())
     model, seen = (case / "model.tflite").read_bytes(), case / "calibration.npz"
-    flags = wanted["flags"]
-    if case.name == "mish_yolo":
-        # No integer type holds the exponential in its softplus.
-        assert "without --strict came out right" in tool.refusal(model, seen, *flags)
-        flags.remove("--strict")
-    result, data = tool.quantize(model, seen, *flags), dict(np.load(case / "evaluation.npz"))
+    result = tool.quantize(model, seen, *wanted["flags"])
+    data = dict(np.load(case / "evaluation.npz"))
     in_micro = wanted["runtime"] == "micro"
     actual = real_values(result, run_in_micro(result, data)) if in_micro else infer(result, data)
     assert min(map(sqnr, infer(model, data), actual)) >= wanted["min_sqnr_db"]
