@@ -104,7 +104,7 @@ qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
 qcast_library(ir PUBLIC qcast_quant PRIVATE PkgConfig::libxxhash)
 # Debian's static FlatBuffers cannot go into a shared library.
 qcast_library(formats PUBLIC qcast_ir flatbuffers::flatbuffers_shared
-                      PRIVATE PkgConfig::libxxhash)
+                      PRIVATE PkgConfig::libxxhash PkgConfig::libzip)
 target_sources(qcast_formats PRIVATE ${schema_headers})
 target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
 qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})

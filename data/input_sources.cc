@@ -31,6 +31,24 @@ Opener OpenerOf(const std::string& path) {
   }
 }
 
+// What comes before the colon of an unknown SIGNATURE:[INPUT=]PATH, or empty.
+std::string UnknownPrefix(const std::string& path, const NamedArrays& arrays) {
+  const auto exists = [&](const std::string& rest) {
+    return InputFile(rest).exists() || arrays.contains(rest);
+  };
+  const size_t colon = path.find(':');
+  const size_t equals = path.find('=');
+  if (colon == std::string::npos || equals < colon || exists(path)) return "";
+  // In x:0=PATH the colon is part of a tensor's name.
+  const bool has_input =
+      equals != std::string::npos &&
+      path.find_first_not_of("0123456789", colon + 1) < equals;
+  return exists(path.substr(colon + 1)) ||
+                 (has_input && exists(path.substr(equals + 1)))
+             ? path.substr(0, colon)
+             : "";
+}
+
 }  // namespace
 
 int FindPort(const std::string& name, const std::vector<std::string>& names,
@@ -49,6 +67,7 @@ std::string QuotedNames(const std::vector<std::string>& names) {
 }
 
 absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {
+  QCAST_RETURN_IF_ERROR(CheckSignature(path));
   int named = needed_.size() == 1 ? needed_[0] : -1;
   bool is_explicit = false;
   if (const size_t equals = path.find('=');
@@ -87,6 +106,21 @@ absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {
                 ", and the model's inputs are ", QuotedNames(point_.inputs),
                 ". Name the arrays after the inputs.");
   return sources;
+}
+
+absl::Status InputSources::CheckSignature(const std::string& path) const {
+  const std::string prefix = UnknownPrefix(path, options_.arrays);
+  if (prefix.empty() || Find(path.substr(0, path.find('='))) >= 0) {
+    return absl::OkStatus();
+  }
+  std::vector<std::string> keys;
+  for (const Signature& signature : model_.signatures) {
+    keys.push_back(signature.key);
+  }
+  return Invalid(path, " is no file, and the model has no signature '", prefix,
+                 keys.empty() ? "', nor any other"
+                              : "'. Its signatures are " + QuotedNames(keys),
+                 ".");
 }
 
 int InputSources::Find(const std::string& name) const {

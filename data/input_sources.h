@@ -41,6 +41,8 @@ class InputSources {
   absl::StatusOr<Sources> Open(std::string path);
 
  private:
+  // Fails for a path that still has a signature before it.
+  absl::Status CheckSignature(const std::string& path) const;
   int Find(const std::string& name) const;
   Destination To(int position) const;
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "calibrate/statistics.h"
+#include "data/input_sources.h"
 #include "ir/channel_scales.h"
 #include "ir/edit.h"
 #include "ir/op_description.h"
@@ -262,7 +263,17 @@ absl::StatusOr<Pairing> PairPorts(const Model& reference,
                                   const EntryPoint& entry) {
   const std::vector<EntryPoint> others = EntryPoints(quantized);
   auto other = std::ranges::find(others, entry.key, &EntryPoint::key);
-  if (other == others.end()) other = others.begin();
+  if (other == others.end()) {
+    // Converters name a lone signature in several ways.
+    std::vector<std::string> keys(others.size());
+    std::ranges::transform(others, keys.begin(), &EntryPoint::key);
+    QCAST_REQUIRE(EntryPoints(reference).size() == 1 ||
+                      (others.size() == 1 && entry.subgraph == 0),
+                  "the quantized model has no signature '", entry.key,
+                  "', only ", QuotedNames(keys),
+                  ". Give a float model and one that was made from it.");
+    other = others.begin();
+  }
   QCAST_REQUIRE(other->inputs.size() == entry.inputs.size() &&
                     other->outputs.size() == entry.outputs.size(),
                 "the two models differ in their numbers of inputs or outputs. "

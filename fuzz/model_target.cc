@@ -9,7 +9,7 @@
 
 #include "base/interrupt.h"
 #include "data/npy.h"
-#include "formats/bundle/litertlm.h"
+#include "formats/bundle/container.h"
 #include "formats/mlir/mlir_text.h"
 #include "formats/tflite/reader.h"
 #include "fuzz/support.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "evaluate/evaluator.h"
+#include "pipeline/section_data.h"
 #include "pipeline/steps.h"
 
 namespace qcast {
@@ -27,16 +28,20 @@ Mode InferMode(const ModelInfo& model, const Comparison& comparison) {
 absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
                                       const InputFile& quantized_model,
                                       const CompareOptions& options) {
+  RunOptions run = ForResults(options.run);
+  QCAST_ASSIGN_OR_RETURN(const auto files,
+                         ChooseModels(float_model, quantized_model, run.data));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel reference,
-                         ReadRunnableModel(float_model));
+                         ReadRunnableModel(files.first));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized,
-                         ReadRunnableModel(quantized_model));
+                         ReadRunnableModel(files.second));
   Summary summary = {.source_size_bytes =
                          static_cast<int64_t>(reference.file.size())};
-  QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(quantized_model));
-  RunOptions run = ForResults(options.run);
+  QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(files.second));
   QCAST_ASSIGN_OR_RETURN(summary.warnings,
                          Survey(reference.model, run, options.labels));
+  QCAST_RETURN_IF_ERROR(
+      WarnOfOtherSignatures(reference.model, run.data, summary.warnings));
   QCAST_ASSIGN_OR_RETURN(const int subgraph,
                          FirstSubgraphWithData(reference.model, run.data));
   QCAST_ASSIGN_OR_RETURN(

@@ -101,7 +101,7 @@ absl::Status RefuseRuined(const FloorGap& gap, const JobSettings& settings,
                             other->fact, ".");
     }
   }
-  return Invalid("the model would be ruined: ", gap.fact,
+  return Invalid(kWouldBeRuined, gap.fact,
                  ", and the flags or the target allow no more precision. ",
                  remedy.empty() ? "No other flag that was tried helps; check "
                                   "that the samples are real ones."

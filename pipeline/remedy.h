@@ -19,6 +19,9 @@ using Trial = std::function<absl::StatusOr<FloorGap>(JobSettings)>;
 absl::Status RefuseRuined(const FloorGap& gap, const JobSettings& settings,
                           const Trial& trial);
 
+// How that error starts.
+constexpr const char* kWouldBeRuined = "the model would be ruined: ";
+
 }  // namespace qcast
 
 #endif  // QCAST_PIPELINE_REMEDY_H_

@@ -4,9 +4,10 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "data/dataset.h"
 #include "data/survey.h"
 #include "evaluate/evaluator.h"
-#include "formats/bundle/litertlm.h"
+#include "formats/bundle/container.h"
 #include "formats/mlir/mlir_text.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/writer.h"
@@ -127,6 +128,20 @@ absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
   return SurveyData(model, run.data, survey);
 }
 
+absl::Status WarnOfOtherSignatures(const Model& model, const DataOptions& data,
+                                   std::vector<std::string>& warnings) {
+  if (model.signatures.size() < 2) return absl::OkStatus();
+  QCAST_ASSIGN_OR_RETURN(Dataset dataset, Dataset::Open(model, data));
+  const int64_t all = dataset.whole_size();
+  const std::string key = dataset.KeepFirstEntry().key;
+  if (dataset.whole_size() < all) {
+    warnings.push_back(absl::StrCat(
+        "the data is for several signatures, and only signature '", key,
+        "' is run. For another, give only --data SIGNATURE:PATH."));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
   InputShapes shapes;
   for (const auto& [input, shape] : options.input_shapes) {
@@ -167,6 +182,7 @@ absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
 
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
                      Quantized& result) {
+  RemoveLoopCopies(model);
   Finalize(model, source.model);
   QCAST_RETURN_IF_ERROR(Verify(model));
   if (emit == Emit::kMlir) {

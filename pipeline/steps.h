@@ -16,7 +16,7 @@ struct LoadedModel {
   Model model;
 };
 
-// As it is in the file. Of a .litertlm file, the largest model.
+// As it is in the file. Of a container, the largest model.
 absl::StatusOr<LoadedModel> ReadModel(const InputFile& input);
 
 // Checked, and in a form that qcast's kernels run as LiteRT runs the original.
@@ -34,6 +34,11 @@ RunOptions ForResults(RunOptions options);
 absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
                                                 RunOptions& run,
                                                 const std::string& labels = "");
+
+// `run` and `compare` take the first signature that has data. This warns if
+// there are others.
+absl::Status WarnOfOtherSignatures(const Model& model, const DataOptions& data,
+                                   std::vector<std::string>& warnings);
 
 // Fixes the shapes that the options give or the target needs, then optimizes.
 absl::Status OptimizeGraph(Model& model, const GraphOptions& options);

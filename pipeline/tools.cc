@@ -9,9 +9,11 @@
 #include "calibrate/ranges_file.h"
 #include "data/sample_runner.h"
 #include "data/survey.h"
-#include "formats/bundle/litertlm.h"
+#include "formats/bundle/container.h"
 #include "formats/mlir/mlir_text.h"
+#include "formats/tflite/reader.h"
 #include "pipeline/calibration.h"
+#include "pipeline/section_data.h"
 #include "pipeline/steps.h"
 #include "rewrite/finalize.h"
 #include "rewrite/passes.h"
@@ -65,6 +67,30 @@ absl::StatusOr<gpu::Outputs> RunOnCpu(const Program& program,
   return results;
 }
 
+absl::StatusOr<ModelInfo> Inspect(const Buffer& file, const Target* target) {
+  QCAST_ASSIGN_OR_RETURN(const Model model, ParseModel(file));
+  ModelInfo info = DescribeModel(model, static_cast<int64_t>(file.size()));
+  if (target != nullptr) AddObstacles(model, *target, info);
+  return info;
+}
+
+absl::StatusOr<ModelInfo> Inspect(const Container& container,
+                                  const Target* target) {
+  const auto inspect = [&](const Container::Section& section) {
+    return At(Inspect(section.pieces[0], target), Describe(section));
+  };
+  QCAST_ASSIGN_OR_RETURN(ModelInfo info, inspect(container.main_model()));
+  if (container.format != Container::Format::kTask) return info;
+  for (const Container::Section& section : container.sections) {
+    ModelInfo::File& file = info.files.emplace_back(ModelInfo::File{
+        section.name, static_cast<int64_t>(TotalSize(section.pieces))});
+    if (!section.is_model) continue;
+    QCAST_ASSIGN_OR_RETURN(ModelInfo own, inspect(section));
+    file.model = std::make_shared<const ModelInfo>(std::move(own));
+  }
+  return info;
+}
+
 }  // namespace
 
 absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
@@ -92,11 +118,11 @@ absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
 
 absl::StatusOr<Quantized> OptimizeModel(const InputFile& input,
                                         const GraphOptions& options) {
-  // Of a .litertlm file it would keep only one model.
+  // Of a container it would keep only one model.
   QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
   if (IsContainer(file)) {
     return UsageError("optimize takes a .tflite file, and ", input.path,
-                      " is a .litertlm file");
+                      " is a .litertlm or .task file");
   }
   QCAST_ASSIGN_OR_RETURN(LoadedModel source,
                          ParseRunnableModel(file, input.path));
@@ -113,11 +139,15 @@ absl::StatusOr<Quantized> OptimizeModel(const InputFile& input,
 absl::StatusOr<std::vector<Tensor>> RunModel(
     const InputFile& input, RunOptions options,
     std::vector<std::string>* warnings) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
+  QCAST_ASSIGN_OR_RETURN(const InputFile chosen,
+                         ChooseModel(input, options.data));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(chosen));
   QCAST_ASSIGN_OR_RETURN(std::vector<std::string> of_data,
                          SurveyData(source.model, options.data,
                                     {.threads = options.parallel.threads,
                                      .keeps_incomplete = true}));
+  QCAST_RETURN_IF_ERROR(
+      WarnOfOtherSignatures(source.model, options.data, of_data));
   if (warnings != nullptr) *warnings = std::move(of_data);
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(source.model, options.data));
@@ -148,11 +178,11 @@ absl::StatusOr<std::vector<Tensor>> RunModel(
 
 absl::StatusOr<ModelInfo> InspectModel(const InputFile& input,
                                        const Target* target) {
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(input));
-  ModelInfo info =
-      DescribeModel(source.model, static_cast<int64_t>(source.file.size()));
-  if (target != nullptr) AddObstacles(source.model, *target, info);
-  return info;
+  QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
+  if (!IsContainer(file)) return At(Inspect(file, target), input.path);
+  QCAST_ASSIGN_OR_RETURN(const Container container,
+                         At(ParseContainer(file), input.path));
+  return At(Inspect(container, target), input.path);
 }
 
 absl::StatusOr<std::string> ModelToMlir(const InputFile& input) {

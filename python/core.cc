@@ -11,6 +11,7 @@
 #include "pipeline/command.h"
 #include "pipeline/option_table.h"
 #include "pipeline/report.h"
+#include "pipeline/section_data.h"
 #include "pipeline/steps.h"
 
 namespace qcast {
@@ -127,15 +128,12 @@ absl::StatusOr<LoadedModel> ModelOf(const Request& request) {
 
 // For each input: its signature, its name there, its tensor's, and its shape.
 py::list Inputs(const Request& request) {
-  const Model model = Call([&] { return ModelOf(request); }).model;
   py::list inputs;
-  for (const EntryPoint& entry : EntryPoints(model)) {
-    const Subgraph& graph = model.subgraphs[entry.subgraph];
-    for (size_t i = 0; i < entry.inputs.size(); ++i) {
-      const Tensor& input = graph.tensors[graph.inputs[i]];
-      inputs.append(py::make_tuple(Text(entry.key), Text(entry.inputs[i]),
-                                   Text(input.name), input.open_shape()));
-    }
+  for (const NamedInput& input : Call([&] {
+         return ListInputs({request.model, request.options.contents});
+       })) {
+    inputs.append(py::make_tuple(Text(input.place), Text(input.name),
+                                 Text(input.tensor_name), input.shape));
   }
   return inputs;
 }

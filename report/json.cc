@@ -199,7 +199,15 @@ Json Describe(const ModelInfo& info) {
 
 }  // namespace
 
-std::string ToJson(const ModelInfo& info) { return Dump(Describe(info)); }
+std::string ToJson(const ModelInfo& info) {
+  Json json = Describe(info);
+  for (const auto& [name, size, model] : info.files) {
+    json["files"].push_back({{"name", name},
+                             {"size_bytes", size},
+                             {"model", model ? Describe(*model) : Json()}});
+  }
+  return Dump(json);
+}
 
 std::string ToJson(const Comparison& comparison) {
   return Dump(Describe(comparison));
@@ -232,7 +240,8 @@ std::string ToJson(const Summary& summary) {
   for (const Summary::Section& section : summary.sections) {
     json["sections"].push_back(
         {{"model_type", section.model_type},
-         {"mode", ToString(section.mode)},
+         {"mode", section.mode ? Json(ToString(*section.mode)) : Json()},
+         {"sqnr_db", OrNull(section.sqnr_db)},
          {"source_size_bytes", section.source_size_bytes},
          {"size_bytes", section.size_bytes}});
   }

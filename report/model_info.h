@@ -2,6 +2,7 @@
 #define QCAST_REPORT_MODEL_INFO_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,13 @@ struct ModelInfo {
     std::optional<Obstacle> obstacle;  // On the target.
   };
 
+  // A member of a .task bundle.
+  struct File {
+    std::string name;
+    int64_t size_bytes = 0;
+    std::shared_ptr<const ModelInfo> model;  // Null if it is none.
+  };
+
   int64_t size_bytes = 0;
   std::vector<Port> inputs;  // Of the first signature.
   std::vector<Port> outputs;
@@ -46,6 +54,7 @@ struct ModelInfo {
   int64_t macs = 0;                   // Of all operators, each counted once.
   int64_t peak_activation_bytes = 0;  // Of the first signature.
   std::optional<std::string> target;  // Its name, after AddObstacles.
+  std::vector<File> files;  // If any, all else is of their largest model.
 };
 
 ModelInfo DescribeModel(const Model& model, int64_t size_bytes);

@@ -16,12 +16,13 @@
 namespace qcast {
 
 struct Summary {
-  // A model in a .litertlm file.
+  // A model in a .litertlm or .task file.
   struct Section {
     std::string model_type;
-    Mode mode = Mode::kDynamic;
+    std::optional<Mode> mode;  // None if it stays as it is.
     int64_t source_size_bytes = 0;
     int64_t size_bytes = 0;
+    std::optional<double> sqnr_db;  // Of its worst output, if it had data.
   };
   // Weights that have not got the format that was asked for.
   struct Fallback {
@@ -51,7 +52,7 @@ struct Summary {
   bool may_use_float = true;
   bool may_use_int16 = true;
   std::vector<Fallback> fallbacks;
-  // For a .litertlm file, all else but the sizes is of its largest model.
+  // For a container, all else but the sizes is of the last of these.
   std::vector<Section> sections;
   AccuracyLog accuracy;
   // The result against the float model, if there are samples.

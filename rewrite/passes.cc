@@ -17,6 +17,7 @@ void Optimize(Model& model, const OptimizeOptions& options) {
     if (options.Allows(OpCode::MEAN)) PoolToMean(graph);
     SplitSquaredDifference(graph, options);
     LowerForTarget(graph, options);
+    LowerPlainOperators(graph, options.target);
     CompleteOperands(graph);
     RemoveDeadCode(graph);
   }

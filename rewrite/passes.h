@@ -46,9 +46,15 @@ absl::Status FixShapes(Model& model, int subgraph,
 // DYNAMIC_UPDATE_SLICE.
 void UpdateListsInPlace(Subgraph& graph);
 
+// After fusing: a loop hands on the codes that it only reads, and does not copy
+// them at each step.
+void RemoveLoopCopies(Model& model);
+
 // Normalizing.
 
 void LowerStablehlo(Subgraph& graph);
+// The Flex delegate's list, which a loop fills, becomes a tensor.
+void LowerTensorLists(Model& model);
 // FAKE_QUANT becomes a pinned qcast and dcast.
 void PinFakeQuant(Subgraph& graph);
 
@@ -82,6 +88,8 @@ void SplitSquaredDifference(Subgraph& graph, const OptimizeOptions& options);
 // An operator that the target lacks becomes equal ones that it has, and DIV by
 // a constant becomes MUL on any target.
 void LowerForTarget(Subgraph& graph, const OptimizeOptions& options);
+// The same for operators on booleans and integers without a scale.
+void LowerPlainOperators(Subgraph& graph, const Target& target);
 // Gives a bias one axis, and adds a zero one where kernels need it. Adds the
 // tensors that carry an LSTM's inner ranges.
 void CompleteOperands(Subgraph& graph);

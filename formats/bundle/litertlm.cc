@@ -1,6 +1,5 @@
 #include "formats/bundle/litertlm.h"
 
-#include <algorithm>
 #include <cstdint>
 
 #include "base/os/file.h"
@@ -62,23 +61,43 @@ absl::StatusOr<Buffer> VerifiedHeader(const Buffer& file) {
   return file.Slice(0, end);
 }
 
-}  // namespace
-
-const Container::Section& Container::main_model() const {
-  return *std::ranges::max_element(sections, {}, [](const Section& section) {
-    return std::pair(section.is_model, TotalSize(section.pieces));
-  });
+// The pieces of the file, with the header's offsets brought up to date.
+std::vector<Buffer> Pack(const Buffer& old_header,
+                         const std::vector<Buffer>& leftovers,
+                         std::span<const Container::Section> sections) {
+  const char* original = old_header.data();
+  std::string header(old_header.view());
+  std::vector<Buffer> pieces(1);
+  uint64_t size = header.size();
+  for (size_t i = 0; i < sections.size(); ++i) {
+    const auto store_size = [&](fb::voffset_t field) {
+      const auto* place = reinterpret_cast<const char*>(
+          AddressOf(SectionsOf(original)->sections()->Get(i), field));
+      fb::WriteScalar(&header[place - original], size);
+    };
+    size = PadTo(kSectionAlignment, size, pieces);
+    store_size(litertlm::Section::VT_BEGIN);
+    const std::vector<Buffer>& own = sections[i].pieces;
+    pieces.insert(pieces.end(), own.begin(), own.end());
+    size += TotalSize(own);
+    store_size(litertlm::Section::VT_END);
+  }
+  pieces.insert(pieces.end(), leftovers.begin(), leftovers.end());
+  pieces[0] = Buffer::Own(std::move(header));
+  return pieces;
 }
 
-bool IsContainer(const Buffer& file) { return file.view().starts_with(kMark); }
+}  // namespace
 
-absl::StatusOr<Container> ParseContainer(const Buffer& file) {
-  Container container;
-  QCAST_ASSIGN_OR_RETURN(container.header, VerifiedHeader(file));
-  std::vector<Buffer> known = {container.header};
+bool IsLitertlm(const Buffer& file) { return file.view().starts_with(kMark); }
+
+absl::StatusOr<Container> ParseLitertlm(const Buffer& file) {
+  Container container = {.most_padding = kSectionAlignment};
+  QCAST_ASSIGN_OR_RETURN(const Buffer header, VerifiedHeader(file));
+  std::vector<Buffer> known = {header};
   for (const litertlm::Section* section :
        *SectionsOf(file.data())->sections()) {
-    QCAST_REQUIRE(section->begin() >= container.header.size() &&
+    QCAST_REQUIRE(section->begin() >= header.size() &&
                       section->begin() <= section->end() &&
                       section->end() <= file.size(),
                   "section ", container.sections.size(),
@@ -90,35 +109,8 @@ absl::StatusOr<Container> ParseContainer(const Buffer& file) {
                                   ModelType(*section),
                                   {known.back()}});
   }
-  QCAST_REQUIRE(
-      std::ranges::any_of(container.sections, &Container::Section::is_model),
-      "the .litertlm file holds no .tflite model");
-  container.leftovers = FindLeftovers(file, known);
+  container.pack = std::bind_front(Pack, header, FindLeftovers(file, known));
   return container;
-}
-
-std::vector<Buffer> SerializeContainer(const Container& container) {
-  const char* original = container.header.data();
-  std::string header(container.header.view());
-  std::vector<Buffer> pieces(1);
-  uint64_t size = header.size();
-  for (size_t i = 0; i < container.sections.size(); ++i) {
-    const auto store_size = [&](fb::voffset_t field) {
-      const auto* place = reinterpret_cast<const char*>(
-          AddressOf(SectionsOf(original)->sections()->Get(i), field));
-      fb::WriteScalar(&header[place - original], size);
-    };
-    size = PadTo(kSectionAlignment, size, pieces);
-    store_size(litertlm::Section::VT_BEGIN);
-    const std::vector<Buffer>& own = container.sections[i].pieces;
-    pieces.insert(pieces.end(), own.begin(), own.end());
-    size += TotalSize(own);
-    store_size(litertlm::Section::VT_END);
-  }
-  pieces.insert(pieces.end(), container.leftovers.begin(),
-                container.leftovers.end());
-  pieces[0] = Buffer::Own(std::move(header));
-  return pieces;
 }
 
 }  // namespace qcast

@@ -90,10 +90,14 @@ Table NewOptions(OpCode code) {
       return {};
     case DYNAMIC_UPDATE_SLICE:
       return Table("DynamicUpdateSliceOptions");
+    case SHAPE:
+      return Table("ShapeOptions")
+          .Set("out_type", static_cast<int64_t>(ElementType::INT32));
     case AVERAGE_POOL_2D:
     case MAX_POOL_2D:
       return Table("Pool2DOptions");
     case MEAN:
+    case REDUCE_ALL:
     case REDUCE_MAX:
     case REDUCE_MIN:
     case REDUCE_PROD:

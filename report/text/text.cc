@@ -275,10 +275,17 @@ std::string ToText(const Summary& summary, const std::string& output) {
   }
   for (const Summary::Section& section : summary.sections) {
     rows.push_back(
-        {"section", absl::StrCat(section.model_type, ": ",
-                                 SizeText(section.source_size_bytes), " -> ",
-                                 SizeText(section.size_bytes), ", ",
-                                 ToString(section.mode))});
+        {"section",
+         absl::StrCat(section.model_type, ": ",
+                      SizeText(section.source_size_bytes), " -> ",
+                      SizeText(section.size_bytes), ", ",
+                      section.mode ? ToString(*section.mode) : "as it was")});
+    if (section.sqnr_db) {
+      absl::StrAppendFormat(&rows.back()[1], ", %.1f dB", *section.sqnr_db);
+    }
+    if (&section == &summary.sections.back()) {
+      rows.back()[1] += "; the other rows are of this one";
+    }
   }
   AddPorts(summary.model, summary.input_ranges, rows);
   AddOperators(summary, rows);
@@ -307,6 +314,12 @@ std::string ToText(const Summary& summary, const std::string& output) {
 }
 
 std::string ToText(const ModelInfo& info) {
+  std::string files;
+  for (const auto& [name, size, model] : info.files) {
+    absl::StrAppend(&files, files.empty() ? "" : "\n", Printable(name), ": ",
+                    SizeText(size), "\n", model ? ToText(*model) : "");
+  }
+  if (!files.empty()) return files;
   Rows rows = {{"size", absl::StrCat(info.size_bytes, " bytes of flash")},
                {"activations", absl::StrCat(info.peak_activation_bytes,
                                             " bytes live at the peak")},

@@ -86,6 +86,30 @@ bool IsWorthEvaluating(const Subgraph& known, const Operator& op) {
          known.tensors[op.outputs[0]].num_elements() <= kMostElements;
 }
 
+// Operands that count only for their shapes, once those are fixed.
+void DropIdleOperands(Subgraph& graph, Operator& op) {
+  // Keras runs a whole step of a masked RNN to learn the shape of its result.
+  if (op.code == OpCode::ZEROS_LIKE && graph.tensors[op.inputs[0]].is_float() &&
+      IsStatic(graph.tensors[op.inputs[0]]) &&
+      graph.tensors[op.inputs[0]].rank() > 0) {
+    const Tensor result = graph.tensors[op.outputs[0]];
+    const TensorId zero =
+        AddTensor(graph, MakeConstant(result.name + "/zero", result.type, {},
+                                      std::vector{0.0F}));
+    const TensorId sizes =
+        AddInt32Constant(graph, result.name + "/shape", result.shape);
+    ReplaceOperator(graph, op, {OpCode::FILL, {sizes, zero}, op.outputs});
+  }
+  // Micro has no empty tensors, as are before and after a list's only item.
+  const auto is_empty = [&](TensorId id) {
+    return std::ranges::count(graph.tensors[id].open_shape(), 0) > 0;
+  };
+  if (op.code == OpCode::CONCATENATION && !is_empty(op.outputs[0]) &&
+      !std::ranges::all_of(op.inputs, is_empty)) {
+    std::erase_if(op.inputs, is_empty);
+  }
+}
+
 absl::Status Propagate(Model& model, int subgraph) {
   Subgraph& graph = model.subgraphs[subgraph];
   const Uses uses(graph);
@@ -128,6 +152,7 @@ absl::Status Propagate(Model& model, int subgraph) {
   std::erase_if(graph.operators, [&](const Operator& op) {
     return op.outputs.size() == 1 && graph.tensors[op.outputs[0]].is_constant();
   });
+  for (Operator& op : graph.operators) DropIdleOperands(graph, op);
   return absl::OkStatus();
 }
 

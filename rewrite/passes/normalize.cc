@@ -178,6 +178,7 @@ absl::Status MakeRunnable(Model& model) {
     LowerMediapipe(graph);
     LowerStablehlo(graph);
   }
+  LowerTensorLists(model);
   return absl::OkStatus();
 }
 

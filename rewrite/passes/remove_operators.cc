@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/control_flow.h"
 #include "ir/edit.h"
 #include "ir/match.h"
 #include "ir/op_description.h"
@@ -127,6 +128,33 @@ void RemoveIdentities(Subgraph& graph) {
   }
   ReplaceUses(graph, replacements);
   RemoveDeadCode(graph);
+}
+
+void RemoveLoopCopies(Model& model) {
+  const std::vector<int> callers = CountCallers(model);
+  std::vector<int> bodies;
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Operator& op : graph.operators) {
+      const int body = op.attributes.body_subgraph_index;
+      if (op.code == OpCode::WHILE && op.precision == Precision::kInteger &&
+          callers[body] == 1) {
+        bodies.push_back(body);
+      }
+    }
+  }
+  for (const int index : bodies) {
+    Subgraph& body = model.subgraphs[index];
+    const Uses uses(body);
+    for (size_t i = 0; i < body.outputs.size(); ++i) {
+      // Both ends of a loop's value have one type.
+      const Operator* copy =
+          Producer(body, uses, body.outputs[i], OpCode::QUANTIZE);
+      if (copy != nullptr && copy->inputs[0] == body.inputs[i]) {
+        body.outputs[i] = body.inputs[i];
+      }
+    }
+    RemoveDeadCode(body);
+  }
 }
 
 void RemoveDeadCode(Subgraph& graph) {

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "ir/control_flow.h"
+#include "ir/match.h"
 #include "ir/walk.h"
 #include "quant/choose.h"
 #include "rewrite/planning/steps.h"
@@ -78,6 +79,30 @@ std::vector<Group> GroupsOfCall(const std::vector<Context>& contexts,
   return groups;
 }
 
+// A microcontroller would cast all that a loop carries at each step, and hold
+// it in float several times. Nothing is lost where the body rounds it anyway.
+bool IsBetterInteger(const std::vector<Context>& contexts, size_t subgraph,
+                     const Operator& op, const Plan& plan) {
+  const Context& caller = contexts[subgraph];
+  if (op.code != OpCode::WHILE || op.outputs.empty() ||
+      caller.options.target.runtime != Runtime::kMicro ||
+      caller.options.overrides.contains({subgraph, op.outputs[0]})) {
+    return false;
+  }
+  for (const int callee : CalledSubgraphs(op)) {
+    const Subgraph& graph = contexts[callee].graph;
+    for (size_t i = 0; i < graph.operators.size(); ++i) {
+      const OperatorPlan& step = plan.subgraphs[callee].operators[i];
+      if (TouchesFloat(graph, graph.operators[i]) &&
+          (step.precision != Precision::kInteger ||
+           step.activations != caller.options.activations)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
                       size_t index, const std::vector<int>& callers,
                       Plan& plan) {
@@ -88,9 +113,10 @@ absl::Status PlanCall(const std::vector<Context>& contexts, size_t subgraph,
   if (!step.reason.empty() || std::ranges::none_of(groups, &Group::is_float)) {
     return absl::OkStatus();
   }
-  const std::vector<int> called =
-      CalledSubgraphs(context.graph.operators[index]);
-  if (!context.options.integer_only()) {
+  const Operator& op = context.graph.operators[index];
+  const std::vector<int> called = CalledSubgraphs(op);
+  if (!context.options.integer_only() &&
+      !IsBetterInteger(contexts, subgraph, op, plan)) {
     step.reason =
         "it hands float values to its subgraphs, which round them once only";
   } else if (std::ranges::any_of(
