@@ -105,8 +105,8 @@ void DropFlagsForData(QuantizeOptions& options) {
   options.labels.clear();
   options.metric_drop = nullptr;
   options.max_drop.reset();
-  // A budget needs samples. A lowered floor does not.
-  if (options.has_floor()) options.min_sqnr.reset();
+  // A budget needs samples. Zero only turns the floor off.
+  if (options.min_sqnr != 0) options.min_sqnr.reset();
   if (options.mode == Mode::kStatic) options.mode.reset();
   options.graph.activations = StorageType::Int8();
 }

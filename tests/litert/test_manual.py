@@ -13,6 +13,7 @@ from PIL import Image
 from harness import EXAMPLE, PROGRAM, ROOT, blocks, build_the_manuals_program, call
 from language import Decoder, text
 from test_containers import MODEL, pack
+from test_tasks import write_face_landmarker
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = ["", "calibrate", "compare", "inspect", "run", "optimize", "target"]
@@ -44,6 +45,7 @@ def folder(tmp_path, monkeypatch, random):
     decoder = bytes(Decoder(random, depth=8).add())
     Path("llm.tflite").write_bytes(decoder)
     Path("llm.litertlm").write_bytes(pack((MODEL, "tf_lite_prefill_decode", decoder)))
+    write_face_landmarker(random)
     np.savez("tokens.npz", **text(8))
     return tmp_path
 

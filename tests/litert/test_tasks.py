@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,6 +68,16 @@ def files(random):
         "hand.task": bundle(hand, b"\0"),
         SHAPES: shapes,
     }
+
+
+def write_face_landmarker(random):
+    """The files that the manual names."""
+    shapes = new_graph()
+    shapes.output(dense(shapes, shapes.input((1, 64)), random, 8))
+    detector = with_metadata(small_cnn(random), [127.5], [127.5])
+    task = bundle({"face_detector.tflite": detector, "face_blendshapes.tflite": shapes})
+    Path("face_landmarker.task").write_bytes(task)
+    np.save("points.npy", samples(shapes)["x0"])
 
 
 @pytest.fixture
