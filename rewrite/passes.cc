@@ -18,6 +18,7 @@ void Optimize(Model& model, const OptimizeOptions& options) {
     SplitSquaredDifference(graph, options);
     BoundSoftplus(graph, options);
     LowerForTarget(graph, options);
+    LowerPlainOperators(graph, options.target);
     CompleteOperands(graph);
     RemoveDeadCode(graph);
   }
