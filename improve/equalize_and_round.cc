@@ -189,8 +189,10 @@ class Tuner {
 
   Techniques Everything(const Overrides& wide) const {
     const Target& target = base_.options.target;
+    // An object shows as rare peaks, whose loss a mean error hardly notices.
     Techniques all = {
-        .round = {.searches_scales = !target.scales.power_of_two}};
+        .round = {.searches_scales = !target.scales.power_of_two},
+ .clips = !probes_.detects()};
     if (!MayTransform()) return all;
     const bool per_tensor = HasPerTensorWeights();
     all.transform.noise = {.weight_bits = base_.options.weights.bits,
@@ -315,6 +317,9 @@ class Tuner {
 
   // Tunes by leaving a technique out, and logs what it gains.
   absl::Status Decide(const char* name, const Change& leave_out) {
+    // Most of a detector's logits are background. Over a letterbox's bars their
+    // errors are all alike, and swing by 5 dB with the luck of one rounding.
+    if (probes_.detects() && best_.figures) return absl::OkStatus();
     QCAST_ASSIGN_OR_RETURN(std::optional<Variant> without, Vary(leave_out));
     if (!without) {
       leave_out(best_.techniques);

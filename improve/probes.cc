@@ -7,7 +7,9 @@
 
 #include "evaluate/cut.h"
 #include "improve/split.h"
+#include "ir/head.h"
 #include "ir/op_description.h"
+#include "ir/responsive.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -15,6 +17,7 @@ namespace {
 
 // Beyond this a sigmoid is within half a step of 0 or 1.
 constexpr float kLargestLogit = 6;
+constexpr Range kOfSigmoid = {-kLargestLogit, kLargestLogit};
 constexpr WorkLimit kToBlame = {1e10, 16};
 constexpr size_t kMostToBlame = 64;
 
@@ -64,6 +67,20 @@ Probes::Probes(const Candidate& candidate, int subgraph, Kind kind)
   const Subgraph& graph = model.subgraphs[subgraph];
   const Uses uses(graph);
   for (TensorId id : LastResults(model, subgraph)) {
+    // Decoded, the boxes of the coarsest grid would hold all the error.
+    if (const Head head = FindHeadOf(graph, id);
+        kind == Kind::kLogits && head.decodes()) {
+      detects_ = true;
+      for (const Operator* layer : head.layers) {
+        const TensorId logits = layer->outputs[0];
+        if (std::ranges::count(ids_, logits) > 0) continue;
+        ids_.push_back(logits);
+        views_.push_back({ResponsiveRange(graph, uses, logits) == Range::All()
+                              ? Range::All()
+                              : kOfSigmoid});
+      }
+      continue;
+    }
     const Operator* op = Maker(graph, uses, id);
     const OpDescription* description =
         op != nullptr ? FindDescription(op->code) : nullptr;
@@ -77,8 +94,7 @@ Probes::Probes(const Candidate& candidate, int subgraph, Kind kind)
       continue;
     ids_.push_back(id);
     const bool is_sigmoid = takes_logits && op->code == OpCode::LOGISTIC;
-    views_.push_back({is_sigmoid ? Range{-kLargestLogit, kLargestLogit}
-                                 : candidate.Wanted(subgraph, id),
+    views_.push_back({is_sigmoid ? kOfSigmoid : candidate.Wanted(subgraph, id),
                       takes_logits && !is_sigmoid});
   }
 }

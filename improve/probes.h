@@ -26,6 +26,9 @@ class Probes {
   // May be empty.
   const std::vector<TensorId>& ids() const { return ids_; }
 
+  // Whether they are a detector's logits, of which a few decide everything.
+  bool detects() const { return detects_; }
+
   // For the float model. It takes what Build makes.
   Evaluator MakeEvaluator(Model model, const RunOptions& run) const;
 
@@ -55,6 +58,7 @@ class Probes {
   int subgraph_;
   std::vector<TensorId> ids_;
   std::vector<View> views_;
+  bool detects_ = false;
 };
 
 // For the source's outputs: what a pinned range cuts off is no error.

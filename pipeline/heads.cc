@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "improve/precision/levels.h"
+#include "ir/head.h"
 #include "ir/op_description.h"
 #include "ir/walk.h"
 
@@ -21,10 +22,12 @@ constexpr float kRuinousSpan = 128;
 // Of probabilities from one in 160,000.
 constexpr Range kUsefulLogits = {-12, 12};
 
-TensorStatistics& StatisticsOf(int subgraph, TensorId id,
-                               Candidate& candidate) {
-  return candidate.calibration
-      .tensors[TensorKeys(candidate.model, subgraph)[id]];
+// Null if calibration has nothing on the tensor, or it is pinned.
+TensorStatistics* Unpinned(int subgraph, TensorId id, Candidate& candidate) {
+  auto& tensors = candidate.calibration.tensors;
+  const auto found = tensors.find(TensorKeys(candidate.model, subgraph)[id]);
+  return found == tensors.end() || found->second.pinned ? nullptr
+                                                        : &found->second;
 }
 
 absl::Status PinByFlag(const ForInput<Range>& flag, Candidate& candidate) {
@@ -46,7 +49,7 @@ absl::Status PinByFlag(const ForInput<Range>& flag, Candidate& candidate) {
           "--output-range needs a float output, and finite numbers with LO "
           "below HI");
     }
-    StatisticsOf(entry.subgraph, id, candidate).pinned = flag.value;
+    candidate.calibration.tensors[TensorKeys(candidate.model, entry.subgraph)[id]].pinned = flag.value;
     is_found = true;
   }
   if (is_found) return absl::OkStatus();
@@ -55,26 +58,17 @@ absl::Status PinByFlag(const ForInput<Range>& flag, Candidate& candidate) {
       absl::StrJoin(names, ", "));
 }
 
-// The layers that make an output, and the operators that move their results
-// there. None unless all of it comes from layers without an activation.
-std::vector<const Operator*> FindLinearHead(const Subgraph& graph,
-                                            TensorId output) {
-  const Uses uses(graph);
-  std::vector<const Operator*> head;
-  for (std::vector open = {output}; !open.empty();) {
-    const Operator* op = Producer(graph, uses, open.back());
-    open.pop_back();
-    const OpDescription* description =
-        op != nullptr ? FindDescription(op->code) : nullptr;
-    if (description == nullptr || op->has_activation()) return {};
-    if (std::ranges::count(head, op) > 0) continue;
-    head.push_back(op);
-    if (description->is_layer()) continue;
-    if (description->scale_rule != ScaleRule::kSelects) return {};
-    std::ranges::copy(InputsWithRole(*op, Role::kData),
-                      std::back_inserter(open));
+// Does nothing, and returns false, if some operator has no wider form.
+bool Widen(int subgraph, const std::vector<const Operator*>& operators,
+           const char* reason, PlanOptions& options) {
+  Overrides overrides;
+  for (const Operator* op : operators) {
+    const std::optional<Level> level = FirstLevel(op->code, options);
+    if (!level) return false;
+    overrides[{subgraph, op->outputs[0]}] = {*level, reason};
   }
-  return head;
+  options.overrides.merge(overrides);
+  return true;
 }
 
 // Training pushes the logits of what is absent ever further down, while those
@@ -94,31 +88,63 @@ bool HasBoxes(const Subgraph& graph, TensorId scores) {
   });
 }
 
+// The operators from a head's logits to its boxes, apart from those that only
+// move values and the last sigmoids, which make the scores.
+std::vector<const Operator*> BoxOperators(const Subgraph& graph,
+                                          const Head& head) {
+  const Uses uses(graph);
+  const auto moves = [](const Operator& op) {
+    const OpDescription* description = FindDescription(op.code);
+    return description != nullptr &&
+           description->scale_rule == ScaleRule::kSelects;
+  };
+  std::vector<const Operator*> operators = head.rest;
+  std::erase_if(operators, [&](const Operator* op) {
+    return moves(*op) ||
+           (op->code == OpCode::LOGISTIC &&
+            std::ranges::all_of(uses.consumers(op->outputs[0]), [&](int next) {
+              return moves(graph.operators[next]);
+            }));
+  });
+  return operators;
+}
+
+void SettleBoxes(int subgraph, TensorId id, const Head& head,
+                 Candidate& candidate) {
+  PlanOptions& options = candidate.options;
+  if (options.integer_only()) {
+    Widen(subgraph, BoxOperators(candidate.model.subgraphs[subgraph], head),
+          "a box is to be rounded only once", options);
+  }
+  // Boxes in shares of the picture may stick out of it a little. Without that
+  // part they fit the scale of the scores, which then need no second rounding.
+  constexpr Range kNearUnit = {-0.05F, 1.5F};
+  TensorStatistics* seen = Unpinned(subgraph, id, candidate);
+  if (seen != nullptr && options.io && options.io->bits() == 8 &&
+      kNearUnit.Union(seen->range()) == kNearUnit && seen->range().max > 1)
+    seen->pinned = Range{0, 255.0F / 256};
+}
+
 void SettleScores(int subgraph, TensorId id, const std::string& name,
-                  Candidate& candidate, std::vector<std::string>& warnings) {
+                  const Head& head, Candidate& candidate,
+                  std::vector<std::string>& warnings) {
   const Subgraph& graph = candidate.model.subgraphs[subgraph];
   PlanOptions& options = candidate.options;
-  const auto found = candidate.calibration.tensors.find(
-      TensorKeys(candidate.model, subgraph)[id]);
-  if (found == candidate.calibration.tensors.end() || found->second.pinned)
-    return;
-  const Range seen = found->second.range();
-  const std::vector<const Operator*> head = FindLinearHead(graph, id);
-  if (!LooksLikeScores(seen) || head.empty()) return;
+  TensorStatistics* statistics = Unpinned(subgraph, id, candidate);
+  if (statistics == nullptr) return;
+  const Range seen = statistics->range();
+  if (!LooksLikeScores(seen)) return;
+  std::vector<const Operator*> all = head.layers;
+  std::ranges::copy(head.rest, std::back_inserter(all));
   if (options.io.value_or(StorageType::Int16()).bits() > 8 &&
-      std::ranges::all_of(head, [&](const Operator* op) {
-        return FirstLevel(op->code, options).has_value();
-      })) {
-    for (const Operator* op : head) {
-      options.overrides[{subgraph, op->outputs[0]}] = {
-          *FirstLevel(op->code, options),
-          "scores need fine steps near their threshold"};
-    }
-  } else if (seen.width() > kRuinousSpan) {
+      Widen(subgraph, all, "scores need fine steps near their threshold",
+            options))
+    return;
+  if (seen.width() > kRuinousSpan) {
     // Any other output might be in decibels, and need all of its range.
     const bool is_detector = HasBoxes(graph, id);
     if (is_detector)
-      found->second.pinned =
+      statistics->pinned =
           Range{seen.min, 2 * std::max(seen.max, 1.0F)}.ClampedTo(
               kUsefulLogits);
     warnings.push_back(absl::StrFormat(
@@ -145,8 +171,13 @@ absl::Status SettleHeads(const std::vector<ForInput<Range>>& output_ranges,
   for (const EntryPoint& entry : EntryPoints(candidate.model)) {
     const Subgraph& graph = candidate.model.subgraphs[entry.subgraph];
     for (size_t i = 0; i < entry.outputs.size(); ++i) {
-      SettleScores(entry.subgraph, graph.outputs[i], entry.outputs[i],
-                   candidate, warnings);
+      const Head head = FindHeadOf(graph, graph.outputs[i]);
+      if (head.only_moves()) {
+        SettleScores(entry.subgraph, graph.outputs[i], entry.outputs[i], head,
+                     candidate, warnings);
+      } else if (head.decodes()) {
+        SettleBoxes(entry.subgraph, graph.outputs[i], head, candidate);
+      }
     }
   }
   return absl::OkStatus();
