@@ -1,12 +1,9 @@
 #include "data/labels.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <map>
-#include <memory>
 #include <numeric>
 #include <set>
 #include <span>
@@ -14,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "data/csv.h"
+#include "data/file_index.h"
 #include "data/file_source.h"
 #include "ir/convert.h"
 
@@ -24,13 +22,6 @@ namespace fs = std::filesystem;
 
 // A table with more columns holds the samples themselves.
 constexpr size_t kMaxFileColumn = 64;
-
-// With each accent in one form: a Mac stores those of file names in the other.
-std::string Composed(const std::string& text) {
-  const std::unique_ptr<uint8_t, void (*)(void*)> composed(
-      utf8proc_NFC(reinterpret_cast<const uint8_t*>(text.c_str())), std::free);
-  return composed ? reinterpret_cast<const char*>(composed.get()) : text;
-}
 
 bool IsWholeNumber(double value) {
   return std::abs(value) < 1e9 && value == std::floor(value);
@@ -102,45 +93,11 @@ absl::StatusOr<Labels> FromArray(const std::string& path,
 }
 
 // The rows of a table, by the file that one of its columns names.
-class FileColumn {
- public:
-  FileColumn(const std::vector<CsvRow>& rows, size_t column) {
-    for (const CsvRow& row : rows) {
-      if (row[column].empty()) continue;
-      std::string name = Composed(row[column]);
-      std::ranges::replace(name, '\\', '/');
-      for (std::string& end : Ends(name)) rows_[std::move(end)].push_back(&row);
-    }
-  }
-
-  // Those whose path ends most like the sample's. They may lack the extension.
-  std::span<const CsvRow* const> Find(const std::string& path) const {
-    const fs::path sample = Composed(path);
-    for (const fs::path& form :
-         {sample, sample.parent_path() / sample.stem()}) {
-      for (const std::string& end : Ends(form)) {
-        if (const auto rows = rows_.find(end); rows != rows_.end()) {
-          return rows->second;
-        }
-      }
-    }
-    return {};
-  }
-
- private:
-  // Of a/b/c: a/b/c, b/c and c.
-  static std::vector<std::string> Ends(const fs::path& path) {
-    constexpr size_t kLongestPath = 4096;
-    std::vector<std::string> ends = {path.lexically_normal()};
-    while (ends[0].size() <= kLongestPath &&
-           ends.back().find('/') != std::string::npos) {
-      ends.push_back(ends.back().substr(ends.back().find('/') + 1));
-    }
-    return ends;
-  }
-
-  std::map<std::string, std::vector<const CsvRow*>> rows_;  // By each end.
-};
+FileIndex FileColumn(const std::vector<CsvRow>& rows, size_t column) {
+  std::vector<std::string> names;
+  for (const CsvRow& row : rows) names.push_back(row[column]);
+  return FileIndex(names);
+}
 
 // Lists such as ImageNet's have a space between the file and its class.
 void SplitAtSpaces(std::vector<CsvRow>& rows) {
@@ -170,8 +127,7 @@ bool HasHeader(const std::vector<CsvRow>& rows, size_t label,
     return false;
   }
   if (!files) return rows.size() == samples.size() + 1;
-  const std::vector<CsvRow> alone = {rows[0]};
-  const FileColumn column(alone, *files);
+  const FileIndex column = FileColumn({rows[0]}, *files);
   return !fs::path(rows[0][*files]).has_extension() &&
          std::ranges::all_of(samples, [&](const std::string& sample) {
            return column.Find(sample).empty();
@@ -263,10 +219,10 @@ absl::StatusOr<Labels> FromTable(const std::string& path,
   const std::set<std::string> classes(names.begin(), names.end());
   if (!files) return At(Numbered(names, classes), path);
   names.clear();
-  const FileColumn column(rows, *files);
+  const FileIndex column = FileColumn(rows, *files);
   for (const std::string& sample : samples) {
     std::set<std::string> found;
-    for (const CsvRow* row : column.Find(sample)) found.insert((*row)[label]);
+    for (const size_t row : column.Find(sample)) found.insert(rows[row][label]);
     QCAST_REQUIRE(found.size() == 1, path, " has ",
                   found.empty() ? "no row" : "rows that disagree", " for ",
                   sample, ". Give each file one row.");

@@ -4,6 +4,7 @@
 #define QCAST_DATA_LABELS_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,16 @@
 
 namespace qcast {
 
+struct Annotations;
+
 struct Labels {
+  bool empty() const { return classes.empty() && annotations == nullptr; }
+
   std::vector<int64_t> classes;  // By sample.
   // How many names were numbered; zero if the classes came as numbers.
   int64_t names = 0;
+  // In place of the classes, for other tasks. See data/annotations.h.
+  std::shared_ptr<const Annotations> annotations;
 };
 
 // `samples` are the names that Dataset gives. `path` is one of:

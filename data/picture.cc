@@ -6,6 +6,7 @@
 #include <zimg++.hpp>
 
 #include "base/os/file.h"
+#include "data/file_source.h"
 #include "data/pixels.h"
 
 namespace qcast {
@@ -171,6 +172,69 @@ absl::StatusOr<Tensor> LoadPicture(const std::string& path,
   }
   return Arrange<uint8_t>(pixels, layout, ElementType::UINT8,
                           pixels.is_deep ? 65535 / 255 : 1);
+}
+
+absl::StatusOr<Framing> Framing::Of(const std::string& path, int width,
+                                    int height, const PictureLayout& layout) {
+  const Box size = {layout.width, layout.height};
+  Box whole = width > 0 ? Box{width, height} : size;
+  Framing framing;
+  if (KindOf(path) == FileKind::kPicture) {
+    QCAST_ASSIGN_OR_RETURN(const Buffer file, MapFile(path));
+    QCAST_ASSIGN_OR_RETURN(const Pixels pixels, DecodePicture(file, {1, 1}));
+    whole = {pixels.whole_width, pixels.whole_height};
+    // Some labelling tools show a picture as it is stored.
+    if (Transposes(pixels.orientation) &&
+        int64_t{width - height} * (whole.width - whole.height) < 0) {
+      framing.orientation_ = pixels.orientation;
+    } else {
+      QCAST_REQUIRE(
+          width == height || width != whole.height || height != whole.width,
+          "it is ", whole.width, " wide and ", whole.height,
+          " high, and its labels are for ", width, " by ", height,
+          ". Turn one of them to fit the other.");
+    }
+  }
+  framing.width_ = whole.width;
+  framing.height_ = whole.height;
+  const Box source =
+      layout.resize == Resize::kCrop ? Inscribed(size, whole) : whole;
+  const Box target =
+      layout.resize == Resize::kLetterbox ? Inscribed(whole, size) : size;
+  const auto x = [&](double at) {
+    return (target.left + (at - source.left) * target.width / source.width) /
+           size.width;
+  };
+  const auto y = [&](double at) {
+    return (target.top + (at - source.top) * target.height / source.height) /
+           size.height;
+  };
+  framing.picture_ = {x(0), y(0), x(whole.width), y(whole.height)};
+  return framing;
+}
+
+Point Framing::Map(Point point) const {
+  if (Transposes(orientation_)) std::swap(point.x, point.y);
+  if (Mirrors(orientation_)) point.x = 1 - point.x;
+  if (Flips(orientation_)) point.y = 1 - point.y;
+  return {picture_.left + point.x * picture_.width(),
+          picture_.top + point.y * picture_.height()};
+}
+
+Point Framing::Unmap(Point point) const {
+  point = {(point.x - picture_.left) / picture_.width(),
+           (point.y - picture_.top) / picture_.height()};
+  if (Mirrors(orientation_)) point.x = 1 - point.x;
+  if (Flips(orientation_)) point.y = 1 - point.y;
+  if (Transposes(orientation_)) std::swap(point.x, point.y);
+  return point;
+}
+
+BoundingBox Framing::Map(const BoundingBox& box) const {
+  const Point a = Map(Point{box.left, box.top});
+  const Point b = Map(Point{box.right, box.bottom});
+  return {std::min(a.x, b.x), std::min(a.y, b.y), std::max(a.x, b.x),
+          std::max(a.y, b.y)};
 }
 
 }  // namespace qcast

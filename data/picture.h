@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "data/coordinates.h"
 #include "data/source.h"
 
 namespace qcast {
@@ -25,6 +26,33 @@ struct PictureLayout {
 // result is uint8 or uint16, and [H, W, C] or [C, H, W].
 absl::StatusOr<Tensor> LoadPicture(const std::string& path,
                                    const PictureLayout& layout);
+
+// Where a labelled picture lies in the input. All coordinates are shares of a
+// width and a height.
+class Framing {
+ public:
+  // `layout` has the input's actual size. The labels give the picture's size,
+  // or zeros. If `path` is no picture, that size stands for it.
+  static absl::StatusOr<Framing> Of(const std::string& path, int width,
+                                    int height, const PictureLayout& layout);
+
+  // From the labels' coordinates to the input's.
+  Point Map(Point point) const;
+  BoundingBox Map(const BoundingBox& box) const;
+  Point Unmap(Point point) const;
+
+  // With a crop it reaches past the input.
+  const BoundingBox& picture() const { return picture_; }
+  // In the picture's own pixels.
+  int width() const { return width_; }
+  int height() const { return height_; }
+
+ private:
+  BoundingBox picture_ = {0, 0, 1, 1};
+  int width_ = 0;
+  int height_ = 0;
+  int orientation_ = 1;  // Of the picture as it was labelled.
+};
 
 }  // namespace qcast
 

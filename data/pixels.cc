@@ -51,8 +51,6 @@ int Orientation(const std::string& exif) {
   return value >= 1 && value <= 8 ? value : 1;
 }
 
-bool Transposes(int orientation) { return orientation >= 5; }
-
 // libjpeg reports an error by calling a function that must not return.
 struct JpegErrors : jpeg_error_mgr {
   static void Fail(j_common_ptr decoder) {
@@ -113,6 +111,8 @@ bool DecodeJpegInto(const Buffer& file, const LeastSize& least,
           : Reduction(decoder.image_width, decoder.image_height, least);
   jpeg_calc_output_dimensions(&decoder);
   pixels.Allocate(decoder.output_width, decoder.output_height);
+  pixels.whole_width = static_cast<int>(decoder.image_width);
+  pixels.whole_height = static_cast<int>(decoder.image_height);
   jpeg_start_decompress(&decoder);
   while (decoder.output_scanline < decoder.output_height) {
     uint8_t* row = pixels.at(0, static_cast<int>(decoder.output_scanline));
@@ -159,7 +159,10 @@ struct PngInput {
   std::string message;
 };
 
-bool DecodePngInto(png_structp decoder, png_infop info, Pixels& pixels) {
+// With `as_classes`, a palette's indices and values of few bits stay as they
+// are.
+bool DecodePngInto(png_structp decoder, png_infop info, bool as_classes,
+                   Pixels& pixels) {
   if (setjmp(png_jmpbuf(decoder)) != 0) return false;
   png_read_info(decoder, info);
   pixels.is_deep = png_get_bit_depth(decoder, info) == 16;
@@ -167,15 +170,25 @@ bool DecodePngInto(png_structp decoder, png_infop info, Pixels& pixels) {
                        png_get_image_height(decoder, info))) {
     png_error(decoder, kTooLarge);
   }
-  png_set_expand(decoder);
-  png_set_gray_to_rgb(decoder);
-  png_set_add_alpha(decoder, 0xFFFF, PNG_FILLER_AFTER);
+  const bool is_narrow =
+      as_classes && !pixels.is_deep && png_get_channels(decoder, info) == 1;
+  if (is_narrow) {
+    png_set_packing(decoder);
+  } else {
+    png_set_expand(decoder);
+    png_set_gray_to_rgb(decoder);
+    png_set_add_alpha(decoder, 0xFFFF, PNG_FILLER_AFTER);
+  }
   const int passes = png_set_interlace_handling(decoder);
   png_read_update_info(decoder, info);
   for (int pass = 0; pass < passes; ++pass) {
     for (int y = 0; y < pixels.height; ++y) {
       png_read_row(decoder, pixels.at(0, y), nullptr);
     }
+  }
+  for (int y = 0; is_narrow && y < pixels.height; ++y) {
+    for (int x = pixels.width - 1; x >= 0; --x)
+      std::fill_n(pixels.at(x, y), kRgba, uint8_t{pixels.at(0, y)[x]});
   }
   png_read_end(decoder, info);
   png_uint_32 size = 0;
@@ -185,7 +198,7 @@ bool DecodePngInto(png_structp decoder, png_infop info, Pixels& pixels) {
   return true;
 }
 
-absl::StatusOr<Pixels> DecodePng(const Buffer& file) {
+absl::StatusOr<Pixels> DecodePng(const Buffer& file, bool as_classes = false) {
   PngInput input = {file.view()};
   png_structp decoder =
       png_create_read_struct(PNG_LIBPNG_VER_STRING, &input, PngInput::Fail,
@@ -197,7 +210,8 @@ absl::StatusOr<Pixels> DecodePng(const Buffer& file) {
   if (info == nullptr) throw std::bad_alloc();
   png_set_read_fn(decoder, &input, PngInput::Read);
   Pixels pixels;
-  if (!DecodePngInto(decoder, info, pixels)) return Undecodable(input.message);
+  if (!DecodePngInto(decoder, info, as_classes, pixels))
+    return Undecodable(input.message);
   return pixels;
 }
 
@@ -282,11 +296,13 @@ Pixels Upright(Pixels from) {
   const int orientation = Orientation(from.exif);
   if (orientation == 1) return from;
   const bool transposes = Transposes(orientation);
-  const bool mirrors = orientation % 4 >= 2;
-  const bool flips = (orientation - 1) % 4 >= 2;
-  Pixels to = {.is_deep = from.is_deep};
+  const bool mirrors = Mirrors(orientation);
+  const bool flips = Flips(orientation);
+  Pixels to = {.is_deep = from.is_deep, .orientation = orientation};
   to.Allocate(transposes ? from.height : from.width,
               transposes ? from.width : from.height);
+  to.whole_width = transposes ? from.whole_height : from.whole_width;
+  to.whole_height = transposes ? from.whole_width : from.whole_height;
   for (int y = 0; y < to.height; ++y) {
     for (int x = 0; x < to.width; ++x) {
       const int across = mirrors ? to.width - 1 - x : x;
@@ -302,8 +318,8 @@ Pixels Upright(Pixels from) {
 
 bool Pixels::Allocate(uint64_t new_width, uint64_t new_height) {
   if (new_width * new_height > kMaxCount) return false;
-  width = static_cast<int>(new_width);
-  height = static_cast<int>(new_height);
+  whole_width = width = static_cast<int>(new_width);
+  whole_height = height = static_cast<int>(new_height);
   rgba.assign(new_width * new_height * pixel_size(), 0);
   return true;
 }
@@ -318,6 +334,36 @@ absl::StatusOr<Pixels> DecodePicture(const Buffer& file,
                                      const LeastSize& least) {
   QCAST_ASSIGN_OR_RETURN(Pixels pixels, Decode(file, least));
   return Upright(std::move(pixels));
+}
+
+absl::StatusOr<Mask> DecodeMask(const Buffer& file) {
+  QCAST_ASSIGN_OR_RETURN(Pixels pixels, DecodePng(file, true));
+  pixels = Upright(std::move(pixels));
+  Mask mask = {pixels.width, pixels.height};
+  for (int y = 0; y < pixels.height; ++y) {
+    for (int x = 0; x < pixels.width; ++x) {
+      const int grey = mask.classes.emplace_back(pixels.value(x, y, 0));
+      QCAST_REQUIRE(
+          pixels.value(x, y, 1) == grey && pixels.value(x, y, 2) == grey,
+          "it holds colours, and no class numbers. Save it in grey or with a "
+          "palette.");
+    }
+  }
+  return mask;
+}
+
+std::string EncodePng(const Pixels& pixels) {
+  png_image image = {.version = PNG_IMAGE_VERSION,
+                     .width = static_cast<png_uint_32>(pixels.width),
+                     .height = static_cast<png_uint_32>(pixels.height),
+                     .format = PNG_FORMAT_RGBA};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(size, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &size, 0,
+                                pixels.rgba.data(), 0, nullptr) == 0)
+    throw std::bad_alloc();
+  file.resize(size);
+  return file;
 }
 
 }  // namespace qcast

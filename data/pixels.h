@@ -34,8 +34,17 @@ struct Pixels {
   int width = 0;
   int height = 0;
   std::vector<uint8_t> rgba;
-  std::string exif;  // Empty, or from its mark on. It may turn the picture.
+  std::string exif;     // Empty, or from its mark on. It may turn the picture.
+  int orientation = 1;  // EXIF's number for how it has been turned.
+  // Before a JPEG was reduced.
+  int whole_width = 0;
+  int whole_height = 0;
 };
+
+// What makes a picture of that orientation upright, in this order.
+inline bool Transposes(int orientation) { return orientation >= 5; }
+inline bool Mirrors(int orientation) { return orientation % 4 >= 2; }
+inline bool Flips(int orientation) { return (orientation - 1) % 4 >= 2; }
 
 // How small a JPEG may come out, once it is upright. By default it stays whole.
 struct LeastSize {
@@ -50,6 +59,23 @@ bool IsDeepPicture(const Buffer& file);
 // pipelines, colour profiles and gamma are ignored.
 absl::StatusOr<Pixels> DecodePicture(const Buffer& file,
                                      const LeastSize& least);
+
+// A class for each pixel, row by row.
+struct Mask {
+  int at(int x, int y) const {
+    return classes[static_cast<size_t>(y) * width + x];
+  }
+
+  int width = 0;
+  int height = 0;
+  std::vector<int> classes;
+};
+
+// A PNG's palette indices, or else its grey values.
+absl::StatusOr<Mask> DecodeMask(const Buffer& file);
+
+// Of pixels that are not deep.
+std::string EncodePng(const Pixels& pixels);
 
 }  // namespace qcast
 

@@ -44,7 +44,8 @@ class Losses {
   double total_ = 0;
 };
 
-// `without` gives the statistic of all samples but one, or of all for -1.
+}  // namespace
+
 Estimate Jackknife(int64_t samples,
                    const std::function<double(int64_t)>& without) {
   const double value = without(-1);
@@ -64,6 +65,8 @@ Estimate Jackknife(int64_t samples,
 double ErrorsToPredict(double samples) {
   return std::numbers::sqrt2 * StudentQuantile(1.96, samples);
 }
+
+namespace {
 
 // How many samples of equal signal would say as much (Kish, 1965).
 double EffectiveSamples(const Comparison::Output& output) {

@@ -4,6 +4,8 @@
 #ifndef QCAST_EVALUATE_ACCEPTANCE_H_
 #define QCAST_EVALUATE_ACCEPTANCE_H_
 
+#include <functional>
+
 #include "evaluate/comparison.h"
 
 namespace qcast {
@@ -16,6 +18,14 @@ struct Estimate {
 // How many standard errors, estimated from so many samples, cover what `z`
 // known ones would.
 double StudentQuantile(double z, double samples);
+
+// `without` gives the statistic of all samples but one, or of all for -1.
+Estimate Jackknife(int64_t samples,
+                   const std::function<double(int64_t)>& without);
+
+// How many standard errors cover the figure of as many other samples, 39 times
+// in 40.
+double ErrorsToPredict(double samples);
 
 // By how many dB the candidate has less loss. Both are on the same samples. The
 // loss is a language model's KL divergence, or else each output's noise.

@@ -29,6 +29,11 @@ double Comparison::worst_sqnr_db() const {
   return worst;
 }
 
+bool Comparison::loses_accuracy() const {
+  return accuracy ? accuracy->top1_drop.low > 0
+                  : task && task->has_labels && task->drop.low > 0;
+}
+
 std::vector<const Comparison::Layer*> Comparison::LayersByBlame() const {
   std::vector<const Layer*> blamed;
   for (const Layer& layer : layers) {

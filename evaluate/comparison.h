@@ -11,6 +11,7 @@
 #include "calibrate/histogram.h"
 #include "evaluate/error_sums.h"
 #include "evaluate/pairing.h"
+#include "evaluate/task_score.h"
 
 namespace qcast {
 
@@ -103,6 +104,8 @@ struct Comparison {
   };
 
   double worst_sqnr_db() const;
+  // Whether the labels show a loss beyond what chance explains.
+  bool loses_accuracy() const;
   // The layers that have any blame, the worst first.
   std::vector<const Layer*> LayersByBlame() const;
 
@@ -125,6 +128,7 @@ struct Comparison {
   std::optional<Language> language;
   std::vector<Change> changes;  // With classes or labels.
   std::vector<std::string> warnings;
+  std::optional<TaskScore> task;
 };
 
 }  // namespace qcast

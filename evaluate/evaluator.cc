@@ -9,6 +9,7 @@
 #include "evaluate/blame.h"
 #include "evaluate/cut.h"
 #include "evaluate/layer_errors.h"
+#include "evaluate/metrics/task.h"
 #include "ir/convert.h"
 
 namespace qcast {
@@ -103,7 +104,10 @@ class Evaluator::Pass {
       if (options_.shows_progress) parallel = owner_.run_.parallel;
     }
     errors_.resize(pairing_.twins.size());
-    metrics_ = MakeMetrics({model, entry, labels, options_.with_slices});
+    QCAST_ASSIGN_OR_RETURN(
+        metrics_,
+        MakeMetrics({model, entry, labels, options_.with_slices,
+                     options_.metric, owner_.run_.data, options_.with_layers}));
     std::list<LayerErrors> layers;
     QCAST_RETURN_IF_ERROR(
         ForEachSample(samples, Respecting(state_, parallel), [&]() -> Worker {
@@ -208,7 +212,7 @@ absl::StatusOr<Comparison> Evaluator::Evaluate(Model quantized,
                                                SampleStream& samples,
                                                const Labels& labels,
                                                const StateOptions& state,
-                                               const EvaluateOptions& options) {
+                                               EvaluateOptions options) {
   Model reference = reference_;
   const Subgraph& graph = reference_.subgraphs[subgraph_];
   const std::vector<TensorId> last = LastResults(reference, subgraph_);
@@ -216,9 +220,14 @@ absl::StatusOr<Comparison> Evaluator::Evaluate(Model quantized,
     std::vector<std::string> names;
     names.reserve(last.size());
     for (const TensorId id : last) names.push_back(graph.tensors[id].name);
-    // Labels are for the true outputs.
-    if (subgraph_ >= std::ssize(quantized.subgraphs) ||
-        !labels.classes.empty() || !CutAt(names, subgraph_, reference) ||
+    // Labels and metrics are for the true outputs.
+    const bool is_named =
+        options.metric &&
+        NamedMetric(*options.metric).value_or(MetricKind::kTop1) !=
+            MetricKind::kTop1;
+    options.metric.reset();
+    if (subgraph_ >= std::ssize(quantized.subgraphs) || !labels.empty() ||
+        is_named || !CutAt(names, subgraph_, reference) ||
         !CutAt(names, subgraph_, quantized)) {
       return Program(reference_, run_.device).schedule(subgraph_).obstacle;
     }
@@ -248,13 +257,15 @@ absl::StatusOr<Comparison> Evaluator::OnData(Model quantized,
     settings.max_samples = options.max_samples;
   QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(reference_, settings));
   data.KeepFirstEntry(settings.state.any() ? nullptr : options.counts);
-  Labels labels;
-  if (!options.labels.empty()) {
-    QCAST_ASSIGN_OR_RETURN(
-        labels,
-        LoadLabels(options.labels, data.SampleNames(), settings.arrays));
-  }
-  return Evaluate(std::move(quantized), data, labels, settings.state, options);
+  if (options.labels.empty())
+    return Evaluate(std::move(quantized), data, {}, settings.state, options);
+  EvaluateOptions chosen = options;
+  if (!chosen.metric) chosen.metric = {MetricKind::kTop1};
+  QCAST_ASSIGN_OR_RETURN(
+      const Labels labels,
+      LoadLabelsFor(reference_.subgraphs[subgraph_], options.labels,
+                    data.SampleNames(), settings.arrays, *chosen.metric));
+  return Evaluate(std::move(quantized), data, labels, settings.state, chosen);
 }
 
 absl::StatusOr<int> FirstSubgraphWithData(const Model& model,

@@ -24,6 +24,8 @@ struct EvaluateOptions {
   // it is empty, all count.
   std::function<bool(int64_t)> counts;
   bool keeps_state = false;  // From one of OnSamples' samples to the next.
+  // If set, the outputs are also scored by the metric of their task.
+  std::optional<MetricOptions> metric;
 
   // For the data alone.
   std::string labels;
@@ -64,7 +66,7 @@ class Evaluator {
   absl::StatusOr<Comparison> Evaluate(Model quantized, SampleStream& samples,
                                       const Labels& labels,
                                       const StateOptions& state,
-                                      const EvaluateOptions& options);
+                                      EvaluateOptions options);
 
   Model reference_;
   int subgraph_;

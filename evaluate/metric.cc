@@ -5,15 +5,12 @@ namespace {
 
 // A metric's Report may read what those before it have written.
 constexpr MetricMaker* kMetrics[] = {MakeSqnrMetric, MakeTokenMetric,
-                                     MakeClassMetric};
+                                     MakeClassMetric, MakeTaskMetric};
 
 class AllMetrics final : public Metric {
  public:
-  explicit AllMetrics(const MetricContext& context) {
-    for (MetricMaker* make : kMetrics) {
-      if (auto metric = make(context)) metrics_.push_back(std::move(metric));
-    }
-  }
+  explicit AllMetrics(std::vector<std::unique_ptr<Metric>> metrics)
+      : metrics_(std::move(metrics)) {}
 
   absl::StatusOr<Commit> Add(const Results& results) override {
     std::vector<Commit> merges;
@@ -41,8 +38,14 @@ class AllMetrics final : public Metric {
 
 }  // namespace
 
-std::unique_ptr<Metric> MakeMetrics(const MetricContext& context) {
-  return std::make_unique<AllMetrics>(context);
+absl::StatusOr<std::unique_ptr<Metric>> MakeMetrics(
+    const MetricContext& context) {
+  std::vector<std::unique_ptr<Metric>> metrics;
+  for (MetricMaker* make : kMetrics) {
+    QCAST_ASSIGN_OR_RETURN(std::unique_ptr<Metric> metric, make(context));
+    if (metric) metrics.push_back(std::move(metric));
+  }
+  return std::make_unique<AllMetrics>(std::move(metrics));
 }
 
 }  // namespace qcast

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "data/data_options.h"
 #include "data/labels.h"
 #include "data/samples.h"
 #include "evaluate/comparison.h"
@@ -29,6 +30,10 @@ struct MetricContext {
   const EntryPoint& entry;
   const Labels& labels;  // May be empty.
   bool with_slices = false;
+  // The rest is for the metric of the task, which is left out without this.
+  std::optional<MetricOptions> metric;
+  DataOptions data;
+  bool with_pictures = false;  // Of the worst samples.
 };
 
 class Metric {
@@ -45,10 +50,12 @@ class Metric {
 };
 
 // Each gives null where its metric does not apply.
-using MetricMaker = std::unique_ptr<Metric>(const MetricContext&);
+using MetricMaker =
+    absl::StatusOr<std::unique_ptr<Metric>>(const MetricContext&);
 MetricMaker MakeSqnrMetric;
 MetricMaker MakeTokenMetric;
 MetricMaker MakeClassMetric;
+MetricMaker MakeTaskMetric;
 
 // All that apply, as one.
 MetricMaker MakeMetrics;

@@ -21,17 +21,22 @@ bool Holds(const std::vector<Sample>& samples, int64_t index) {
 }  // namespace
 
 Holdout::Holdout(const Model& source, Split split, const RunOptions& run,
-                 std::string labels)
+                 std::string labels, std::optional<MetricOptions> metric)
     : split_(std::move(split)),
       run_(run),
       labels_(std::move(labels)),
+      metric_(std::move(metric)),
       for_search_(split_.choose),
       evaluator_(source, split_.subgraph, run) {
   std::ranges::copy(split_.fit, std::back_inserter(for_search_));
   for_search_ = Affordable(source, std::move(for_search_), kToValidate);
   absl::StatusOr<Dataset> data = Dataset::Open(source, run.data);
-  if (data.ok() && data->KeepFirstEntry().subgraph == split_.subgraph)
+  if (!data.ok()) return;
+  if (data->KeepFirstEntry().subgraph == split_.subgraph) {
     data_size_ = data->size();
+  } else {
+    metric_.reset();
+  }
 }
 
 absl::StatusOr<Comparison> Holdout::Evaluate(Model model,
@@ -41,6 +46,7 @@ absl::StatusOr<Comparison> Holdout::Evaluate(Model model,
   QCAST_RETURN_IF_ERROR(MakeRunnable(model));
   // An error in state builds up, which single samples do not show.
   const bool has_state = run_.data.state.any();
+  options.metric = metric_;
   if (reads_data) {
     options.labels = labels_;
   } else {

@@ -18,7 +18,7 @@ class Holdout {
  public:
   // `source` is runnable.
   Holdout(const Model& source, Split split, const RunOptions& run,
-          std::string labels = "");
+          std::string labels = "", std::optional<MetricOptions> metric = {});
 
   const Split& split() const { return split_; }
   const RunOptions& run() const { return run_; }
@@ -26,6 +26,8 @@ class Holdout {
   // Whether the data has samples for it, beyond the reservoir's.
   bool has_data() const { return data_size_ > 0; }
   int64_t data_size() const { return data_size_; }
+  // Whether it is the entry point that the user's metric is for.
+  bool has_metric() const { return metric_.has_value(); }
 
   // On up to `count` samples that are not among the `used`: those that test,
   // and then any others.
@@ -53,6 +55,7 @@ class Holdout {
   Split split_;
   RunOptions run_;
   std::string labels_;
+  std::optional<MetricOptions> metric_;
   int64_t data_size_ = 0;
   std::vector<Sample> for_search_;
   Evaluator evaluator_;

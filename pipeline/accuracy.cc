@@ -1,8 +1,11 @@
 #include "pipeline/accuracy.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "data/dataset.h"
 #include "evaluate/cut.h"
+#include "evaluate/metrics/task.h"
 #include "improve/matrices.h"
 #include "improve/precision/size_budget.h"
 
@@ -66,6 +69,56 @@ absl::StatusOr<SavedOverrides> Seek(const AccuracyStep& step, int64_t reserve,
 }
 
 }  // namespace
+
+absl::Status CheckMetric(const Model& source, const QuantizeOptions& options) {
+  const DataOptions& given = options.run.data;
+  MetricOptions metric = options.metric;
+  const bool bounds_drop = options.max_drop && !options.metric_drop;
+  if (options.labels.empty() && !NamedMetric(metric) && !bounds_drop)
+    return absl::OkStatus();
+  int subgraph = EntryPoints(source)[0].subgraph;
+  std::optional<Dataset> data;
+  if (!given.paths.empty()) {
+    QCAST_ASSIGN_OR_RETURN(data, Dataset::Open(source, given));
+    subgraph = data->KeepFirstEntry().subgraph;
+  }
+  const Subgraph& graph = source.subgraphs[subgraph];
+  if (options.labels.empty()) {
+    metric.kind =
+        MetricWithoutLabels(graph, metric).value_or(MetricKind::kTop1);
+    if (bounds_drop && metric.kind == MetricKind::kTop1) {
+      return UsageError(
+          "--max-drop needs the samples' classes, or another metric. Give "
+          "--labels or --metric.");
+    }
+  } else {
+    QCAST_RETURN_IF_ERROR(LoadLabelsFor(graph, options.labels,
+                                        data->SampleNames(), given.arrays,
+                                        metric)
+                              .status());
+  }
+  if (!data) return absl::OkStatus();
+  if (metric.kind != MetricKind::kTop1) {
+    constexpr int64_t kSamplesToTry = 4;
+    QCAST_RETURN_IF_ERROR(Evaluator(source, subgraph, options.run)
+                              .OnData(source, {.metric = metric,
+                                               .labels = options.labels,
+                                               .max_samples = kSamplesToTry})
+                              .status());
+  }
+  // These show a small loss on every sample, and the others only on a few.
+  if (!bounds_drop || metric.kind == MetricKind::kCosine ||
+      metric.kind == MetricKind::kKeypoints)
+    return absl::OkStatus();
+  // No number shows a loss of nothing, so that counts as a tenth of a point.
+  const double needed = std::ceil(100 / std::max(*options.max_drop, 0.1));
+  QCAST_REQUIRE(static_cast<double>(data->size()) >= needed,
+                "there are too few samples to show --max-drop ",
+                *options.max_drop, ": each of the ", data->size(),
+                " is worth more than that. Give at least ", needed,
+                ", or a larger budget.");
+  return absl::OkStatus();
+}
 
 absl::StatusOr<SavedOverrides> SeekAccuracy(const AccuracyStep& step,
                                             const Model& source,

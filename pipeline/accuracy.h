@@ -21,6 +21,10 @@ struct AccuracyStep {
   std::optional<std::map<TensorKey, PrecisionOverride>> saved;
 };
 
+// Fails if the labels, the metric or --max-drop do not fit the model and its
+// data. `source` is runnable.
+absl::Status CheckMetric(const Model& source, const QuantizeOptions& options);
+
 // There is a holdout for each split. `source` is the user's model, runnable.
 // Returns the overrides that the size bought.
 absl::StatusOr<std::map<TensorKey, PrecisionOverride>> SeekAccuracy(

@@ -140,7 +140,8 @@ absl::StatusOr<Outcome> DoCompare(const Request& request) {
       const Summary summary,
       CompareModels(File(request, request.model),
                     File(request, request.quantized_model),
-                    {request.options.run, request.options.labels}));
+                    {request.options.run, request.options.labels,
+                     request.options.metric}));
   Outcome outcome = {.text = ToText(*summary.check),
                      .json = ToJson(*summary.check),
                      .warnings = summary.warnings};

@@ -43,6 +43,7 @@ absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
       summary.check, Evaluator(reference.model, subgraph, run)
                          .OnData(quantized.model, {.with_layers = true,
                                                    .with_slices = true,
+                                                   .metric = options.metric,
                                                    .labels = options.labels}));
   summary.mode = InferMode(summary.model, *summary.check);
   std::ranges::copy(summary.check->warnings,

@@ -1,9 +1,7 @@
 #include "pipeline/job.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "data/dataset.h"
 #include "formats/tflite/writer.h"
 #include "kernels/gpu/session.h"
 #include "pipeline/accuracy.h"
@@ -162,20 +160,7 @@ class Job {
     }
     QCAST_ASSIGN_OR_RETURN(
         notes_, Survey(model, settings_.options.run, options_.labels));
-    if (options_.labels.empty()) return absl::OkStatus();
-    QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model, given));
-    QCAST_RETURN_IF_ERROR(
-        LoadLabels(options_.labels, data.SampleNames(), given.arrays).status());
-    if (!options_.max_drop || options_.metric_drop) return absl::OkStatus();
-    data.KeepFirstEntry();
-    // No number shows a loss of nothing, so that counts as a tenth of a point.
-    const double needed = std::ceil(100 / std::max(*options_.max_drop, 0.1));
-    QCAST_REQUIRE(static_cast<double>(data.size()) >= needed,
-                  "there are too few samples to show --max-drop ",
-                  *options_.max_drop, ": each of the ", data.size(),
-                  " is worth more than that. Give at least ", needed,
-                  ", or a larger budget.");
-    return absl::OkStatus();
+    return CheckMetric(source_.model, options_);
   }
 
   absl::Status Calibrate() {
@@ -187,7 +172,7 @@ class Job {
     splits_ = SplitSamples(candidate.model, candidate.calibration.reservoir);
     for (const Split& split : splits_)
       holdouts_.emplace_back(source_.model, split, options_.run,
-                             options_.labels);
+                             options_.labels, options_.metric);
     return absl::OkStatus();
   }
 

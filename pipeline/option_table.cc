@@ -159,6 +159,14 @@ Value ShardOf(DataOptions& data) {
           }};
 }
 
+ValueNames<std::optional<MetricKind>> MetricNames() {
+  ValueNames<std::optional<MetricKind>> names;
+  using enum MetricKind;
+  for (const MetricKind kind : {kTop1, kMap, kMiou, kKeypoints, kCosine, kWer})
+    names.emplace_back(ToString(kind), kind);
+  return names;
+}
+
 Value RawType(FormatOptions& format) {
   ValueNames<std::optional<ElementType>> types;
   using enum ElementType;
@@ -209,6 +217,7 @@ std::vector<Group> Table(Request& request) {
   const std::vector<Command> main = {kQuantize};
   const std::vector<Command> graphs = {kQuantize, kCalibrate, kOptimize};
   const std::vector<Command> runs = {kQuantize, kCalibrate, kCompare, kRun};
+  const std::vector<Command> scores = {kQuantize, kCompare};
   const Value output = Required(Each("FILE", [&](const std::string& path) {
     request.output = path == kStandardOutput ? "/dev/stdout" : path;
   }));
@@ -289,9 +298,16 @@ std::vector<Group> Table(Request& request) {
       {"min-sqnr", main, Number("DB", options.min_sqnr),
        "The least SQNR of every output; 0 turns off the floor of 15"},
       {"max-drop", main, Number("POINTS", options.max_drop),
-       "The most top-1 may lose; needs --labels"},
-      {"labels", {kQuantize, kCompare}, Text("PATH", options.labels),
-       "The samples' classes: .npy, CSV, or a folder of class folders"}}},
+       "The most that the metric may lose"},
+      {"metric", scores, Choice(options.metric.kind, MetricNames()),
+       "Default: what the labels or the outputs call for"},
+      {"labels", scores, Text("PATH", options.labels),
+       "Classes, boxes, masks, keypoints or transcripts; else the float model "
+       "is the truth"},
+      {"vocabulary", scores, Text("FILE", options.metric.vocabulary),
+       "A CTC model's tokens, such as vocab.json, for wer"},
+      {"anchors", scores, Text("FILE", options.metric.anchors),
+       "A .npy, for the map of an SSD that does not decode its boxes"}}},
     {"Calibration", {
       {"effort", {kQuantize, kCalibrate}, Choice(options.effort, EffortNames()),
        "fast: min/max and rounding to nearest; max: also learned rounding and scales"},

@@ -13,6 +13,7 @@
 #include "calibrate/estimators.h"
 #include "data/run_options.h"
 #include "evaluate/error_sums.h"
+#include "evaluate/metric_options.h"
 #include "improve/effort.h"
 #include "rewrite/plan.h"
 
@@ -69,7 +70,7 @@ struct QuantizeOptions {
   bool strict = false;
   std::vector<std::string> ranges;  // Files to merge.
   std::optional<double> min_sqnr;   // In dB, for every output.
-  std::optional<double> max_drop;   // In points of top-1. It needs labels.
+  std::optional<double> max_drop;   // In points of the metric.
   std::string labels;               // As in CompareOptions.
   // What a model's file loses by a metric of the caller's. If set, `max_drop`
   // bounds this instead.
@@ -85,11 +86,13 @@ struct QuantizeOptions {
   bool report = false;
   Emit emit = Emit::kTflite;
   Stage stage = Stage::kFused;  // For Emit::kMlir.
+  MetricOptions metric;
 };
 
 struct CompareOptions {
   RunOptions run;
-  std::string labels;  // A .npy, a CSV or a folder of classes; or empty.
+  std::string labels;  // A file or a folder; or empty.
+  MetricOptions metric;
 };
 
 }  // namespace qcast

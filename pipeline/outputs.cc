@@ -17,8 +17,10 @@ namespace {
 std::vector<std::string> Inputs(const Request& request) {
   const QuantizeOptions& options = request.options;
   std::vector<std::string> inputs = RecipeFiles(options.recipe);
-  inputs.insert(inputs.end(), {request.model, request.quantized_model,
-                               options.labels, request.target.value_or("")});
+  inputs.insert(inputs.end(),
+                {request.model, request.quantized_model, options.labels,
+                 options.metric.vocabulary, options.metric.anchors,
+                 request.target.value_or("")});
   for (const std::string& path : options.ranges) {
     inputs.insert(inputs.end(), {path, ReservoirPath(path)});
   }

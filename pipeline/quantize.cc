@@ -53,10 +53,6 @@ absl::Status CheckOptions(const QuantizeOptions& options) {
   if (options.metric_drop && !options.max_drop) {
     return UsageError("a metric needs --max-drop, the most that it may fall");
   }
-  if (options.max_drop && options.labels.empty() && !options.metric_drop) {
-    return UsageError(
-        "--max-drop needs the samples' classes. Give them with --labels.");
-  }
   if (!options.labels.empty() && options.run.data.paths.empty()) {
     return UsageError(
         "--labels needs the samples that they are of. Give them with --data.");

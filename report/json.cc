@@ -93,6 +93,23 @@ Json DescribeAll(const std::vector<T>& items) {
   return list;
 }
 
+Json Describe(const TaskScore& task) {
+  Json worst = Json::array();
+  for (const TaskScore::Example& example : task.worst) {
+    worst.push_back({{"index", example.index},
+                     {"sample", example.sample},
+                     {"difference", example.difference}});
+  }
+  return {{"name", ToString(task.kind)},
+          {"labelled", task.has_labels},
+          {"read_as", task.reading},
+          {"float", task.of_float},
+          {"quantized", task.of_quantized},
+          {"drop", task.drop.value},
+          {"drop_interval", Interval(task.drop)},
+          {"worst_samples", worst}};
+}
+
 Json Describe(const Comparison& comparison) {
   Json json = {
       {"samples", comparison.samples},
@@ -113,6 +130,7 @@ Json Describe(const Comparison& comparison) {
     json["kl_divergence"] = language->kl_divergence;
     json["top_token_agreement"] = language->top_token_agreement;
   }
+  if (comparison.task) json["metric"] = Describe(*comparison.task);
   json["changed_samples"] = DescribeAll(comparison.changes);
   json["blame_samples"] = comparison.blame_samples;
   json["layers"] = DescribeAll(comparison.layers);

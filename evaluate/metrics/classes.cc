@@ -206,7 +206,8 @@ class ClassMetric final : public Metric {
 
 }  // namespace
 
-std::unique_ptr<Metric> MakeClassMetric(const MetricContext& context) {
+absl::StatusOr<std::unique_ptr<Metric>> MakeClassMetric(
+    const MetricContext& context) {
   if (context.entry.outputs.empty()) return nullptr;
   return std::make_unique<ClassMetric>(context);
 }

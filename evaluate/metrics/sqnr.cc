@@ -122,7 +122,8 @@ class SqnrMetric final : public Metric {
 
 }  // namespace
 
-std::unique_ptr<Metric> MakeSqnrMetric(const MetricContext& context) {
+absl::StatusOr<std::unique_ptr<Metric>> MakeSqnrMetric(
+    const MetricContext& context) {
   return std::make_unique<SqnrMetric>(context);
 }
 

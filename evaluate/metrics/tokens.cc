@@ -119,7 +119,8 @@ class TokenMetric final : public Metric {
 
 }  // namespace
 
-std::unique_ptr<Metric> MakeTokenMetric(const MetricContext& context) {
+absl::StatusOr<std::unique_ptr<Metric>> MakeTokenMetric(
+    const MetricContext& context) {
   const auto ports = FindTokenPorts(context.model, context.entry);
   return ports ? std::make_unique<TokenMetric>(*ports) : nullptr;
 }

@@ -22,7 +22,7 @@ namespace {
 constexpr size_t kEnoughSamples = 30;
 // Of the data beyond the reservoir.
 constexpr double kLeastExtraSamples = 128;
-// So many samples' worth of top-1 are to fit into --max-drop.
+// So many samples' worth of the metric are to fit into --max-drop.
 constexpr double kSamplesInDrop = 10;
 
 // How long a search may take. After so many rounds of blame, all that is left
@@ -31,6 +31,25 @@ struct Limits {
   int rounds;
   int removals;
 };
+
+// What a model loses by the user's metric.
+struct Drop {
+  double points = 0;
+  double most = 0;  // On other samples.
+  bool is_near_chance = false;
+};
+
+std::optional<Drop> DropOf(const Comparison& comparison) {
+  if (const auto& accuracy = comparison.accuracy) {
+    return Drop{100 * accuracy->top1_drop.value, 100 * MostTop1Drop(comparison),
+                accuracy->is_near_chance()};
+  }
+  if (const auto& task = comparison.task) {
+    return Drop{100 * task->drop.value, 100 * task->most_drop,
+                task->is_near_chance};
+  }
+  return std::nullopt;
+}
 
 class BudgetSearch {
  public:
@@ -143,9 +162,8 @@ class BudgetSearch {
                   "--max-drop %g cannot be met: the best model loses %.2f "
                   "points",
                   budget_.max_drop.value_or(0),
-                  budget_.drop || !best.accuracy
-                      ? least_drop_
-                      : 100 * best.accuracy->top1_drop.value);
+                  budget_.drop || !DropOf(best) ? least_drop_
+                                                : DropOf(best)->points);
     return Invalid(missed, ". Loosen the budget",
                    base_.options.strict ? ", leave out --strict" : "",
                    base_.options.io ? ", use a wider --io" : "",
@@ -252,19 +270,25 @@ class BudgetSearch {
         shortfall_db = std::max(
             shortfall_db, *budget_.min_sqnr_db - LeastSqnr(comparison, output));
     }
-    if (!budget_.max_drop || !is_met || (!budget_.drop && !comparison.accuracy))
+    if (!budget_.max_drop || !is_met ||
+        (!budget_.drop && !holdout_.has_metric()))
       return result;
     double drop = 0;
     double most = 0;
     if (budget_.drop) {
       QCAST_ASSIGN_OR_RETURN(most = drop, budget_.drop(model));
     } else {
-      QCAST_REQUIRE(!comparison.accuracy->is_near_chance() || !trials_.empty(),
+      const std::optional<Drop> measured = DropOf(comparison);
+      QCAST_REQUIRE(
+          measured,
+          "--max-drop has nothing to bound: the samples hold nothing "
+          "to score. Check the data, --metric, and --mean and --std.");
+      QCAST_REQUIRE(!measured->is_near_chance || !trials_.empty(),
                     "--max-drop would hold for any model: the float one is "
                     "right hardly more often than by chance. Check the labels' "
                     "order and numbers, and --mean and --std.");
-      drop = 100 * comparison.accuracy->top1_drop.value;
-      most = 100 * MostTop1Drop(comparison);
+      drop = measured->points;
+      most = measured->most;
     }
     least_drop_ = std::min(least_drop_, drop);
     const double allowed = *budget_.max_drop + 1e-9;

@@ -19,7 +19,8 @@ constexpr const char* kCheapReason = "it gains much there, for little time";
 
 struct Budget {
   std::optional<double> min_sqnr_db;
-  std::optional<double> max_drop;  // In points of top-1, unless `drop` is set.
+  // In points of the holdout's metric, unless `drop` is set.
+  std::optional<double> max_drop;
   // What a model loses by a metric of the caller's.
   std::function<absl::StatusOr<double>(const Model&)> drop;
   // If set, the search also gets this far above the floor, or as near as it

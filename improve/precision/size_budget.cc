@@ -41,7 +41,7 @@ absl::StatusOr<double> Loss(const Model& model,
                             const LayerwiseRunner& changed) {
   const EntryPoint entry = EntryOf(model, samples[0].subgraph);
   const Labels none;
-  const std::unique_ptr<Metric> metrics = MakeMetrics({model, entry, none});
+  QCAST_ASSIGN_OR_RETURN(const auto metrics, MakeMetrics({model, entry, none}));
   for (size_t i = 0; i < samples.size(); ++i) {
     Results results = {samples[i]};
     for (const TensorId id : model.subgraphs[entry.subgraph].outputs) {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from qcast._errors import QuantizationWarning, UsageError
 from qcast._job import Job, Model, read_model
-from qcast._options import CalibrateOptions, CompareOptions, DataOptions, QuantizeOptions, Target
+from qcast._options import CalibrateOptions, CompareOptions, DataOptions, Metric, QuantizeOptions, Target
 from qcast._results import Comparison, Ranges, Result
 
 if TYPE_CHECKING:
@@ -31,20 +31,25 @@ def quantize(
     model: Model,
     data: Any = None,
     *,
-    metric: Callable[[bytes], float] | None = None,
+    metric: Metric | Callable[[bytes], float] | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> Result:
     """Quantizes a .tflite or .litertlm model, given as a path or as bytes.
 
     `data` is an array or a dict of arrays with the samples along the first axis, a path, or an
-    iterable of samples or batches, or a function that returns one. `metric` scores a model's
-    bytes, higher for better; `max_drop` is then the most that it may fall. `report=True` adds the
-    layers to the result's report. The other options are the program's flags.
+    iterable of samples or batches, or a function that returns one. `metric` is a name, or a
+    function that scores a model's bytes, higher for better; `max_drop` is the most that it may
+    lose. `report=True` adds the layers to the result's report. The other options are the
+    program's flags.
     """
     if options.get("emit") == "c" and not options.get("output"):
         raise UsageError("emit='c' names the array after its file. Give that as output=.")
     job = _job("quantize", model, data, options)
-    outcome = job.run(_drop_from(metric(read_model(model)), metric) if metric else None)
+    if callable(metric):
+        outcome = job.run(_drop_from(metric(read_model(model)), metric))
+    else:
+        job.set("metric", metric)
+        outcome = job.run()
     summary = json.loads(outcome["json"])
     return Result(outcome["products"][0], summary, outcome["text"], outcome["html"])
 

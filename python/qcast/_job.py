@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
+import tempfile
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from numbers import Real
@@ -26,6 +29,22 @@ def read_model(model: Any) -> bytes:
     if not isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
         raise UsageError(f"the model is a {type(model).__name__}. Give a path, or bytes.")
     return bytes(model)
+
+
+def _are_texts(value: Any) -> bool:
+    """Digits alone are classes."""
+    return (
+        isinstance(value, list | tuple)
+        and all(isinstance(item, str) for item in value)
+        and not all(item.isdigit() for item in value)
+    )
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, for JSON."""
+    if not hasattr(value, "tolist"):
+        raise UsageError(f"JSON cannot hold a {type(value).__name__}.")
+    return value.tolist()
 
 
 class Job:
@@ -57,7 +76,12 @@ class Job:
             self.set(option, name)
         elif option in ("recipe", "target"):
             self.set(option, self._add_content(option, json.dumps(value).encode()))
-        elif option == "labels":
+        elif option == "vocabulary" or (option == "labels" and isinstance(value, Mapping)):
+            self.set(option, self._add_file(f"{option}.json", json.dumps(value, default=_plain)))
+        elif option == "labels" and _are_texts(value):
+            lines = "".join(" ".join(text.split()) + "\n" for text in value)
+            self.set(option, self._add_file("labels.txt", lines))
+        elif option in ("labels", "anchors"):
             self.set(option, self.add_array(value))
         elif isinstance(value, Mapping):
             for name, item in value.items():
@@ -101,6 +125,15 @@ class Job:
         name = self._new_name(kind)
         self.request.add_content(name.encode(), content)
         return name
+
+    def _add_file(self, name: str, text: str) -> str:
+        """For what the library reads only from a file. It lasts as long as the job."""
+        folder = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder)
+        path = os.path.join(folder, name)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+        return path
 
     def _new_name(self, kind: str) -> str:
         self._names += 1

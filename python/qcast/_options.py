@@ -7,6 +7,7 @@ from qcast._results import Path, Ranges
 
 Numbers = float | Sequence[float]
 Target = Path | Mapping[str, Any]
+Metric = Literal["top-1", "map", "miou", "keypoints", "cosine", "wer"]
 
 
 class DataOptions(TypedDict, total=False):
@@ -38,13 +39,19 @@ class CalibrateOptions(GraphOptions, total=False):
     shard: tuple[int, int] | str
 
 
-class CompareOptions(DataOptions, total=False):
+class LabelOptions(TypedDict, total=False):
     labels: Any
+    vocabulary: Path | Mapping[str, int] | Sequence[str]
+    anchors: Any
+
+
+class CompareOptions(DataOptions, LabelOptions, total=False):
+    metric: Metric
     json: Path
     html: Path
 
 
-class QuantizeOptions(GraphOptions, total=False):
+class QuantizeOptions(GraphOptions, LabelOptions, total=False):
     mode: Literal["static", "dynamic", "weight-only", "fp16"]
     weights: Literal["int8", "int4", "int2"]
     block: int
@@ -57,7 +64,6 @@ class QuantizeOptions(GraphOptions, total=False):
     recipe: Path | Sequence[Mapping[str, Any]] | Mapping[str, Any]
     min_sqnr: float
     max_drop: float
-    labels: Any
     estimator: Literal["auto", "minmax", "mse", "percentile", "entropy"]
     ranges: Path | Ranges | Sequence[Path | Ranges]
     emit: Literal["tflite", "qdq", "mlir", "c"]

@@ -83,13 +83,16 @@ void AdviseOnLayers(const Summary& summary, std::vector<Advice>& advice) {
 std::vector<Advice> Advise(const Summary& summary) {
   const Comparison& check = *summary.check;
   const double worst = check.worst_sqnr_db();
-  const bool loses_points = check.accuracy && check.accuracy->top1_drop.low > 0;
+  const bool loses_points = check.loses_accuracy();
   std::vector<Advice> advice;
   if (worst >= kGoodSqnrDb && !loses_points) return advice;
   if (loses_points) {
-    advice.push_back({"--max-drop 0.5",
-                      "With --labels, raises the precision of the layers most "
-                      "to blame until top-1 loses half a point at most."});
+    advice.push_back(
+        {"--max-drop 0.5",
+         absl::StrCat("With --labels, raises the precision of the layers most "
+                      "to blame until ",
+                      check.task ? check.task->title : "top-1",
+                      " loses half a point at most.")});
   }
   if (worst < kGoodSqnrDb) {
     const double goal =

@@ -104,6 +104,13 @@ input { font:inherit; margin:0 0 8px; padding:5px 8px; width:320px; max-width:10
 .line { fill:none; stroke:var(--blue); stroke-width:2; stroke-linejoin:round }
 .own { fill:var(--orange) } .blame { fill:var(--poor) } .hit { fill:transparent }
 .hit:hover { fill:var(--soft); fill-opacity:.15 }
+.hidden { position:absolute; width:0; height:0 }
+.sample { display:flex; gap:12px; margin:-6px 0 20px }
+figure { flex:1; margin:0; max-width:380px; min-width:0; overflow-wrap:anywhere }
+figcaption { color:var(--soft); font-size:13px } figure svg { display:block; border-radius:6px }
+figure rect { fill:none; stroke:currentColor; stroke-width:2 }
+figure svg text { fill:currentColor; stroke:#000; stroke-width:3; paint-order:stroke }
+figure circle { fill:#ffe119; stroke:#000 } .mask { opacity:.6; image-rendering:pixelated }
 )css";
 
 const char* const kScript = R"js(

@@ -11,6 +11,7 @@
 #include "report/html/advice.h"
 #include "report/html/charts.h"
 #include "report/html/markup.h"
+#include "report/html/samples.h"
 
 namespace qcast::report {
 namespace {
@@ -44,7 +45,7 @@ std::string Table(const char* header, const std::string& rows,
                 "<tbody>", rows, "</table></div>");
 }
 
-std::string Card(const char* label, const std::string& figure,
+std::string Card(const std::string& label, const std::string& figure,
                  const std::string& detail) {
   return StrCat("<div class=card><small>", label, "</small><b>", figure,
                 "</b><small>", detail, "</small></div>");
@@ -55,7 +56,8 @@ std::string Count(size_t count, const char* noun) {
 }
 
 std::string Judgement(const std::optional<Comparison>& check) {
-  const auto say = [](const char* tone, const char* word, const char* rest) {
+  const auto say = [](const char* tone, const char* word,
+                      const std::string& rest) {
     return StrCat("<p class=\"verdict ", tone, "\"><b>", word, "</b> <span>",
                   rest, "</span></p>");
   };
@@ -64,9 +66,11 @@ std::string Judgement(const std::optional<Comparison>& check) {
                "That needs samples, and a model that qcast can run.");
   }
   const double worst = check->worst_sqnr_db();
-  if (check->accuracy && check->accuracy->top1_drop.low > 0) {
+  if (check->loses_accuracy()) {
     return say("poor", "Accuracy is lost.",
-               "Top-1 has fallen by more than chance explains.");
+               check->task ? StrCat("The ", check->task->title,
+                                    " is worse by more than chance explains.")
+                           : "Top-1 has fallen by more than chance explains.");
   }
   if (worst < kPoorSqnrDb) {
     return say("poor", "Far from the float model.",
@@ -107,7 +111,14 @@ std::string Cards(const Summary& summary) {
              Decibels(check->worst_sqnr_db()),
              StrCat("on ", Count(check->samples,
                                  is_fitted ? "held-out sample" : "sample")));
-    if (const auto& accuracy = check->accuracy) {
+    if (const auto& task = check->task) {
+      cards += Card(task->title, Percent(task->of_quantized),
+                    task->has_labels
+                        ? StrFormat("float %s; %.1f to %.1f points lost",
+                                    Percent(task->of_float),
+                                    100 * task->drop.low, 100 * task->drop.high)
+                        : "with the float model as the truth");
+    } else if (const auto& accuracy = check->accuracy) {
       const Share& drop = accuracy->top1_drop;
       cards +=
           Card("Top-1 accuracy", Percent(accuracy->top1.of_quantized.value),
@@ -262,6 +273,14 @@ std::string Accuracy(const Comparison& check) {
                            (top5 ? row("Top-5", *top5) : "")));
 }
 
+std::string Samples(const std::optional<TaskScore>& task) {
+  if (!task) return "";
+  return Section("Worst samples",
+                 StrCat("Those on which the two models differ most. Read as: ",
+                        Escaped(task->reading), "."),
+                 WorstSamples(*task));
+}
+
 std::string Changes(const Comparison& check) {
   constexpr size_t kShown = 200;
   if (check.changes.empty()) return "";
@@ -393,9 +412,9 @@ std::string ToHtml(const Summary& summary, const std::string& title) {
       report::Warnings(summary), report::Plans(summary.plans),
       report::Depth(check), report::MostToBlame(check), report::Outputs(check),
       report::Accuracy(check), report::Changes(check),
-      report::Techniques(summary.accuracy), report::Layers(check),
-      report::Floats(summary), "<script>", report::kScript,
-      "</script></html>\n");
+      report::Samples(check.task), report::Techniques(summary.accuracy),
+      report::Layers(check), report::Floats(summary), "<script>",
+      report::kScript, "</script></html>\n");
 }
 
 }  // namespace qcast

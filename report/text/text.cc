@@ -208,8 +208,27 @@ void AddUnmeasured(const Comparison& comparison, Rows& rows) {
   }
 }
 
-// Top-1 and top-5, if there were labels.
+std::string Points(const Share& drop, int digits) {
+  return absl::StrFormat("%.2f points (%.*f to %.*f, at 95%% confidence)",
+                         100 * drop.value, digits, 100 * drop.low, digits,
+                         100 * drop.high);
+}
+
+void AddTask(const TaskScore& task, Rows& rows) {
+  rows.push_back(
+      {task.title,
+       task.has_labels
+           ? absl::StrFormat("%.2f%% float, %.2f%% quantized",
+                             100 * task.of_float, 100 * task.of_quantized)
+           : absl::StrFormat("%.2f%%, with the float model as the truth",
+                             100 * task.of_quantized)});
+  rows.push_back({"lost", Points(task.drop, 2)});
+  rows.push_back({"read as", task.reading});
+}
+
+// The figures of the model's task.
 void AddAccuracy(const Comparison& comparison, Rows& rows) {
+  if (comparison.task) AddTask(*comparison.task, rows);
   if (const auto& language = comparison.language) {
     if (language->float_perplexity) {
       rows.push_back(
@@ -231,11 +250,7 @@ void AddAccuracy(const Comparison& comparison, Rows& rows) {
   if (accuracy->top5) {
     rows.push_back({"top-5 accuracy", ToText(*accuracy->top5)});
   }
-  const Share& drop = accuracy->top1_drop;
-  rows.push_back(
-      {"top-1 lost",
-       absl::StrFormat("%.2f points (%.1f to %.1f, at 95%% confidence)",
-                       100 * drop.value, 100 * drop.low, 100 * drop.high)});
+  rows.push_back({"top-1 lost", Points(accuracy->top1_drop, 1)});
 }
 
 std::string Microseconds(double seconds) {
@@ -341,12 +356,14 @@ std::string ToText(const ModelInfo& info) {
 std::string ToText(const Comparison& comparison) {
   Rows totals = {{"samples", absl::StrCat(comparison.samples)}};
   AddUnmeasured(comparison, totals);
-  if (comparison.has_first_output) {
+  if (comparison.has_first_output && !comparison.task) {
     totals.push_back(
         {"top-1 agreement",
          absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)});
   }
   AddAccuracy(comparison, totals);
+  if (comparison.task && !comparison.task->worst.empty())
+    totals.push_back({"worst sample", comparison.task->worst[0].sample});
   for (const auto& change : comparison.changes | std::views::take(kListed)) {
     totals.push_back(
         {"changed class",
