@@ -5,7 +5,6 @@
 namespace qcast {
 namespace {
 
-constexpr int kMostDetections = 100;  // Of a class in a picture.
 constexpr int kRecallSteps = 100;
 // Boxes of whole pixels meet a threshold exactly, until they are scaled.
 constexpr double kRounding = 1e-12;

@@ -24,6 +24,8 @@ double Overlap(const BoundingBox& found, const BoundingBox& truth,
 
 class AveragePrecision {
  public:
+  static constexpr int kMostDetections = 100;  // Of a class in a picture.
+
   // The detections come best first. Of equal scores, those of the picture with
   // the lower `id` rank first, and then those that were added first.
   void AddPicture(const std::vector<TrueBox>& truths,

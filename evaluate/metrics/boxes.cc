@@ -25,6 +25,9 @@ std::vector<TrueBox> AsTruth(const std::vector<Detection>& detections) {
   std::vector<TrueBox> truths;
   for (const Detection& one : Confident(detections))
     truths.push_back({one.box, one.category});
+  // Else the float model would miss some of its own.
+  truths.resize(
+      std::min<size_t>(truths.size(), AveragePrecision::kMostDetections));
   return truths;
 }
 
@@ -113,6 +116,10 @@ class BoxScorer final : public Scorer {
     const PictureLayout input = canvas_.LayoutOf(results.sample);
     QCAST_ASSIGN_OR_RETURN(const DetectorHead head,
                            DetectorHead::Of(results.expected, input, anchors_));
+    QCAST_ASSIGN_OR_RETURN(
+        const DetectorHead other,
+        head.is_empty() ? DetectorHead::Of(results.actual, input, anchors_)
+                        : head);
     Framing framing;
     if (label != nullptr) {
       QCAST_ASSIGN_OR_RETURN(framing, Framing::Of(label->sample, label->width,
@@ -121,7 +128,7 @@ class BoxScorer final : public Scorer {
     Picture picture = {
         .head = head.name(),
         .detections = {head.Decode(results.expected, framing.picture()),
-                       head.Decode(results.actual, framing.picture())}};
+                       other.Decode(results.actual, framing.picture())}};
     if (label == nullptr) {
       picture.truths = AsTruth(picture.detections[0]);
       return picture;

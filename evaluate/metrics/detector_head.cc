@@ -141,8 +141,8 @@ bool DetectorHead::TakeLists(const Outputs& outputs) {
     if (valid >= 0 && valid < static_cast<float>(boxes_.rows))
       boxes_.rows = lists[0].rows = lists[1].rows = std::lround(valid);
   }
-  if (!lists[0].AreWhole(outputs) ||
-      (lists[1].AreWhole(outputs) && !AreShares(lists[1].Span(outputs))))
+  if (!AreShares(lists[1].Span(outputs)) ||
+      (AreShares(lists[0].Span(outputs)) && !lists[0].AreWhole(outputs)))
     std::swap(lists[0], lists[1]);
   classes_ = lists[0];
   scores_ = lists[1];

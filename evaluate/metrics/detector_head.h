@@ -29,6 +29,8 @@ class DetectorHead {
                                          const std::vector<Anchor>& anchors);
 
   const std::string& name() const { return name_; }
+  // Whether those outputs had no box to show their form.
+  bool is_empty() const { return boxes_.rows == 0; }
 
   // The best first, in shares of the input's size, and cut to `picture`.
   std::vector<Detection> Decode(const Outputs& outputs,

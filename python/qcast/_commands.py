@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from qcast._errors import QuantizationWarning, UsageError
 from qcast._job import Job, Model, read_model
-from qcast._options import CalibrateOptions, CompareOptions, DataOptions, Metric, QuantizeOptions, Target
+from qcast._options import (
+    CalibrateOptions,
+    CompareOptions,
+    DataOptions,
+    Metric,
+    QuantizeOptions,
+    Target,
+)
 from qcast._results import Comparison, Ranges, Result
 
 if TYPE_CHECKING:

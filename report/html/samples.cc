@@ -52,8 +52,8 @@ std::string Shapes(const TaskScore& task, const Answer& answer, double height) {
         "width=%.1f height=%.1f /><text x=%.1f y=%.1f>%s</text></g>",
         Hue(category), box.left * kWidth, box.top * height,
         box.width() * kWidth, box.height() * height,
-        std::max(box.left, 0.0) * kWidth + 3,
-        std::max(box.top, 0.0) * height + 12, caption);
+        std::max(box.left, 0.0) * kWidth, std::max(box.top * height - 4, 12.0),
+        caption);
   }
   for (const auto& [x, y] : answer.points) {
     if (std::isfinite(x + y))

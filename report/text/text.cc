@@ -222,7 +222,7 @@ void AddTask(const TaskScore& task, Rows& rows) {
                              100 * task.of_float, 100 * task.of_quantized)
            : absl::StrFormat("%.2f%%, with the float model as the truth",
                              100 * task.of_quantized)});
-  rows.push_back({"lost", Points(task.drop, 2)});
+  if (task.has_labels) rows.push_back({"lost", Points(task.drop, 2)});
   rows.push_back({"read as", task.reading});
 }
 

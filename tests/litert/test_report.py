@@ -1,5 +1,7 @@
 """The HTML report, in a real browser."""
 
+import base64
+import io
 import re
 import shlex
 import shutil
@@ -7,11 +9,14 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from builder import new_graph
 from harness import EXAMPLE, NO_FLOOR, call, float_weights, samples
 from models import dense, small_cnn
+from tasks import Stage
+from test_detection import coco_of, scene, ssd
 
 HOSTILE = "</script><b>"
 
@@ -120,3 +125,44 @@ def test_a_report_cannot_replace_an_input(tool, random):
     graph = small_cnn(random)
     message = tool.refusal(graph, samples(graph), "--report", tool.folder / "data.npz")
     assert "also uses that file" in message
+
+
+def test_the_worst_samples_are_drawn(tool, browser, random):
+    boxes, classes = scene(random, count=9)
+    moved = boxes.copy()
+    moved[4] += 0.2
+    moved[6, 0] += 0.02
+    stage = Stage(tool, ssd(boxes, classes), ssd(moved, classes))
+    labels = coco_of(boxes, classes, categories=range(3))
+    for category in labels["categories"]:
+        category["name"] = HOSTILE
+    report = tool.folder / "report.html"
+    stage.metric("--labels", stage.save("labels.json", labels), "--html", report)
+    with opened(browser, report) as page:
+        assert "mAP" in page.locator(".cards").first.inner_text()
+        assert page.locator("p:has(+ svg.hidden) .name").all_inner_texts() == ["004.png", "006.png"]
+        worst = page.locator(".sample").first
+        assert worst.locator("figcaption").all_inner_texts() == ["Labels", "Float", "Quantized"]
+        assert worst.locator("text").first.text_content() == HOSTILE
+        for figure, shown in zip(worst.locator("svg").all(), (boxes, boxes, moved), strict=True):
+            lefts = figure.evaluate(
+                "svg => [...svg.querySelectorAll('rect')].map("
+                "box => box.getBBox().x / svg.querySelector('use').getBBox().width)"
+            )
+            assert sorted(lefts) == pytest.approx(shown[4, :, 0], abs=1e-3)
+
+
+def test_masks_are_drawn_and_a_loss_is_the_verdict(tool, browser, random):
+    truth = random.integers(3, size=(8, 16, 24))
+    found = np.where(random.random(truth.shape) < 0.2, 0, truth)
+    stage, report = Stage(tool, [truth], [found]), tool.folder / "report.html"
+    labels = stage.save("masks.npy", truth)
+    metric = stage.metric("--metric", "miou", "--labels", labels, "--html", report)
+    index = metric["worst_samples"][0]["index"]
+    with opened(browser, report) as page:
+        assert "The mIoU is worse" in page.locator(".verdict").inner_text()
+        drawn = page.locator(".sample").first.locator(".mask").all()
+        for image, masks in zip(drawn, (truth, truth, found), strict=True):
+            png = base64.b64decode(image.get_attribute("href").split(",")[1])
+            pixels = np.array(Image.open(io.BytesIO(png)).resize((24, 16), Image.NEAREST))
+            assert np.array_equal(pixels[..., 3] > 0, masks[index] > 0)
