@@ -23,11 +23,10 @@ std::vector<Detection> Confident(std::vector<Detection> detections) {
 
 std::vector<TrueBox> AsTruth(const std::vector<Detection>& detections) {
   std::vector<TrueBox> truths;
+  // No model gets credit for more boxes than these, so the rest are ignored.
   for (const Detection& one : Confident(detections))
-    truths.push_back({one.box, one.category});
-  // Else the float model would miss some of its own.
-  truths.resize(
-      std::min<size_t>(truths.size(), AveragePrecision::kMostDetections));
+    truths.push_back({one.box, one.category,
+                      truths.size() >= AveragePrecision::kMostDetections});
   return truths;
 }
 

@@ -45,7 +45,8 @@ absl::StatusOr<Canvas> Canvas::Of(const MetricContext& context) {
 std::optional<PictureLayout> Canvas::LayoutOf(const Subgraph& graph) {
   const std::optional<int> input = FindPicture(graph);
   if (!input) return std::nullopt;
-  return LayoutOfShape(graph.tensors[graph.inputs[*input]].shape);
+  const Shape& shape = graph.tensors[graph.inputs[*input]].shape;
+  return shape.size() == 4 ? LayoutOfShape(shape) : std::nullopt;
 }
 
 PictureLayout Canvas::LayoutOf(const Sample& sample) const {

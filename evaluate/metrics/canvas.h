@@ -14,7 +14,7 @@ class Canvas {
  public:
   static absl::StatusOr<Canvas> Of(const MetricContext& context);
 
-  // As the graph declares it.
+  // As the graph declares it. Nothing if the input may be a sequence.
   static std::optional<PictureLayout> LayoutOf(const Subgraph& graph);
   // With that sample's size.
   PictureLayout LayoutOf(const Sample& sample) const;

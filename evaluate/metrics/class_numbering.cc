@@ -1,6 +1,7 @@
 #include "evaluate/metrics/class_numbering.h"
 
 #include <algorithm>
+#include <set>
 
 namespace qcast {
 namespace {
@@ -43,12 +44,15 @@ std::vector<ClassNumbering> UsualNumberings(std::vector<int64_t> listed) {
 
 void ClassVotes::Add(const std::vector<TrueBox>& truths,
                      const std::vector<Detection>& detections) {
+  // A herd that is taken for other animals is one mistake.
+  std::set<std::pair<int64_t, int64_t>> seen;
   for (const TrueBox& truth : truths) {
     const auto found =
         std::ranges::find_if(detections, [&](const Detection& one) {
           return Overlap(one.box, truth.box) >= 0.5;
         });
-    if (found != detections.end() && !truth.is_crowd)
+    if (found != detections.end() && !truth.is_crowd &&
+        seen.emplace(found->category, truth.category).second)
       votes_[found->category][truth.category] += found->score;
   }
 }

@@ -81,7 +81,8 @@ bool IsDetector(const Subgraph& graph) {
     const int64_t rows = output.shape[1];
     const int64_t width = output.shape[2];
     if (graph.outputs.size() == 1)
-      return std::min(rows, width) > 4 && (rows == 3 * cells || width == cells);
+      return input->height % 32 == 0 && input->width % 32 == 0 &&
+             std::min(rows, width) > 4 && (rows == 3 * cells || width == cells);
     return graph.outputs.size() == 2 && width == 4 &&
            (maker->code == OpCode::LOGISTIC ||
             rows == std::ssize(SsdAnchors(*input)));
@@ -330,7 +331,7 @@ std::vector<Detection> DetectorHead::Decode(const Outputs& outputs,
                                             const BoundingBox& picture) const {
   const double rows =
       count_ ? std::min<double>(outputs[*count_].values<float>()[0],
-                                outputs[boxes_.output].shape[1])
+                                outputs[scores_.output].num_elements())
              : static_cast<double>(boxes_.rows);
   std::vector<std::pair<int64_t, Detection>> found;  // With their rows.
   for (int row = 0; row + 0.5 < rows; ++row) AddClasses(outputs, row, found);

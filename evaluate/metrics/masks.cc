@@ -159,14 +159,14 @@ class MaskScorer final : public Scorer {
                         ? "a class for each pixel"
                         : absl::StrCat(classes_, " classes for each pixel");
     if (!score.has_labels || classes_ > kIgnored) return absl::OkStatus();
-    const auto holds = [&](int k) {
-      return std::ranges::any_of(confusions_, [k](const auto& both) {
-        const auto next = both[0].lower_bound({k, 0});
-        return next != both[0].end() && next->first.first == k;
-      });
-    };
     // Masks of one object are mostly saved in black and white.
-    white_is_one_ = classes_ == 2 && !holds(1) && holds(kIgnored);
+    white_is_one_ = classes_ <= 2;
+    for (const auto& [of_float, of_quantized] : confusions_) {
+      for (const auto& [pair, pixels] : of_float) {
+        if ((pair.first != 0 && pair.first != kIgnored) || pair.second > 1)
+          white_is_one_ = false;
+      }
+    }
     if (white_is_one_) {
       score.reading += "; 255 is class 1";
     } else {
@@ -267,9 +267,7 @@ class MaskScorer final : public Scorer {
 // to the input's size. Few channels may as well be colours or a depth.
 bool IsSegmenter(const Subgraph& graph) {
   const std::optional<PictureLayout> input = Canvas::LayoutOf(graph);
-  if (!input || graph.outputs.size() != 1 ||
-      graph.tensors[graph.inputs[0]].rank() != 4)
-    return false;
+  if (!input || graph.outputs.size() != 1) return false;
   const auto grid = GridOf(graph.tensors[graph.outputs[0]].shape, *input);
   if (!grid || grid->height != input->height || grid->width != input->width ||
       std::min(grid->height, grid->width) < 2)

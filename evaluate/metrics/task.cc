@@ -50,7 +50,11 @@ MetricKind MetricOfLabels(const Subgraph& graph, const std::string& path,
   if (IsSegmenter(graph)) return kMiou;
   if (form == LabelForm::kCoco) return kMap;
   // A folder of classes may hold other files too.
-  if (form == LabelForm::kArray || LoadLabels(path, samples).ok()) return kTop1;
+  const bool has_only_rows = std::ranges::all_of(
+      graph.outputs, [&](TensorId id) { return graph.tensors[id].rank() < 3; });
+  if (form == LabelForm::kArray || has_only_rows ||
+      LoadLabels(path, samples).ok())
+    return kTop1;
   return form == LabelForm::kYolo ? kMap : kMiou;
 }
 

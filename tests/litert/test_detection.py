@@ -214,6 +214,14 @@ def test_classes_in_another_order_are_refused(tool, random):
     assert "Number them in the model's order" in message
 
 
+def test_one_herd_of_the_wrong_class_is_no_other_order(tool):
+    left = np.arange(8)[None, :, None] / 8
+    boxes = np.dstack([left, left * 0, left + 0.1, left * 0 + 0.5]).repeat(2, 0)
+    found = [boxes[..., [1, 0, 3, 2]], np.full((2, 8), 7), np.full((2, 8), 0.9), np.full(2, 8)]
+    stage = Stage(tool, found)
+    assert stage.metric("--labels", yolo_folder(stage, boxes, np.full((2, 8), 3)))["float"] == 0
+
+
 def as_resized(tool, resize):
     """The box of what is white in each picture, as the model gets it."""
     graph = new_graph()

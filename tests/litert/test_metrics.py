@@ -64,6 +64,7 @@ def test_masks(tool, random, form):
     [
         (5, lambda masks: np.eye(5)[masks].transpose(0, 3, 1, 2)),
         (5, lambda masks: masks),
+        (2, lambda masks: masks),
         (2, lambda masks: 0.3 + 0.4 * masks[..., None]),
         (2, lambda masks: 0.4 * masks[..., None] - 0.2),
     ],

@@ -153,7 +153,7 @@ def test_options_are_the_flags(qcast, tool, random):
 @pytest.mark.parametrize(
     ("command", "options", "others"),
     [
-        ([], "QuantizeOptions", set()),
+        ([], "QuantizeOptions", {"metric"}),
         (["calibrate"], "CalibrateOptions", {"output"}),
         (["compare"], "CompareOptions", set()),
         (["run"], "DataOptions", {"output"}),

@@ -112,7 +112,7 @@ def test_a_report_of_two_thousand_operators_stays_small(tool, browser, random):
     x = graph.input((1, 8))
     for _ in range(2000):
         x = graph.dense(x, np.linalg.qr(random.normal(size=(8, 8)))[0])
-    tool.quantize(graph.output(x), samples(graph, 2), "--report", report, *NO_FLOOR)
+    tool.quantize(graph.output(x), samples(graph, 2), "--report", report, "--strict", *NO_FLOOR)
     assert report.stat().st_size < 3e6
     with opened(browser, report) as page:
         page.locator("#layers button").get_by_text("Own").click()
