@@ -63,6 +63,8 @@ foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip sndf
 endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_library(FARMHASH_LIBRARY farmhash REQUIRED)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # Makes the library qcast_FOLDER from every source file in FOLDER. Each links
@@ -109,7 +111,9 @@ target_sources(qcast_formats PRIVATE ${schema_headers})
 target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
 qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})
 qcast_library(kernels PUBLIC qcast_targets
-                      PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+                      PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
+                              Eigen3::Eigen ${FARMHASH_LIBRARY})
+target_include_directories(qcast_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 qcast_library(data PUBLIC qcast_kernels
                    PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libdeflate PkgConfig::libexif
                            PkgConfig::libwebpdemux PkgConfig::libxxhash PkgConfig::libzip

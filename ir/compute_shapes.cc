@@ -8,11 +8,8 @@
 namespace qcast::shape_rules {
 namespace {
 
-absl::Status CheckSize(const Node& node, int index, int64_t size) {
-  QCAST_REQUIRE(!node.has_input(index) || node.input(index).size() == size,
-                "input ", index, " has ", node.input(index).size(),
-                " values, not ", size);
-  return absl::OkStatus();
+ElementType ComputedType(const Operand& operand) {
+  return operand.quantization != nullptr ? ElementType::FLOAT32 : operand.type;
 }
 
 absl::Status Mismatch(const Operand& input, const Operand& weights) {
@@ -24,7 +21,53 @@ Result Image(int batch, const Window& window, int channels) {
   return One({batch, window.rows.output, window.columns.output, channels});
 }
 
+// The outputs of the directions lie side by side, or each in its own tensor.
+Result Recur(const Node& node,
+             absl::StatusOr<LstmSizes> (*sizes_of)(const Node&)) {
+  std::vector<Sizes> results;
+  for (const Node& direction : Directions(node)) {
+    QCAST_ASSIGN_OR_RETURN(const LstmSizes sizes, sizes_of(direction));
+    Sizes result = SizesOf(direction.input(0).shape);
+    result.back() = sizes.outputs;
+    if (results.empty() || !node.attributes().merge_outputs) {
+      results.push_back(result);
+      continue;
+    }
+    QCAST_REQUIRE(
+        std::equal(result.begin(), result.end() - 1, results[0].begin()),
+        "its directions differ in their steps or their batch");
+    results[0].back() += sizes.outputs;
+  }
+  return results;
+}
+
 }  // namespace
+
+absl::Status CheckSize(const Node& node, int index, int64_t size) {
+  QCAST_REQUIRE(!node.has_input(index) || node.input(index).size() == size,
+                "input ", index, " has ", node.input(index).size(),
+                " values, not ", size);
+  return absl::OkStatus();
+}
+
+absl::Status CheckInput(const Node& node, int index, ElementType type) {
+  QCAST_REQUIRE(
+      !node.has_input(index) || ComputedType(node.input(index)) == type,
+      "input ", index, " is not ", ToString(type));
+  return absl::OkStatus();
+}
+
+absl::Status CheckOutputs(const Node& node,
+                          const std::vector<ElementType>& types) {
+  QCAST_REQUIRE(node.outputs.size() == types.size(), "it has ",
+                node.outputs.size(), " outputs, not ", types.size());
+  for (int i = 0; i < std::ssize(types); ++i) {
+    const Operand& output = node.output(i);
+    QCAST_REQUIRE(ComputedType(output) == types[i], "output ", i, " is not ",
+                  ToString(types[i]));
+  }
+  return absl::OkStatus();
+}
 
 Result SameAsInput(const Node& node) {
   return One(SizesOf(node.input(0).shape));
@@ -85,6 +128,32 @@ Result TransposedConvolution(const Node& node) {
   if (input[3] != filter[3]) return Mismatch(node.input(2), node.input(1));
   QCAST_RETURN_IF_ERROR(CheckSize(node, 3, filter[0]));
   return One({input[0], window.rows.input, window.columns.input, filter[0]});
+}
+
+Result VolumeConvolution(const Node& node) {
+  const Shape& input = node.input(0).shape;
+  const Shape& filter = node.input(1).shape;
+  QCAST_ASSIGN_OR_RETURN(const VolumeWindow window,
+                         MakeVolumeWindow(node.attributes(), input, filter));
+  if (input[4] != filter[3]) return Mismatch(node.input(0), node.input(1));
+  QCAST_RETURN_IF_ERROR(CheckSize(node, 2, filter[4]));
+  return One({input[0], window[0].output, window[1].output, window[2].output,
+              filter[4]});
+}
+
+Result TransposedVolumeConvolution(const Node& node) {
+  const Shape& filter = node.input(1).shape;
+  QCAST_ASSIGN_OR_RETURN(const Shape output,
+                         CheckedShape(node.input(0).Ints()));
+  QCAST_ASSIGN_OR_RETURN(const VolumeWindow window,
+                         MakeVolumeWindow(node.attributes(), output, filter));
+  const Shape input = {output[0], window[0].output, window[1].output,
+                       window[2].output, filter[4]};
+  QCAST_REQUIRE(node.input(2).shape == input && output[4] == filter[3],
+                "its weights do not take ", ToString(node.input(2).shape),
+                " to ", ToString(output));
+  QCAST_RETURN_IF_ERROR(CheckSize(node, 3, filter[3]));
+  return One(SizesOf(output));
 }
 
 Result FullyConnected(const Node& node) {
@@ -206,12 +275,9 @@ Result OneHot(const Node& node) {
   return One(sizes);
 }
 
-Result Lstm(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const LstmSizes sizes, SizesOfLstm(node));
-  Sizes result = SizesOf(node.input(0).shape);
-  result.back() = sizes.outputs;
-  return One(result);
-}
+Result Lstm(const Node& node) { return Recur(node, SizesOfLstm); }
+
+Result Rnn(const Node& node) { return Recur(node, SizesOfRnn); }
 
 Result Svdf(const Node& node) {
   const Shape& input = node.input(0).shape;

@@ -15,7 +15,8 @@ absl::Status CheckCall(const Model& model, const Operator& op) {
                   "subgraph ", called[i], " does not exist");
     const Subgraph& callee = model.subgraphs[called[i]];
     const bool is_while = op.code == OpCode::WHILE;
-    const size_t skipped = op.code == OpCode::IF ? 1 : 0;
+    const size_t skipped =
+        op.code == OpCode::IF || op.code == OpCode::STABLEHLO_CASE ? 1 : 0;
     QCAST_REQUIRE(callee.inputs.size() + skipped == op.inputs.size() &&
                       callee.outputs.size() ==
                           (is_while && i == 0 ? 1 : op.outputs.size()) &&
@@ -68,6 +69,9 @@ std::vector<int> CalledSubgraphs(const Operator& op) {
       return {attributes.cond_subgraph_index, attributes.body_subgraph_index};
     case OpCode::IF:
       return {attributes.then_subgraph_index, attributes.else_subgraph_index};
+    case OpCode::STABLEHLO_CASE:
+      return {attributes.branch_subgraph_indices.begin(),
+              attributes.branch_subgraph_indices.end()};
     case OpCode::CALL_ONCE:
       return {attributes.init_subgraph_index};
     case OpCode::STABLEHLO_COMPOSITE:

@@ -14,8 +14,9 @@ namespace qcast {
 
 constexpr int kMaxCallDepth = 64;
 
-// WHILE: condition and body. IF: then and else. CALL_ONCE and a composite: the
-// one that they run. Empty for any other operator.
+// WHILE: condition and body. IF: then and else. STABLEHLO_CASE: its branches.
+// CALL_ONCE and a composite: the one that they run. Empty for any other
+// operator.
 std::vector<int> CalledSubgraphs(const Operator& op);
 
 bool IsControlFlow(const Operator& op);

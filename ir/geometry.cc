@@ -10,22 +10,6 @@ namespace {
 // Keeps a window's positions within an int.
 constexpr int64_t kMaxWindowExtent = 1 << 30;
 
-absl::StatusOr<WindowAxis> Slide(WindowAxis axis,
-                                 const Attributes& attributes) {
-  const int64_t extent = (axis.filter - int64_t{1}) * axis.dilation + 1;
-  QCAST_REQUIRE(axis.stride > 0 && axis.dilation > 0 && axis.filter > 0 &&
-                    extent + axis.stride + axis.input < kMaxWindowExtent,
-                "filter ", axis.filter, ", stride ", axis.stride,
-                " and dilation ", axis.dilation, " make no valid window");
-  const bool same = attributes.padding == Padding::SAME;
-  const int64_t starts = same ? axis.input : axis.input - extent + 1;
-  QCAST_REQUIRE(starts > 0, "a window of ", extent,
-                " does not fit an input of ", axis.input);
-  axis.output = static_cast<int>((starts + axis.stride - 1) / axis.stride);
-  axis.pad_before = axis.pad_after() / 2;
-  return axis;
-}
-
 // Still beyond any axis if it was, and small enough to add to another.
 int64_t Addable(int64_t index) {
   return std::clamp(index, -kMaxElements * 2, kMaxElements * 2);
@@ -58,6 +42,22 @@ void TakeRange(Slice& slice, int64_t size, std::optional<int64_t> begin,
 
 int WindowAxis::pad_after() const {
   return std::max(Source(output - 1, filter - 1) + 1 - input, 0);
+}
+
+absl::StatusOr<WindowAxis> Slide(WindowAxis axis,
+                                 const Attributes& attributes) {
+  const int64_t extent = (axis.filter - int64_t{1}) * axis.dilation + 1;
+  QCAST_REQUIRE(axis.stride > 0 && axis.dilation > 0 && axis.filter > 0 &&
+                    extent + axis.stride + axis.input < kMaxWindowExtent,
+                "filter ", axis.filter, ", stride ", axis.stride,
+                " and dilation ", axis.dilation, " make no valid window");
+  const bool same = attributes.padding == Padding::SAME;
+  const int64_t starts = same ? axis.input : axis.input - extent + 1;
+  QCAST_REQUIRE(starts > 0, "a window of ", extent,
+                " does not fit an input of ", axis.input);
+  axis.output = static_cast<int>((starts + axis.stride - 1) / axis.stride);
+  axis.pad_before = axis.pad_after() / 2;
+  return axis;
 }
 
 absl::StatusOr<Window> MakeWindow(const Attributes& attributes,
@@ -111,6 +111,24 @@ absl::StatusOr<Window> PoolWindow(const Node& node) {
   return MakeWindow(node.attributes(), node.input(0).shape,
                     node.attributes().filter_height,
                     node.attributes().filter_width);
+}
+
+absl::StatusOr<VolumeWindow> MakeVolumeWindow(const Attributes& attributes,
+                                              const Shape& volume,
+                                              const Shape& filter) {
+  QCAST_REQUIRE(volume.size() == 5 && filter.size() == 5,
+                "the volume and the filter need rank 5");
+  VolumeWindow window = {{
+      {.stride = attributes.stride_d, .dilation = attributes.dilation_d_factor},
+      {.stride = attributes.stride_h, .dilation = attributes.dilation_h_factor},
+      {.stride = attributes.stride_w, .dilation = attributes.dilation_w_factor},
+  }};
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    window[axis].input = volume[axis + 1];
+    window[axis].filter = filter[axis];
+    QCAST_ASSIGN_OR_RETURN(window[axis], Slide(window[axis], attributes));
+  }
+  return window;
 }
 
 ResizeRatio ResizeRatio::Of(const Attributes& attributes, int input_size,

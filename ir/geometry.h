@@ -5,6 +5,7 @@
 #define QCAST_IR_GEOMETRY_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -44,6 +45,9 @@ struct Window {
   WindowAxis columns;
 };
 
+// Fills in an axis's output and padding from the rest.
+absl::StatusOr<WindowAxis> Slide(WindowAxis axis, const Attributes& attributes);
+
 // For an image [N, H, W, C], with strides and padding from the options. That of
 // TRANSPOSE_CONV is the window of the convolution from its output to its input.
 absl::StatusOr<Window> MakeWindow(const Attributes& attributes,
@@ -52,6 +56,13 @@ absl::StatusOr<Window> MakeWindow(const Attributes& attributes,
 absl::StatusOr<Window> ConvolutionWindow(const Node& node);
 absl::StatusOr<Window> TransposedWindow(const Node& node);
 absl::StatusOr<Window> PoolWindow(const Node& node);
+
+// The depth, rows and columns of CONV_3D, or of the one that undoes a
+// CONV_3D_TRANSPOSE.
+using VolumeWindow = std::array<WindowAxis, 3>;
+absl::StatusOr<VolumeWindow> MakeVolumeWindow(const Attributes& attributes,
+                                              const Shape& volume,
+                                              const Shape& filter);
 
 // Along one axis of a resize, so many steps of the input span so many of the
 // output.

@@ -74,6 +74,9 @@ struct Subgraph {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   Extras extras;
+  // It is never run: LiteRT reads from its operator's code what a scatter or a
+  // windowed reduction is to compute. This is not stored.
+  bool is_region = false;
 };
 
 struct Signature {

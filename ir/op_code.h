@@ -64,12 +64,31 @@ namespace qcast {
 // clang-format on
 
 #define QCAST_ENUMERATOR(name) name,
-enum class OpCode : int32_t { QCAST_OPERATORS(QCAST_ENUMERATOR) };
+enum class OpCode : int32_t {
+  // The custom operators that qcast knows. A file calls them all CUSTOM, and
+  // tells them apart by name.
+  AUDIO_SPECTROGRAM = -8,
+  MFCC,
+  DETECTION_POSTPROCESS,
+  MAX_POOL_WITH_ARGMAX,
+  MAX_UNPOOL,
+  LANDMARKS_TO_MATRIX,
+  TRANSFORM_LANDMARKS,
+  TRANSFORM_BILINEAR,
+  QCAST_OPERATORS(QCAST_ENUMERATOR)
+};
 #undef QCAST_ENUMERATOR
 
-// "CONV_2D", or "BUILTIN_300" for one that is newer than qcast.
+static_assert(OpCode::ADD == OpCode{0});
+
+inline bool IsCustom(OpCode code) {
+  return code == OpCode::CUSTOM || code < OpCode::ADD;
+}
+
+// "CONV_2D", "Mfcc", or "BUILTIN_300" for one that is newer than qcast.
 std::string ToString(OpCode code);
 std::optional<OpCode> FindBuiltin(const std::string& name);
+std::optional<OpCode> FindCustom(const std::string& name);
 
 }  // namespace qcast
 

@@ -21,7 +21,7 @@ enum class Role {
   kBias,       // 32 bits, at the product of the data's and the weights' scale.
   kState,      // A variable tensor that the operator updates.
   kParameter,  // Its values decide the shape of the output.
-  kIndices,    // Integers or booleans that pick among the data.
+  kIndices,    // Exact values, such as those that pick among the data.
 };
 
 // Whether such an input holds real values, which quantization replaces.
@@ -124,9 +124,19 @@ struct OpDescription {
   bool int16_needs_wide_weights = false;
   // Its int16 kernel has only 64-bit sums, and no option for their width.
   bool int16_needs_wide_bias = false;
+  // Its int16 kernel reads the second input as int8, whatever its type.
+  bool int16_needs_int8_slopes = false;
+  // Its int16 kernel ignores the scales, so its inputs must share one.
+  bool int16_compares_codes = false;
+  // Its integer kernel takes the code 0 for zero.
+  bool needs_symmetric_data = false;
   // Its integer kernels crash or refuse without a bias.
   bool needs_bias = false;
   bool fuses_activation = false;
+  // Its data may be complex64.
+  bool takes_complex = false;
+  // LiteRT draws new results at every call, so they are no constants.
+  bool is_random = false;
   // It only gives its first input another shape.
   bool keeps_order = false;
   // Multiplying all its data by c > 0 multiplies its output by c.

@@ -4,8 +4,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/detection.h"
+#include "ir/mediapipe.h"
 #include "ir/op_description.h"
 #include "ir/recurrent.h"
+#include "ir/sound.h"
+#include "ir/stablehlo.h"
 
 namespace qcast {
 namespace {
@@ -14,6 +18,8 @@ using enum Role;
 using enum ScaleRule;
 using ShapeRule = shape_rules::Result (*)(const Node&);
 namespace rules = shape_rules;
+constexpr DataTypes kAny = DataTypes::kAny;
+constexpr DataTypes kOwnOutput = DataTypes::kOwnOutput;
 
 // A description under construction: each row below names its family, then what
 // is special about it.
@@ -54,6 +60,8 @@ class Row {
   Row& Homogeneous() { return Set(&OpDescription::is_homogeneous); }
   Row& Fragile() { return Set(&OpDescription::is_fragile); }
   Row& Ranks() { return Set(&OpDescription::ranks_input); }
+  Row& Complex() { return Set(&OpDescription::takes_complex); }
+  Row& Symmetric() { return Set(&OpDescription::needs_symmetric_data); }
   Row& Nonnegative() { return Set(&OpDescription::needs_nonnegative_input); }
 
   template <typename T = bool>
@@ -101,6 +109,10 @@ Row Comparison(OpCode code, Versions versions) {
       .Fragile();
 }
 
+Row Ordering(OpCode code, Versions versions) {
+  return Comparison(code, versions).Set(&OpDescription::int16_compares_codes);
+}
+
 Row Reduction(OpCode code) {
   return {code, {kData, kParameter}, rules::Reduce, DataTypes::kAny};
 }
@@ -114,26 +126,60 @@ Row ArgReduction(OpCode code) {
 Row Movement(OpCode code, std::vector<Role> inputs, ShapeRule rule,
              Versions versions) {
   return Row(code, std::move(inputs), rule, DataTypes::kAny)
-      .Integer(kSelects, versions);
+      .Integer(kSelects, versions)
+      .Complex();
 }
 
-Row Lstm(OpCode code, Versions versions) {
+std::vector<Role> LstmRoles() {
   std::vector<Role> inputs(lstm::kInputs, kBias);
   inputs[0] = kData;
   std::fill_n(inputs.begin() + lstm::kInputWeights, lstm::kBiases - 1,
               kWeights);
   inputs[lstm::kProjectionWeights] = kWeights;
   inputs[lstm::kOutputState] = inputs[lstm::kCellState] = kState;
-  return Row(code, inputs, rules::Lstm)
+  return inputs;
+}
+
+Row Lstm(OpCode code, Versions versions) {
+  return Row(code, LstmRoles(), rules::Lstm)
       .Optional(lstm::kInputs - 1)
       .Integer(kLstm, versions)
       .Hybrid(HybridForm::kPerRow);
 }
 
+// Each direction's weights and biases, their states, and an auxiliary input
+// with each direction's weights for it.
+Row BidirectionalLstm() {
+  std::vector<Role> inputs = {kData};
+  const std::vector<Role> plain = LstmRoles();
+  for (int direction = 0; direction < 2; ++direction) {
+    inputs.insert(inputs.end(), &plain[1], &plain[lstm::kOutputState]);
+  }
+  inputs.insert(inputs.end(), {kState, kState, kState, kState, kData});
+  inputs.insert(inputs.end(), size_t{2} * lstm::kGates, kWeights);
+  return Row(OpCode::BIDIRECTIONAL_SEQUENCE_LSTM, inputs, rules::Lstm)
+      .Optional(static_cast<int>(inputs.size()) - 1)
+      .Integer(kNoIntegerForm, {.hybrid = 3})
+      .Hybrid(HybridForm::kPerRow);
+}
+
+Row Rnn(OpCode code, std::vector<Role> inputs) {
+  return Row(code, std::move(inputs), rules::Rnn)
+      .Integer(kNoIntegerForm, {.hybrid = 3})
+      .Hybrid(HybridForm::kPerRow);
+}
+
+Row Segments(OpCode code) {
+  return {code, {kData, kIndices, kParameter}, rules::Segments, kAny};
+}
+
+Row Random(OpCode code, std::vector<Role> inputs, ShapeRule rule) {
+  return Row(code, std::move(inputs), rule, kOwnOutput)
+      .Set(&OpDescription::is_random);
+}
+
 std::vector<OpDescription> MakeDescriptions() {
   using enum OpCode;
-  constexpr DataTypes kAny = DataTypes::kAny;
-  constexpr DataTypes kOwnOutput = DataTypes::kOwnOutput;
   constexpr float kInfinity = Range::kInfinity;
   constexpr FixedOutput kUnit = {1.0 / 256, -128};
   constexpr FixedOutput kSignedUnit = {1.0 / 128, 0};
@@ -174,11 +220,34 @@ std::vector<OpDescription> MakeDescriptions() {
           .Optional(2)
           .Integer(kSvdf, {3, 0, 4})
           .Hybrid(HybridForm::kPerRow),
+      BidirectionalLstm(),
+      Rnn(RNN, {kData, kWeights, kWeights, kBias, kState}),
+      Rnn(UNIDIRECTIONAL_SEQUENCE_RNN,
+          {kData, kWeights, kWeights, kBias, kState}),
+      // Its hybrid kernel runs a time-major sequence once for each step, so
+      // qcast
+      // reads that form and never writes it.
+      Rnn(BIDIRECTIONAL_SEQUENCE_RNN,
+          {kData, kWeights, kWeights, kBias, kState, kWeights, kWeights, kBias,
+           kState, kData, kWeights, kWeights})
+          .Optional(3)
+          .Integer(kNoIntegerForm, {}),
+      // Their filters are [D, H, W, I, O] and [D, H, W, O, I].
+      Row(CONV_3D, {kData, kWeights, kBias}, rules::VolumeConvolution)
+          .Optional(1)
+          .Set(&OpDescription::weight_axis, 4),
+      Row(CONV_3D_TRANSPOSE, {kParameter, kWeights, kData, kBias},
+          rules::TransposedVolumeConvolution)
+          .Optional(1)
+          .Set(&OpDescription::weight_axis, 3),
+      Row(EMBEDDING_LOOKUP_SPARSE,
+          {kIndices, kIndices, kParameter, kData, kWeights},
+          rules::SparseLookup),
 
       // Element by element.
       Binary(ADD).Linear({2, 3}).Fuses().Homogeneous(),
       Binary(SUB).Linear({2, 5}).Fuses().Homogeneous(),
-      Binary(MUL).Free({2, 4}, ScaleFloor::kProduct).Fuses(),
+      Binary(MUL).Free({2, 4}, ScaleFloor::kProduct).Fuses().Complex(),
       Binary(DIV)
           .Free({1, 1})
           .Set(&OpDescription::needs_nonzero_divisor)
@@ -187,20 +256,22 @@ std::vector<OpDescription> MakeDescriptions() {
       Binary(MAXIMUM).Integer(kSelects, {2, 4}).Homogeneous(),
       Binary(MINIMUM).Integer(kSelects, {2, 4}).Homogeneous(),
       Binary(POW),
+      Row(ATAN2, {kData, kData}, rules::BroadcastInputs),
       Binary(FLOOR_DIV).Fragile(),
       Binary(FLOOR_MOD).Fragile(),
       Binary(LOGICAL_AND),
       Binary(LOGICAL_OR),
       Row(ADD_N, {kData}, rules::BroadcastInputs, kAny).Variadic(),
       Row(PRELU, {kData, kData}, rules::BroadcastInputs)
-          .Linear({1})
+          .Linear({1, 1})
+          .Set(&OpDescription::int16_needs_int8_slopes)
           .Homogeneous(),
       Comparison(EQUAL, {2, 5}),
       Comparison(NOT_EQUAL, {2, 4}),
-      Comparison(LESS, {2}),
-      Comparison(LESS_EQUAL, {2}),
-      Comparison(GREATER, {2}),
-      Comparison(GREATER_EQUAL, {2}),
+      Ordering(LESS, {2, 3}),
+      Ordering(LESS_EQUAL, {2, 1}),
+      Ordering(GREATER, {2, 1}),
+      Ordering(GREATER_EQUAL, {2, 3}),
       Movement(SELECT, {kIndices, kData, kData}, rules::Select, {1, 1}),
       Movement(SELECT_V2, {kIndices, kData, kData}, rules::BroadcastInputs,
                {1, 1}),
@@ -229,7 +300,8 @@ std::vector<OpDescription> MakeDescriptions() {
       Unary(FLOOR).Fragile(),
       Unary(CEIL).Fragile(),
       Unary(ROUND).Fragile(),
-      Unary(CAST, kOwnOutput).Fragile(),
+      Unary(CAST, kOwnOutput).Fragile().Complex(),
+      Row(BUCKETIZE, {kData}, rules::Buckets, kOwnOutput).Fragile(),
       Unary(QUANTIZE),
       Unary(DEQUANTIZE),
       Unary(FAKE_QUANT),
@@ -245,19 +317,23 @@ std::vector<OpDescription> MakeDescriptions() {
       Reduction(SUM).Linear({2, 1}).Homogeneous(),
       Reduction(REDUCE_MAX).Integer(kSelects, {2, 3}).Homogeneous(),
       Reduction(REDUCE_MIN).Integer(kSelects, {2, 3}).Homogeneous(),
-      Reduction(REDUCE_PROD).Free({2}).Fragile(),
+      Reduction(REDUCE_PROD).Free({2, 2}).Fragile(),
       Reduction(REDUCE_ANY),
       Reduction(REDUCE_ALL),
       ArgReduction(ARG_MAX),
       ArgReduction(ARG_MIN),
       Row(CUMSUM, with_parameter, rules::Cumulate, kAny),
-      Movement(TOPK_V2, with_parameter, rules::TopK, {2, 3}).Ranks(),
+      Row(TOPK_V2, with_parameter, rules::TopK, kAny)
+          .Integer(kSelects, {2, 3})
+          .Ranks(),
       Row(MAX_POOL_2D, {kData}, rules::Pool)
           .Integer(kSelects, {2, 3})
           .Homogeneous(),
       Row(AVERAGE_POOL_2D, {kData}, rules::Pool)
           .Integer(kAverages, {2, 3})
           .Homogeneous(),
+      Row(L2_POOL_2D, {kData}, rules::Pool),
+      Row(LOCAL_RESPONSE_NORMALIZATION, {kData}, rules::AlongLastAxis),
       Row(RESIZE_BILINEAR, with_parameter, rules::Resize)
           .Integer(kAverages, {2, 4})
           .Homogeneous(),
@@ -307,9 +383,93 @@ std::vector<OpDescription> MakeDescriptions() {
       Movement(BATCH_TO_SPACE_ND, with_two, rules::BatchToSpace, {2, 4})
           .Homogeneous(),
 
+      // Scattering and segments.
+      Row(SCATTER_ND, {kIndices, kData, kParameter}, rules::ScatterNd, kAny)
+          .Integer(kAverages, {1})
+          .Symmetric(),
+      Row(SPARSE_TO_DENSE, {kIndices, kParameter, kData, kData},
+          rules::SparseToDense, kAny)
+          .Integer(kSelects, {3}),
+      Row(MATRIX_DIAG, {kData}, rules::Diagonal, kAny)
+          .Integer(kSelects, {1, 1})
+          .Symmetric(),
+      Row(MATRIX_SET_DIAG, {kData, kData}, rules::SetDiagonal, kAny)
+          .Integer(kSelects, {1, 1}),
+      Row(REVERSE_SEQUENCE, {kData, kIndices}, rules::ReverseSequence, kAny),
+      Row(SEGMENT_SUM, with_parameter, rules::SortedSegments, kAny),
+      Segments(UNSORTED_SEGMENT_SUM),
+      Segments(UNSORTED_SEGMENT_PROD),
+      Segments(UNSORTED_SEGMENT_MAX),
+      Segments(UNSORTED_SEGMENT_MIN),
+      Row(HASHTABLE_LOOKUP, {kIndices, kIndices, kData}, rules::KeyedLookup,
+          kOwnOutput),
+
+      // StableHLO. The first four are lowered to builtins unless they compute
+      // in integers.
+      Binary(STABLEHLO_ADD),
+      Binary(STABLEHLO_MULTIPLY),
+      Binary(STABLEHLO_MAXIMUM),
+      Binary(STABLEHLO_MINIMUM),
+      Row(STABLEHLO_GATHER, {kData, kIndices}, rules::GatherWindows, kAny)
+          .Integer(kSelects, {1, 1}),
+      Row(STABLEHLO_SCATTER, {kData, kIndices, kData}, rules::ScatterWindows,
+          kAny),
+      Row(STABLEHLO_PAD, {kData, kData}, rules::SpreadOut, kAny)
+          .Integer(kSelects, {1, 1}),
+      Row(DILATE, {kData, kParameter, kData}, rules::SpreadOut, kAny)
+          .Integer(kSelects, {1, 1}),
+      Row(STABLEHLO_REDUCE_WINDOW, {kData, kData}, rules::ReduceWindows, kAny),
+      Row(REDUCE_WINDOW, {kData, kData, kParameter, kParameter, kParameter},
+          rules::ReduceWindows, kAny),
+
+      // Bits, hashes and random numbers.
+      Binary(BITWISE_XOR),
+      Binary(RIGHT_SHIFT),
+      Binary(STABLEHLO_AND),
+      Binary(STABLEHLO_SHIFT_LEFT),
+      Row(BITCAST, {kIndices}, rules::Bitcast, kOwnOutput),
+      Row(LSH_PROJECTION, {kIndices, kIndices, kData}, rules::HashProjection,
+          kOwnOutput)
+          .Optional(1),
+      Random(RANDOM_UNIFORM, {kParameter}, rules::RandomValues),
+      Random(RANDOM_STANDARD_NORMAL, {kParameter}, rules::RandomValues),
+      Random(MULTINOMIAL, with_parameter, rules::RandomClasses),
+      Row(STABLEHLO_RNG_BIT_GENERATOR, {kIndices}, rules::RandomBits,
+          kOwnOutput),
+
+      // Sound.
+      Row(RFFT2D, with_parameter, rules::Fourier, kOwnOutput).Complex(),
+      Row(COMPLEX_ABS, {kData}, rules::ComplexPart, kOwnOutput).Complex(),
+      Row(REAL, {kData}, rules::ComplexPart, kOwnOutput).Complex(),
+      Row(IMAG, {kData}, rules::ComplexPart, kOwnOutput).Complex(),
+      Row(AUDIO_SPECTROGRAM, {kData}, rules::Spectrogram),
+      Row(MFCC, with_parameter, rules::Cepstrum),
+
+      // Boxes, and MediaPipe's own.
+      Row(NON_MAX_SUPPRESSION_V4, {kData, kData, kParameter, kData, kData},
+          rules::Suppress, kOwnOutput)
+          .Ranks(),
+      Row(NON_MAX_SUPPRESSION_V5,
+          {kData, kData, kParameter, kData, kData, kData}, rules::Suppress,
+          kOwnOutput)
+          .Ranks(),
+      Row(DETECTION_POSTPROCESS, {kData, kData, kData}, rules::Detect,
+          kOwnOutput)
+          .Ranks(),
+      Row(MAX_POOL_WITH_ARGMAX, {kData}, rules::PoolWithPlaces),
+      Row(MAX_UNPOOL, {kData, kData}, rules::Unpool),
+      Row(LANDMARKS_TO_MATRIX, {kData}, rules::CropMatrix),
+      Row(TRANSFORM_LANDMARKS, {kData, kData}, rules::MoveLandmarks),
+      Row(TRANSFORM_BILINEAR, {kData, kData}, rules::Warp),
+
       // Shapes and indices.
       Row(SHAPE, {kData}, rules::ShapeOf, kOwnOutput)
-          .Integer(kNoOutput, {1, 1}),
+          .Integer(kNoOutput, {1, 1})
+          .Complex(),
+      Row(RANK, {kData}, rules::Scalar, kOwnOutput)
+          .Integer(kNoOutput, {1, 1})
+          .Complex(),
+      Row(UNIQUE, {kParameter}, rules::Unique, kOwnOutput),
       Row(WHERE, {kParameter}, rules::Positions, kOwnOutput),
       Row(BROADCAST_ARGS, {kParameter, kParameter}, rules::BroadcastRank,
           kOwnOutput),

@@ -1,4 +1,4 @@
-// The operands of LSTM, UNIDIRECTIONAL_SEQUENCE_LSTM and SVDF.
+// The operands of the LSTMs, the RNNs and SVDF.
 
 #ifndef QCAST_IR_RECURRENT_H_
 #define QCAST_IR_RECURRENT_H_
@@ -30,7 +30,22 @@ constexpr int Peephole(int gate) {
 constexpr int kHidden = 4;
 constexpr int kIntermediates = 5;
 
+// Only a direction of a bidirectional LSTM has these.
+constexpr int kAuxiliaryInput = 24;
+constexpr int kAuxiliaryWeights = 25;
+
 }  // namespace lstm
+
+namespace rnn {
+
+constexpr int kInputWeights = 1;
+constexpr int kRecurrentWeights = 2;
+constexpr int kBias = 3;
+constexpr int kState = 4;
+constexpr int kAuxiliaryInput = 5;
+constexpr int kAuxiliaryWeights = 6;
+
+}  // namespace rnn
 
 namespace svdf {
 
@@ -52,6 +67,11 @@ struct LstmSizes {
 
 // Checks that all operands fit one another.
 absl::StatusOr<LstmSizes> SizesOfLstm(const Node& node);
+absl::StatusOr<LstmSizes> SizesOfRnn(const Node& node);
+
+// An operator's directions, forward first, as nodes with the inputs of a plain
+// LSTM or RNN. Most operators have one.
+std::vector<Node> Directions(const Node& node);
 
 }  // namespace qcast
 

@@ -14,8 +14,13 @@ ElementType ComputedType(const Tensor& tensor) {
   return tensor.quantization ? ElementType::FLOAT32 : tensor.type;
 }
 
-absl::Status CheckStorage(const Subgraph& graph, TensorId id) {
+absl::Status CheckStorage(const Subgraph& graph, TensorId id,
+                          bool may_be_complex = false) {
   const Tensor& tensor = graph.tensors[id];
+  if (may_be_complex && tensor.type == ElementType::COMPLEX64 &&
+      !tensor.is_sparse) {
+    return absl::OkStatus();
+  }
   // Only constants are unpacked, and an input is none even if it has values.
   const bool stays_packed =
       BitWidth(tensor.type) < 8 &&
@@ -48,7 +53,9 @@ absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
       continue;
     }
     const Tensor& input = graph.tensors[op.inputs[i]];
-    QCAST_RETURN_IF_ERROR(CheckStorage(graph, op.inputs[i]));
+    QCAST_RETURN_IF_ERROR(CheckStorage(
+        graph, op.inputs[i],
+        description.takes_complex && HoldsValues(description.role(i))));
     if (!HoldsValues(description.role(i)) && input.quantization) {
       return Unsupported("its parameters are quantized");
     }
@@ -58,7 +65,7 @@ absl::Status CheckTypes(const Subgraph& graph, const Operator& op,
     if (HoldsValues(description.role(i))) types.push_back(ComputedType(input));
   }
   for (const TensorId id : op.outputs) {
-    QCAST_RETURN_IF_ERROR(CheckStorage(graph, id));
+    QCAST_RETURN_IF_ERROR(CheckStorage(graph, id, description.takes_complex));
     // TOPK_V2's second output holds indices.
     const bool holds_data = id == op.outputs[0] || !description.ranks_input;
     if (description.data_types != DataTypes::kOwnOutput && holds_data) {

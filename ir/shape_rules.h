@@ -21,6 +21,12 @@ inline Sizes SizesOf(const Shape& shape) {
 }
 inline Result One(Sizes sizes) { return std::vector<Sizes>{std::move(sizes)}; }
 
+// An absent input passes these checks, and a quantized operand is float32.
+absl::Status CheckSize(const Node& node, int index, int64_t size);
+absl::Status CheckInput(const Node& node, int index, ElementType type);
+absl::Status CheckOutputs(const Node& node,
+                          const std::vector<ElementType>& types);
+
 // Arithmetic: compute_shapes.cc.
 Result SameAsInput(const Node& node);
 Result AlongLastAxis(const Node& node);
@@ -29,6 +35,8 @@ Result Select(const Node& node);
 Result Convolution(const Node& node);
 Result DepthwiseConvolution(const Node& node);
 Result TransposedConvolution(const Node& node);
+Result VolumeConvolution(const Node& node);
+Result TransposedVolumeConvolution(const Node& node);
 Result FullyConnected(const Node& node);
 Result BatchMatmul(const Node& node);
 Result Pool(const Node& node);
@@ -43,6 +51,7 @@ Result Positions(const Node& node);
 Result BroadcastRank(const Node& node);
 Result OneHot(const Node& node);
 Result Lstm(const Node& node);
+Result Rnn(const Node& node);
 Result Svdf(const Node& node);
 
 // Moving data: movement_shapes.cc.
@@ -71,6 +80,30 @@ Result SpaceToDepth(const Node& node);
 Result DepthToSpace(const Node& node);
 Result SpaceToBatch(const Node& node);
 Result BatchToSpace(const Node& node);
+
+// Scattering, segments and lookups: index_shapes.cc.
+Result ScatterNd(const Node& node);
+Result SparseToDense(const Node& node);
+Result SortedSegments(const Node& node);
+Result Segments(const Node& node);
+Result SparseLookup(const Node& node);
+Result KeyedLookup(const Node& node);
+Result Unique(const Node& node);
+Result ReverseSequence(const Node& node);
+Result Diagonal(const Node& node);
+Result SetDiagonal(const Node& node);
+Result Buckets(const Node& node);
+
+// Bits, hashes and random numbers: bit_shapes.cc.
+Result Scalar(const Node& node);
+Result Bitcast(const Node& node);
+Result HashProjection(const Node& node);
+Result RandomValues(const Node& node);
+Result RandomClasses(const Node& node);
+Result RandomBits(const Node& node);
+
+// The rules that share work with their kernels are in sound.h, detection.h,
+// mediapipe.h and stablehlo.h.
 
 }  // namespace qcast::shape_rules
 

@@ -93,6 +93,9 @@ absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
                                              const Operator& op) {
   QCAST_RETURN_IF_ERROR(CheckRunnable(graph, op));
+  if (FindDescription(op.code)->is_random) {
+    return Unsupported("its results differ from call to call");
+  }
   DeclaredNode node(graph, op);
   QCAST_RETURN_IF_ERROR(InferShapes(*FindDescription(op.code), node));
   std::deque<Block> blocks;

@@ -303,6 +303,12 @@ absl::StatusOr<std::vector<Tensor>> Executor::RunControlFlow(
     QCAST_ASSIGN_OR_RETURN(const int64_t truth, SingleInteger(inputs[0]));
     return Call(called[truth != 0 ? 0 : 1], std::span(inputs).subspan(1));
   }
+  if (op.code == OpCode::STABLEHLO_CASE) {
+    QCAST_ASSIGN_OR_RETURN(const int64_t index, SingleInteger(inputs[0]));
+    const bool exists = index >= 0 && index < std::ssize(called);
+    return Call(exists ? called[index] : called.back(),
+                std::span(inputs).subspan(1));
+  }
   if (op.code == OpCode::CALL_ONCE &&
       !initialized_subgraphs_.insert(called[0]).second) {
     return std::vector<Tensor>();

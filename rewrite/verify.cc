@@ -72,6 +72,12 @@ absl::Status VerifyInteger(const Subgraph& graph, const Operator& op,
                            const OpDescription& description) {
   const std::vector<TensorId> data = InputsWithRole(op, Role::kData);
   std::vector<TensorId> activations = data;
+  if (description.int16_needs_int8_slopes) {
+    const Tensor& slopes = graph.tensors[data[1]];
+    QCAST_RETURN_IF_ERROR(VerifyActivation(slopes));
+    QCAST_REQUIRE(slopes.type == ElementType::INT8, "its slopes are not int8");
+    activations.pop_back();
+  }
   if (description.scale_rule != ScaleRule::kNoOutput) {
     activations.insert(
         activations.end(), op.outputs.begin(),
@@ -79,13 +85,19 @@ absl::Status VerifyInteger(const Subgraph& graph, const Operator& op,
   }
   const Tensor& last = graph.tensors[activations.back()];
   QCAST_RETURN_IF_ERROR(VerifyActivation(last));
+  QCAST_REQUIRE(
+      !description.needs_symmetric_data || last.quantization->zero_point() == 0,
+      "its zero point is not zero");
+  const bool shares_scale =
+      description.shares_scale() ||
+      (description.int16_compares_codes && last.type == ElementType::INT16);
   for (const TensorId id : activations) {
     const Tensor& tensor = graph.tensors[id];
     QCAST_RETURN_IF_ERROR(VerifyActivation(tensor));
     QCAST_REQUIRE(tensor.type == last.type, "its operands differ in width");
-    QCAST_REQUIRE(!description.shares_scale() ||
-                      tensor.quantization->StoresSameAs(*last.quantization),
-                  "its operands must share one scale and zero point");
+    QCAST_REQUIRE(
+        !shares_scale || tensor.quantization->StoresSameAs(*last.quantization),
+        "its operands must share one scale and zero point");
   }
   QCAST_RETURN_IF_ERROR(VerifyWeights(graph, op));
   if (description.scale_rule == ScaleRule::kFixed) {

@@ -71,13 +71,15 @@ int64_t CountMacs(const Subgraph& graph, const Operator& op) {
     const int axis = data.rank() - (op.attributes.adj_x ? 2 : 1);
     return axis < 0 ? 0 : Product(output.num_elements(), data.shape[axis]);
   }
+  if (op.code == OpCode::EMBEDDING_LOOKUP_SPARSE) return 0;
   // Every weight is used once at each position.
   int64_t weights = 0;
   for (const TensorId id : InputsWithRole(op, Role::kWeights)) {
     weights += graph.tensors[id].num_elements();
   }
-  return Product(weights,
-                 Positions(op.code == OpCode::TRANSPOSE_CONV ? data : output));
+  const bool is_transposed =
+      op.code == OpCode::TRANSPOSE_CONV || op.code == OpCode::CONV_3D_TRANSPOSE;
+  return Product(weights, Positions(is_transposed ? data : output));
 }
 
 int64_t PeakActivationBytes(const Model& model, int subgraph) {

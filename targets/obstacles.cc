@@ -170,7 +170,7 @@ std::string MicroObstacle(const Model& model, const Subgraph& graph,
 // Empty if the target itself runs the operator.
 std::string Reason(const Subgraph& graph, const Operator& op,
                    const Target& target) {
-  if (op.code == OpCode::CUSTOM) {
+  if (IsCustom(op.code)) {
     return target.custom_operators.contains(op.custom_code)
                ? ""
                : "it is a custom operator that has no kernel there";
@@ -211,7 +211,7 @@ std::optional<Obstacle> FindObstacle(const Model& model, const Subgraph& graph,
   }
   if (reason.empty()) return std::nullopt;
   if (target.fallback == nullptr) {
-    return Obstacle{op.code == OpCode::CUSTOM ? kNeedsKernel : kFails, reason};
+    return Obstacle{IsCustom(op.code) ? kNeedsKernel : kFails, reason};
   }
   std::optional<Obstacle> next =
       FindObstacle(model, graph, op, *target.fallback);

@@ -104,6 +104,11 @@ bool Target::NeedsFixedShapes() const {
 }
 
 const OperatorRule* Target::Find(OpCode code) const {
+  if (IsCustom(code) && code != OpCode::CUSTOM) {
+    static const auto* const in_float =
+        new OperatorRule{.forms = {Form::kFloat}};
+    return custom_operators.contains(ToString(code)) ? in_float : nullptr;
+  }
   const auto rule = operators.find(code);
   if (rule != operators.end()) return &rule->second;
   return other_operators ? &*other_operators : nullptr;

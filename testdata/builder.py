@@ -7,10 +7,12 @@ from typing import Any
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
+INTEGERS = ("int8", "uint8", "int16", "int32", "uint32", "int64", "uint64")
 TYPES = {
     np.dtype(name): getattr(schema.TensorType, name.upper())
-    for name in ("float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool")
+    for name in ("float32", "float16", "complex64", "bool", *INTEGERS)
 }
 SAME, VALID = schema.Padding.SAME, schema.Padding.VALID
 RELU, RELU6 = schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.RELU6
@@ -60,11 +62,11 @@ class Graph:
         self.proto.inputs.append(value.index)
         return value
 
-    def constant(self, values: Any) -> Value:
-        """Python's numbers, and NumPy's default types, become float32 and int32."""
+    def constant(self, values: Any, dtype: Any = None) -> Value:
+        """Without `dtype`, Python's numbers and NumPy's default types become float32 and int32."""
         array = np.asarray(values)
         array = array.astype(
-            {"float64": "float32", "int64": "int32"}.get(array.dtype.name, array.dtype)
+            dtype or {"float64": "float32", "int64": "int32"}.get(array.dtype.name, array.dtype)
         )
         value = self.tensor(array.shape, array.dtype)
         self[value].buffer = self.model.buffer(array.tobytes())
@@ -85,13 +87,19 @@ class Graph:
     def add(
         self, name: str, inputs: Sequence[Any], outputs: Sequence[Value], table: Any = None
     ) -> Any:
-        """Adds an operator. A name that is no builtin's makes a custom one."""
+        """Adds an operator. A name that is no builtin's makes a custom one.
+
+        The `table` of a custom operator is bytes, or a dict for a FlexBuffer.
+        """
         op = schema.OperatorT()
         op.opcodeIndex = self.model.code(name)
         op.inputs = [self._operand(value) for value in inputs]
         op.outputs = [value.index for value in outputs]
         kind = type(table).__name__.removesuffix("T")
-        if hasattr(schema.BuiltinOptions, kind):
+        if isinstance(table, dict | bytes):
+            content = flexbuffers.Dumps(table) if isinstance(table, dict) else table
+            op.customOptions = np.frombuffer(content, np.uint8)
+        elif hasattr(schema.BuiltinOptions, kind):
             op.builtinOptions, op.builtinOptionsType = table, getattr(schema.BuiltinOptions, kind)
         elif table is not None:
             op.builtinOptions2 = table

@@ -208,18 +208,17 @@ class FunctionPrinter {
       if (from.is_float() && HasQuantType(to)) return "quant.qcast";
       if (HasQuantType(from) && to.is_float()) return "quant.dcast";
     }
-    return op.code == OpCode::CUSTOM
-               ? "tfl.custom"
-               : "tfl." + absl::AsciiStrToLower(op.name());
+    return IsCustom(op.code) ? "tfl.custom"
+                             : "tfl." + absl::AsciiStrToLower(op.name());
   }
 
   std::string Attributes(const Operator& op) const {
     std::vector<std::string> items;
-    if (op.code == OpCode::CUSTOM) {
+    if (IsCustom(op.code)) {
       items.push_back("custom_code = " + Quoted(op.custom_code));
     }
     Table options = OptionsOf(op);
-    if (op.attributes.stride_h > 0)
+    if (op.attributes.stride_h > 0 && !IsCustom(op.code))
       options.Set("padding", static_cast<int>(op.attributes.padding));
     for (const auto& [name, value] : options.fields()) {
       // Zero is what an absent option means. Padding is the one where it says

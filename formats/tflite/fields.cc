@@ -14,8 +14,9 @@ using Tables = Table::Tables;
 
 template <typename... T>
 using MemberOfAny = std::variant<T Attributes::*...>;
-using Member = MemberOfAny<bool, int, float, std::string, Attributes::Ints,
-                           Activation, Padding, MirrorMode, ElementType>;
+using Member = MemberOfAny<bool, int, int64_t, float, std::string,
+                           Attributes::Ints, Table::Reals, Activation, Padding,
+                           MirrorMode, Combiner, Reducer, ElementType>;
 
 #define QCAST_FIELD(name) {#name, &Attributes::name}
 // clang-format off
@@ -53,7 +54,21 @@ constexpr std::pair<const char*, Member> kFields[] = {
     QCAST_FIELD(permutation), QCAST_FIELD(start_indices),
     QCAST_FIELD(limit_indices), QCAST_FIELD(strides),
     QCAST_FIELD(edge_padding_low), QCAST_FIELD(edge_padding_high),
-    QCAST_FIELD(interior_padding),};
+    QCAST_FIELD(interior_padding), QCAST_FIELD(stride_d),
+    QCAST_FIELD(dilation_d_factor), QCAST_FIELD(boundaries),
+    QCAST_FIELD(seq_dim), QCAST_FIELD(batch_dim),
+    QCAST_FIELD(combiner), QCAST_FIELD(reduce_function),
+    QCAST_FIELD(radius), QCAST_FIELD(bias),
+    QCAST_FIELD(seed), QCAST_FIELD(seed2),
+    QCAST_FIELD(algorithm), {"type", &Attributes::projection_type},
+    QCAST_FIELD(merge_outputs), QCAST_FIELD(branch_subgraph_indices),
+    QCAST_FIELD(index_vector_dim), QCAST_FIELD(offset_dims),
+    QCAST_FIELD(collapsed_slice_dims), QCAST_FIELD(start_index_map),
+    QCAST_FIELD(slice_sizes), QCAST_FIELD(update_window_dims),
+    QCAST_FIELD(inserted_window_dims), QCAST_FIELD(scatter_dims_to_operand_dims),
+    QCAST_FIELD(update_computation_subgraph_index), QCAST_FIELD(window_dimensions),
+    QCAST_FIELD(window_strides), QCAST_FIELD(base_dilations),
+    QCAST_FIELD(window_dilations), {"padding", &Attributes::window_padding},};
 // clang-format on
 
 // How a Table holds an attribute of that type.
@@ -88,6 +103,8 @@ Table NewOptions(OpCode code) {
   switch (code) {
     case RESHAPE:  // Its second input says the same.
       return {};
+    case UNIDIRECTIONAL_SEQUENCE_RNN:
+      return Table("SequenceRNNOptions");
     case DYNAMIC_UPDATE_SLICE:
       return Table("DynamicUpdateSliceOptions");
     case AVERAGE_POOL_2D:
@@ -122,6 +139,7 @@ void ReadAttributes(const Table& stored, Operator& op) {
 Table OptionsOf(const Operator& op) {
   const auto* stored = op.extras.As<Table>();
   Table options = stored != nullptr ? OptionsIn(*stored) : NewOptions(op.code);
+  if (IsCustom(op.code)) return options;  // Its attributes are in its bytes.
   const Attributes before = AttributesIn(options);
   for (const auto& [name, any] : kFields) {
     std::visit(

@@ -6,6 +6,7 @@
 
 #include "formats/tflite/fields.h"
 #include "formats/tflite/flatbuffer.h"
+#include "formats/tflite/implied.h"
 #include "formats/tflite/leftovers.h"
 #include "ir/convert.h"
 
@@ -144,6 +145,7 @@ class Reader {
           ReadSubgraph(stored, model_.subgraphs.emplace_back()));
     }
     QCAST_REQUIRE(!model_.subgraphs.empty(), "the model has no subgraph");
+    ReadRegions(model_);
     for (Table& stored : root.Take<Tables>("signature_defs")) {
       QCAST_RETURN_IF_ERROR(
           ReadSignature(stored, model_.signatures.emplace_back()));
@@ -240,6 +242,7 @@ class Reader {
     const Table& code = codes_[index];
     op.code = static_cast<OpCode>(std::max(
         code.Int("builtin_code"), code.Int("deprecated_builtin_code")));
+    QCAST_REQUIRE(op.code >= OpCode::ADD, "its code is negative");
     op.custom_code = code.Get<std::string>("custom_code");
     op.version = code.Int("version");
     QCAST_ASSIGN_OR_RETURN(op.inputs, TakeTensorIds(stored, "inputs", graph,
@@ -253,6 +256,7 @@ class Reader {
         TakeBytes(stored, "custom_options", "large_custom_options_offset",
                   "large_custom_options_size"));
     op.extras = Extras::Of(std::move(stored));
+    if (op.code == OpCode::CUSTOM) RecognizeCustom(op);
     return absl::OkStatus();
   }
 

@@ -161,10 +161,11 @@ class Writer {
 
   // Operators of one type share a code, with the highest version among them.
   int64_t CodeIndex(const Operator& op) {
-    const auto [place, added] = code_indices_.emplace(
-        std::pair(op.code, op.custom_code), codes_.size());
+    const OpCode stored = IsCustom(op.code) ? OpCode::CUSTOM : op.code;
+    const auto [place, added] =
+        code_indices_.emplace(std::pair(stored, op.custom_code), codes_.size());
     if (added) {
-      const auto code = static_cast<int>(op.code);
+      const auto code = static_cast<int>(stored);
       constexpr auto kLastOldCode =
           static_cast<int>(OpCode::PLACEHOLDER_FOR_GREATER_OP_CODES);
       codes_.emplace_back("OperatorCode")

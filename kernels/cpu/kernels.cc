@@ -23,6 +23,8 @@ constexpr Entry kKernels[] = {
     {DEPTHWISE_CONV_2D, PrepareDepthwise},
     {DEPTHWISE_CONV_2D, PrepareConvolution},
     {TRANSPOSE_CONV, PrepareConvolution},
+    {CONV_3D, PrepareConvolution},
+    {CONV_3D_TRANSPOSE, PrepareConvolution},
     {FULLY_CONNECTED, PrepareDirect},
     {FULLY_CONNECTED, PrepareConvolution},
     {BATCH_MATMUL, PrepareBatchMatmul},

@@ -28,10 +28,12 @@ dnnl::memory Wrap(const Desc& desc, void* data = nullptr) {
   return {desc, Engine(), data};
 }
 
+// Or a volume. oneDNN names the channels second, wherever they lie.
 Desc Image(const Shape& shape) {
-  return {{shape[0], shape[3], shape[1], shape[2]},
-          kFloat,
-          dnnl::memory::format_tag::nhwc};
+  using Tag = dnnl::memory::format_tag;
+  Dims sizes = {shape[0], shape.back()};
+  sizes.insert(sizes.end(), shape.begin() + 1, shape.end() - 1);
+  return {sizes, kFloat, shape.size() == 4 ? Tag::nhwc : Tag::ndhwc};
 }
 
 dnnl::primitive_attr Attributes(const Range& clamp) {
@@ -142,7 +144,7 @@ class Product {
 struct Convolution {
   Shape input;
   Shape output;
-  Window window;
+  std::vector<WindowAxis> axes;
   Desc weights;
   bool has_bias = false;
 };
@@ -159,12 +161,42 @@ Desc Filter(const Shape& shape, int64_t groups) {
   return {sizes, kFloat, steps};
 }
 
+std::vector<WindowAxis> AxesOf(const Window& window) {
+  return {window.rows, window.columns};
+}
+
+// Its weights are [D, H, W, I, O], or [D, H, W, O, I] if it is transposed.
+Convolution AsVolumeConvolution(const Node& node, bool is_transposed) {
+  const Shape& input = node.input(is_transposed ? 2 : 0).shape;
+  const Shape& output = node.output().shape;
+  const Shape& weights = node.input(1).shape;
+  const VolumeWindow window = *MakeVolumeWindow(
+      node.attributes(), is_transposed ? output : input, weights);
+  const Strides strides = StridesOf(weights);
+  Dims sizes;
+  Dims steps;
+  for (const int axis :
+       {is_transposed ? 3 : 4, is_transposed ? 4 : 3, 0, 1, 2}) {
+    sizes.push_back(weights[axis]);
+    steps.push_back(strides[axis]);
+  }
+  return {input,
+          output,
+          {window.begin(), window.end()},
+          {sizes, kFloat, steps},
+          node.has_input(is_transposed ? 3 : 2)};
+}
+
 Convolution AsConvolution(const Node& node) {
+  if (node.op->code == OpCode::CONV_3D ||
+      node.op->code == OpCode::CONV_3D_TRANSPOSE) {
+    return AsVolumeConvolution(node, node.op->code != OpCode::CONV_3D);
+  }
   const Shape& input = node.input(0).shape;
   const Shape& weights = node.input(1).shape;
   const Shape& output = node.output().shape;
   if (node.op->code == OpCode::TRANSPOSE_CONV) {
-    return {node.input(2).shape, output, *TransposedWindow(node),
+    return {node.input(2).shape, output, AxesOf(*TransposedWindow(node)),
             Filter(weights, 1), node.has_input(3)};
   }
   // oneDNN packs a convolution's weights once, but a matrix product's each
@@ -184,22 +216,29 @@ Convolution AsConvolution(const Node& node) {
           ? Filter(weights, input[3] / channels)
           : Desc({input[3], multiplier, 1, weights[1], weights[2]}, kFloat,
                  {multiplier, 1, 1, weights[2] * channels, channels});
-  return {input, output, *ConvolutionWindow(node), filter, node.has_input(2)};
+  return {input, output, AxesOf(*ConvolutionWindow(node)), filter,
+          node.has_input(2)};
 }
 
 template <typename Primitive>
 dnnl::primitive_desc Describe(const Convolution& layer,
                               dnnl::algorithm algorithm, const Range& clamp) {
-  const auto& [rows, columns] = layer.window;
+  Dims strides;
+  Dims gaps;
+  Dims before;
+  Dims after;
+  for (const WindowAxis& axis : layer.axes) {
+    strides.push_back(axis.stride);
+    gaps.push_back(axis.dilation - 1);
+    before.push_back(axis.pad_before);
+    after.push_back(axis.pad_after());
+  }
   const Desc bias =
-      layer.has_bias ? Desc({layer.output[3]}, kFloat, Dims{1}) : Desc();
+      layer.has_bias ? Desc({layer.output.back()}, kFloat, Dims{1}) : Desc();
   const typename Primitive::desc desc(
       kInference, algorithm, Image(layer.input),
       Desc(layer.weights.dims(), kFloat, dnnl::memory::format_tag::any), bias,
-      Image(layer.output), {rows.stride, columns.stride},
-      {rows.dilation - 1, columns.dilation - 1},
-      {rows.pad_before, columns.pad_before},
-      {rows.pad_after(), columns.pad_after()});
+      Image(layer.output), strides, gaps, before, after);
   return typename Primitive::primitive_desc(desc, Attributes(clamp), Engine());
 }
 
@@ -211,7 +250,8 @@ Kernel PrepareConvolution(const Node& node, Workspace& workspace) try {
   const Convolution layer = AsConvolution(node);
   const Range clamp = *FusedClamp(node.attributes());
   const dnnl::primitive_desc primitive =
-      node.op->code == OpCode::TRANSPOSE_CONV
+      node.op->code == OpCode::TRANSPOSE_CONV ||
+              node.op->code == OpCode::CONV_3D_TRANSPOSE
           ? Describe<dnnl::deconvolution_forward>(
                 layer, dnnl::algorithm::deconvolution_direct, clamp)
           : Describe<dnnl::convolution_forward>(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <limits>
 
 #include "ir/convert.h"
@@ -55,9 +56,7 @@ To CastValue(From value) {
   return static_cast<To>(value);
 }
 
-absl::Status Cast(const Node& node) {
-  const Operand& input = node.input(0);
-  const Operand& output = node.output();
+void CastReals(const Operand& input, const Operand& output) {
   VisitElementType(input.type, [&]<typename From>(From) {
     VisitElementType(output.type, [&]<typename To>(To) {
       for (int64_t i = 0; i < input.size(); ++i) {
@@ -68,6 +67,34 @@ absl::Status Cast(const Node& node) {
       }
     });
   });
+}
+
+// A complex number casts as its real part, except to another one.
+absl::Status Cast(const Node& node) {
+  using Complex = std::complex<float>;
+  const Operand& input = node.input(0);
+  const Operand& output = node.output();
+  const bool is_from_complex = input.type == ElementType::COMPLEX64;
+  const bool is_to_complex = output.type == ElementType::COMPLEX64;
+  std::vector<float> reals(is_from_complex != is_to_complex ? input.size() : 0);
+  const Operand floats = {.shape = input.shape, .data = reals.data()};
+  if (is_from_complex && is_to_complex) {
+    std::copy_n(input.as<Complex>(), input.size(), output.as<Complex>());
+  } else if (is_from_complex) {
+    std::transform(input.as<Complex>(), input.as<Complex>() + input.size(),
+                   reals.begin(), [](Complex z) { return z.real(); });
+    CastReals(floats, output);
+  } else if (is_to_complex) {
+    CastReals(input, floats);
+    std::ranges::copy(reals, output.as<Complex>());
+  } else {
+    CastReals(input, output);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RankOf(const Node& node) {
+  StoreInts({node.input(0).rank()}, node.output());
   return absl::OkStatus();
 }
 
@@ -104,13 +131,10 @@ absl::Status Sequence(const Node& node) {
 
 std::vector<Entry> CastKernels() {
   using enum OpCode;
-  return {{QUANTIZE, Convert},
-          {DEQUANTIZE, Convert},
-          {FAKE_QUANT, FakeQuantize},
-          {CAST, Cast},
-          {SHAPE, ShapeOf},
-          {RANGE, Sequence},
-          {BROADCAST_ARGS, BroadcastShapes}};
+  return {{QUANTIZE, Convert},        {DEQUANTIZE, Convert},
+          {FAKE_QUANT, FakeQuantize}, {CAST, Cast},
+          {SHAPE, ShapeOf},           {RANK, RankOf},
+          {RANGE, Sequence},          {BROADCAST_ARGS, BroadcastShapes}};
 }
 
 }  // namespace qcast::reference

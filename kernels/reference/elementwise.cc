@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <functional>
 #include <numbers>
 
@@ -51,6 +52,26 @@ absl::Status Binary(const Node& node) {
       node.output().as<T>()[at[0]] = value;
     });
   });
+}
+
+absl::Status Multiply(const Node& node) {
+  using Complex = std::complex<float>;
+  if (node.output().type != ElementType::COMPLEX64) {
+    return Binary<std::multiplies{}>(node);
+  }
+  BinaryLoop(node).ForEach([&](const auto& at) {
+    node.output().as<Complex>()[at[0]] =
+        node.input(0).as<Complex>()[at[1]] * node.input(1).as<Complex>()[at[2]];
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Angle(const Node& node) {
+  BinaryLoop(node).ForEach([&](const auto& at) {
+    node.output().as<float>()[at[0]] = std::atan2(
+        node.input(0).as<float>()[at[1]], node.input(1).as<float>()[at[2]]);
+  });
+  return absl::OkStatus();
 }
 
 template <auto kFormula>
@@ -144,11 +165,12 @@ std::vector<Entry> ElementwiseKernels() {
   return {
       {ADD, Binary<std::plus{}>},
       {SUB, Binary<std::minus{}>},
-      {MUL, Binary<std::multiplies{}>},
+      {MUL, Multiply},
       {DIV, Division<std::divides{}>},
       {FLOOR_DIV, Division<kFloorDivide>},
       {FLOOR_MOD, Division<kFloorRemainder>},
       {POW, Binary<kPower>},
+      {ATAN2, Angle},
       {SQUARED_DIFFERENCE, Binary<[](auto a, auto b) { return kPower(a - b, decltype(a){2}); }>},
       {MAXIMUM, Binary<[](auto a, auto b) { return b < a ? a : b; }>},
       {MINIMUM, Binary<[](auto a, auto b) { return a < b ? a : b; }>},

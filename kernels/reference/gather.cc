@@ -1,18 +1,15 @@
 // Operators that pick data by the values of another tensor.
 
 #include <algorithm>
+#include <cmath>
 
+#include "ir/distinct.h"
 #include "kernels/reference/kernels.h"
+#include "kernels/reference/places.h"
 #include "kernels/strided_loop.h"
 
 namespace qcast::reference {
 namespace {
-
-absl::Status CheckIndex(int64_t index, int size) {
-  QCAST_REQUIRE(index >= 0 && index < size, "the index ", index,
-                " is outside 0 to ", size - 1);
-  return absl::OkStatus();
-}
 
 absl::Status GatherAlong(const Operand& table, const Operand& picks, int axis,
                          int batch_axes, const Operand& output) {
@@ -53,15 +50,89 @@ absl::Status GatherNd(const Node& node) {
   const int axes = node.input(1).shape.back();
   const int64_t bytes = NumElements(table.shape, axes) * ByteWidth(table.type);
   for (int64_t i = 0; i < node.output().num_bytes() / bytes; ++i) {
-    int64_t part = 0;
-    for (int axis = 0; axis < axes; ++axis) {
-      QCAST_RETURN_IF_ERROR(
-          CheckIndex(indices[i * axes + axis], table.shape[axis]));
-      part = part * table.shape[axis] + indices[i * axes + axis];
-    }
+    QCAST_ASSIGN_OR_RETURN(
+        const int64_t part,
+        FlatIndex(std::span(indices).subspan(i * axes, axes), table.shape));
     std::copy_n(table.as<char>() + part * bytes, bytes,
                 node.output().as<char>() + i * bytes);
   }
+  return absl::OkStatus();
+}
+
+// A weighted sum of the table's rows for each place that the indices name.
+absl::Status SparseLookup(const Node& node) {
+  const std::vector<int64_t> ids = node.input(0).Ints();
+  const std::vector<int64_t> indices = node.input(1).Ints();
+  const Operand& table = node.input(4);
+  const Operand& output = node.output();
+  const int axes = node.input(1).shape[1] - 1;
+  const int64_t width = NumElements(table.shape, 1);
+  const Combiner combiner = node.attributes().combiner;
+  std::ranges::fill(output.floats(), 0);
+  std::map<int64_t, float> totals;  // Of the weights, or of their squares.
+  for (size_t i = 0; i < ids.size(); ++i) {
+    QCAST_RETURN_IF_ERROR(CheckIndex(ids[i], table.shape[0]));
+    QCAST_ASSIGN_OR_RETURN(
+        const int64_t row,
+        FlatIndex(std::span(indices).subspan(i * (axes + 1), axes),
+                  output.shape));
+    const float weight = node.input(3).as<float>()[i];
+    totals[row] += combiner == Combiner::SQRTN ? weight * weight : weight;
+    for (int64_t c = 0; c < width; ++c) {
+      output.as<float>()[row * width + c] +=
+          weight * table.as<float>()[ids[i] * width + c];
+    }
+  }
+  if (combiner == Combiner::SUM) return absl::OkStatus();
+  for (const auto& [row, total] : totals) {
+    for (float& sum : output.floats().subspan(row * width, width)) {
+      sum /= combiner == Combiner::SQRTN ? std::sqrt(total) : total;
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The keys are sorted. One that is missing gives zeros.
+absl::Status KeyedLookup(const Node& node) {
+  const std::vector<int64_t> keys = node.input(1).Ints();
+  const Operand& table = node.input(2);
+  const int64_t bytes = NumElements(table.shape, 1) * ByteWidth(table.type);
+  char* result = node.output().as<char>();
+  std::vector<int64_t> hits;
+  for (const int64_t key : node.input(0).Ints()) {
+    const int64_t row = std::ranges::lower_bound(keys, key) - keys.begin();
+    hits.push_back(row < std::ssize(keys) && keys[row] == key ? 1 : 0);
+    result = hits.back() != 0
+                 ? std::copy_n(table.as<char>() + row * bytes, bytes, result)
+                 : std::fill_n(result, bytes, 0);
+  }
+  StoreInts(hits, node.output(1));
+  return absl::OkStatus();
+}
+
+absl::Status Unique(const Node& node) {
+  const Operand& input = node.input(0);
+  const int64_t width = ByteWidth(input.type);
+  const Distinct distinct = FindDistinct(input);
+  char* result = node.output().as<char>();
+  for (const int64_t first : distinct.firsts) {
+    result = std::copy_n(input.as<char>() + first * width, width, result);
+  }
+  StoreInts(distinct.numbers, node.output(1));
+  return absl::OkStatus();
+}
+
+absl::Status Bucketize(const Node& node) {
+  const Operand& input = node.input(0);
+  const std::vector<float>& bounds = node.attributes().boundaries;
+  std::vector<int64_t> buckets;
+  VisitElementType(input.type, [&]<typename T>(T) {
+    for (const T value : std::span(input.as<T>(), input.size())) {
+      buckets.push_back(std::upper_bound(bounds.begin(), bounds.end(), value) -
+                        bounds.begin());
+    }
+  });
+  StoreInts(buckets, node.output());
   return absl::OkStatus();
 }
 
@@ -126,9 +197,17 @@ absl::Status Positions(const Node& node) {
 
 std::vector<Entry> GatherKernels() {
   using enum OpCode;
-  return {{GATHER, Gather},  {EMBEDDING_LOOKUP, Lookup}, {GATHER_ND, GatherNd},
-          {SELECT, Select},  {SELECT_V2, Select},        {ONE_HOT, OneHot},
-          {WHERE, Positions}};
+  return {{GATHER, Gather},
+          {EMBEDDING_LOOKUP, Lookup},
+          {GATHER_ND, GatherNd},
+          {SELECT, Select},
+          {SELECT_V2, Select},
+          {ONE_HOT, OneHot},
+          {WHERE, Positions},
+          {EMBEDDING_LOOKUP_SPARSE, SparseLookup},
+          {HASHTABLE_LOOKUP, KeyedLookup},
+          {UNIQUE, Unique},
+          {BUCKETIZE, Bucketize}};
 }
 
 }  // namespace qcast::reference

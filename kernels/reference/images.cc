@@ -1,6 +1,7 @@
 // Pooling and resizing.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "kernels/loops.h"
@@ -13,7 +14,8 @@ absl::Status Pool(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Window window, PoolWindow(node));
   QCAST_ASSIGN_OR_RETURN(const Range clamp, FusedClamp(node.attributes()));
   const Operand& input = node.input(0);
-  const bool averages = node.op->code == OpCode::AVERAGE_POOL_2D;
+  const bool averages = node.op->code != OpCode::MAX_POOL_2D;
+  const bool squares = node.op->code == OpCode::L2_POOL_2D;
   float* result = node.output().as<float>();
   ForEachPixel(node.output().shape, [&](int item, int y, int x) {
     const auto [top, bottom] = window.rows.Covered(y);
@@ -26,13 +28,15 @@ absl::Status Pool(const Node& node) {
           const float value =
               input.as<float>()[PixelOffset(input.shape, item, row, column) +
                                 channel];
-          sum += value;
+          sum += squares ? value * value : value;
           largest = std::max(largest, value);
         }
       }
       const auto mean =
           static_cast<float>(sum / (bottom - top) / (right - left));
-      *result++ = clamp.Clamp(averages ? mean : largest);
+      *result++ = clamp.Clamp(squares    ? std::sqrt(mean)
+                              : averages ? mean
+                                         : largest);
     }
   });
   return absl::OkStatus();
@@ -80,6 +84,7 @@ absl::Status ResizeNearest(const Node& node) {
 std::vector<Entry> ImageKernels() {
   using enum OpCode;
   return {{AVERAGE_POOL_2D, Pool},
+          {L2_POOL_2D, Pool},
           {MAX_POOL_2D, Pool},
           {RESIZE_BILINEAR, ResizeBilinear},
           {RESIZE_NEAREST_NEIGHBOR, ResizeNearest}};

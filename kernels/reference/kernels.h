@@ -20,14 +20,21 @@ struct Entry {
   OpCode code;
   Function function;
 };
+std::vector<Entry> BitKernels();
 std::vector<Entry> CastKernels();
+std::vector<Entry> DetectionKernels();
 std::vector<Entry> ElementwiseKernels();
 std::vector<Entry> GatherKernels();
 std::vector<Entry> ImageKernels();
+std::vector<Entry> MediapipeKernels();
 std::vector<Entry> MovementKernels();
 std::vector<Entry> ProductKernels();
+std::vector<Entry> RandomKernels();
 std::vector<Entry> RecurrentKernels();
 std::vector<Entry> ReductionKernels();
+std::vector<Entry> ScatterKernels();
+std::vector<Entry> SoundKernels();
+std::vector<Entry> StablehloKernels();
 
 // Calls visit with a value of the C++ type of an operand that kernels compute
 // on: float32, int32, int64, or a byte for bool.
@@ -46,6 +53,9 @@ absl::Status VisitArithmetic(ElementType type, const Visit& visit) {
   }
   return absl::OkStatus();
 }
+
+// Whether an index that the data gave lies on an axis of that size.
+absl::Status CheckIndex(int64_t index, int64_t size);
 
 // Stores integers in an operand of any numeric type.
 void StoreInts(const std::vector<int64_t>& values, const Operand& output);

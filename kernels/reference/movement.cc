@@ -66,8 +66,11 @@ absl::Status Broadcast(const Operand& input, const Operand& output) {
 }
 
 void FillWithZero(const Operand& output) {
-  const int64_t zero =
-      output.quantization != nullptr ? output.quantization->zero_point() : 0;
+  if (output.quantization == nullptr) {
+    std::fill_n(output.as<char>(), output.num_bytes(), 0);
+    return;
+  }
+  const int64_t zero = output.quantization->zero_point();
   VisitElementType(output.type, [&]<typename T>(T) {
     std::fill_n(output.as<T>(), output.size(), static_cast<T>(zero));
   });
@@ -275,6 +278,7 @@ std::vector<Entry> MovementKernels() {
   using enum OpCode;
   return {{RESHAPE, Reshape},
           {SQUEEZE, Reshape},
+          {BITCAST, Reshape},
           {EXPAND_DIMS, Reshape},
           {TRANSPOSE, Transpose},
           {SPACE_TO_DEPTH, SpaceToDepth},

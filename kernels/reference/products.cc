@@ -87,6 +87,66 @@ absl::Status TransposedConvolution(const Node& node) {
   return Finish(node, sums);
 }
 
+// Calls visit(position, source, tap) as ForEachTap does, for a volume.
+template <typename Visit>
+void ForEachVolumeTap(int batch, const VolumeWindow& window,
+                      const Visit& visit) {
+  const auto& [depth, rows, columns] = window;
+  for (int64_t plane = 0; plane < int64_t{batch} * depth.output; ++plane) {
+    for (int64_t layer = 0; layer < depth.filter; ++layer) {
+      const int z = depth.Source(plane % depth.output, layer);
+      if (!depth.Contains(z)) continue;
+      const int64_t source = plane / depth.output * depth.input + z;
+      ForEachTap(1, {rows, columns}, [&](int64_t to, int64_t from, int tap) {
+        visit(plane * rows.output * columns.output + to,
+              source * rows.input * columns.input + from,
+              layer * rows.filter * columns.filter + tap);
+      });
+    }
+  }
+}
+
+absl::Status VolumeConvolution(const Node& node) {
+  const Operand& input = node.input(0);
+  const Operand& filter = node.input(1);
+  QCAST_ASSIGN_OR_RETURN(
+      const VolumeWindow window,
+      MakeVolumeWindow(node.attributes(), input.shape, filter.shape));
+  const int64_t depth = filter.shape[3];
+  const int64_t channels = filter.shape[4];
+  std::vector<double> sums(node.output().size());
+  ForEachVolumeTap(input.shape[0], window,
+                   [&](int64_t to, int64_t from, int64_t tap) {
+                     for (int64_t c = 0; c < channels; ++c) {
+                       sums[to * channels + c] +=
+                           Dot(input.as<float>() + from * depth,
+                               filter.as<float>() + tap * depth * channels + c,
+                               depth, 1, channels);
+                     }
+                   });
+  return Finish(node, sums);
+}
+
+absl::Status TransposedVolumeConvolution(const Node& node) {
+  const Operand& filter = node.input(1);
+  const Operand& input = node.input(2);
+  QCAST_ASSIGN_OR_RETURN(
+      const VolumeWindow window,
+      MakeVolumeWindow(node.attributes(), node.output().shape, filter.shape));
+  const int64_t channels = filter.shape[3];
+  const int64_t depth = filter.shape[4];
+  std::vector<double> sums(node.output().size());
+  ForEachVolumeTap(
+      input.shape[0], window, [&](int64_t from, int64_t to, int64_t tap) {
+        for (int64_t c = 0; c < channels; ++c) {
+          sums[to * channels + c] +=
+              Dot(input.as<float>() + from * depth,
+                  filter.as<float>() + (tap * channels + c) * depth, depth);
+        }
+      });
+  return Finish(node, sums);
+}
+
 absl::Status FullyConnected(const Node& node) {
   const int64_t channels = node.input(1).shape[0];
   const int64_t depth = node.input(1).shape[1];
@@ -121,6 +181,8 @@ std::vector<Entry> ProductKernels() {
   return {{CONV_2D, Convolution},
           {DEPTHWISE_CONV_2D, DepthwiseConvolution},
           {TRANSPOSE_CONV, TransposedConvolution},
+          {CONV_3D, VolumeConvolution},
+          {CONV_3D_TRANSPOSE, TransposedVolumeConvolution},
           {FULLY_CONNECTED, FullyConnected},
           {BATCH_MATMUL, BatchMatmul}};
 }

@@ -1,5 +1,5 @@
-// LSTM and SVDF, which keep state in variable tensors. Their weights may be
-// quantized, which makes them hybrid.
+// LSTMs, RNNs and SVDF, which keep state in variable tensors. Their weights may
+// be quantized, which makes them hybrid.
 
 #include "ir/recurrent.h"
 
@@ -75,6 +75,41 @@ void Normalize(Vector& values) {
   }
 }
 
+// sums += weights * one row of an input, if the node has those weights.
+void AddRow(const Node& node, int input, int64_t row, int weights,
+            Vector& sums) {
+  if (!node.has_input(weights)) return;
+  const Operand& rows = node.input(input);
+  MultiplyAdd(node, weights, rows.as<float>() + row * rows.shape.back(), sums);
+}
+
+// One batch item of an RNN.
+class RnnCell {
+ public:
+  RnnCell(const Node& node, const LstmSizes& sizes, int64_t item,
+          std::function<float(float)> activation)
+      : node_(node),
+        state_(node.input(rnn::kState)
+                   .floats()
+                   .subspan(item * sizes.cells, sizes.cells)),
+        activation_(std::move(activation)) {}
+
+  void Step(int64_t row, float* output) {
+    Vector sums(state_.size());
+    Apply(node_, rnn::kBias, sums, std::plus());
+    AddRow(node_, 0, row, rnn::kInputWeights, sums);
+    AddRow(node_, rnn::kAuxiliaryInput, row, rnn::kAuxiliaryWeights, sums);
+    MultiplyAdd(node_, rnn::kRecurrentWeights, state_.data(), sums);
+    std::ranges::transform(sums, state_.begin(), activation_);
+    std::ranges::copy(state_, output);
+  }
+
+ private:
+  const Node& node_;
+  std::span<float> state_;
+  std::function<float(float)> activation_;
+};
+
 // One batch item of an LSTM.
 class LstmCell {
  public:
@@ -89,11 +124,11 @@ class LstmCell {
                   .subspan(item * sizes.cells, sizes.cells)),
         activation_(std::move(activation)) {}
 
-  void Step(const float* input, float* output) {
-    const Vector forget = Gate(lstm::kForgetGate, input);
-    const Vector update = Gate(lstm::kCellGate, input);
+  void Step(int64_t row, float* output) {
+    const Vector forget = Gate(lstm::kForgetGate, row);
+    const Vector update = Gate(lstm::kCellGate, row);
     const bool coupled = !node_.has_input(lstm::kInputWeights);
-    const Vector admit = coupled ? Vector() : Gate(lstm::kInputGate, input);
+    const Vector admit = coupled ? Vector() : Gate(lstm::kInputGate, row);
     for (size_t i = 0; i < cell_.size(); ++i) {
       cell_[i] = forget[i] * cell_[i] +
                  (coupled ? 1 - forget[i] : admit[i]) * update[i];
@@ -101,7 +136,7 @@ class LstmCell {
     Clip(cell_, node_.attributes().cell_clip);
     if (node_.trace) node_.trace(node_.op->inputs[lstm::kCellState], cell_);
 
-    Vector hidden = Gate(lstm::kOutputGate, input);
+    Vector hidden = Gate(lstm::kOutputGate, row);
     for (size_t i = 0; i < cell_.size(); ++i) {
       hidden[i] *= activation_(cell_[i]);
     }
@@ -118,13 +153,15 @@ class LstmCell {
   }
 
  private:
-  Vector Gate(int gate, const float* input) const {
+  Vector Gate(int gate, int64_t row) const {
     Vector sums(cell_.size());
     if (node_.has_input(lstm::Peephole(gate))) {
       sums.assign(cell_.begin(), cell_.end());
       Apply(node_, lstm::Peephole(gate), sums, std::multiplies());
     }
-    MultiplyAdd(node_, lstm::kInputWeights + gate, input, sums);
+    AddRow(node_, 0, row, lstm::kInputWeights + gate, sums);
+    AddRow(node_, lstm::kAuxiliaryInput, row, lstm::kAuxiliaryWeights + gate,
+           sums);
     MultiplyAdd(node_, lstm::kRecurrentWeights + gate, state_.data(), sums);
     TraceIntermediate(gate, sums);
     if (node_.has_input(lstm::kNormWeights + gate)) {
@@ -150,18 +187,26 @@ class LstmCell {
   std::function<float(float)> activation_;
 };
 
-absl::Status Lstm(const Node& node) {
-  QCAST_ASSIGN_OR_RETURN(const LstmSizes sizes, SizesOfLstm(node));
+template <typename Cell, auto kSizesOf>
+absl::Status Recur(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const auto activation,
                          ActivationOf(node.attributes()));
-  for (int64_t item = 0; item < sizes.batch; ++item) {
-    LstmCell cell(node, sizes, item, activation);
-    for (int64_t step = 0; step < sizes.steps; ++step) {
-      const int64_t row = sizes.time_major ? step * sizes.batch + item
-                                           : item * sizes.steps + step;
-      cell.Step(node.input(0).as<float>() + row * sizes.inputs,
-                node.output().as<float>() + row * sizes.outputs);
+  for (int backward = 0; const Node& direction : Directions(node)) {
+    QCAST_ASSIGN_OR_RETURN(const LstmSizes sizes, kSizesOf(direction));
+    const Operand& output =
+        node.output(node.attributes().merge_outputs ? 0 : backward);
+    const int64_t width = output.shape.back();
+    float* results = output.as<float>() + backward * (width - sizes.outputs);
+    for (int64_t item = 0; item < sizes.batch; ++item) {
+      Cell cell(direction, sizes, item, activation);
+      for (int64_t i = 0; i < sizes.steps; ++i) {
+        const int64_t step = backward != 0 ? sizes.steps - 1 - i : i;
+        const int64_t row = sizes.time_major ? step * sizes.batch + item
+                                             : item * sizes.steps + step;
+        cell.Step(row, results + row * width);
+      }
     }
+    ++backward;
   }
   return absl::OkStatus();
 }
@@ -200,7 +245,15 @@ absl::Status Svdf(const Node& node) {
 
 std::vector<Entry> RecurrentKernels() {
   using enum OpCode;
-  return {{LSTM, Lstm}, {UNIDIRECTIONAL_SEQUENCE_LSTM, Lstm}, {SVDF, Svdf}};
+  constexpr Function kLstm = Recur<LstmCell, SizesOfLstm>;
+  constexpr Function kRnn = Recur<RnnCell, SizesOfRnn>;
+  return {{LSTM, kLstm},
+          {UNIDIRECTIONAL_SEQUENCE_LSTM, kLstm},
+          {BIDIRECTIONAL_SEQUENCE_LSTM, kLstm},
+          {RNN, kRnn},
+          {UNIDIRECTIONAL_SEQUENCE_RNN, kRnn},
+          {BIDIRECTIONAL_SEQUENCE_RNN, kRnn},
+          {SVDF, Svdf}};
 }
 
 }  // namespace qcast::reference

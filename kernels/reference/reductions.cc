@@ -167,6 +167,26 @@ absl::Status L2Normalize(const Node& node) {
   });
 }
 
+absl::Status NormalizeLocally(const Node& node) {
+  const Attributes& attributes = node.attributes();
+  const Operand& input = node.input(0);
+  ForEachLine(
+      input.shape, input.rank() - 1, [&](int64_t offset, int length, int64_t) {
+        const float* line = input.as<float>() + offset;
+        for (int64_t c = 0; c < length; ++c) {
+          double sum = 0;
+          for (int64_t i = std::max<int64_t>(c - attributes.radius, 0);
+               i < length && i <= c + attributes.radius; ++i) {
+            sum += double{line[i]} * line[i];
+          }
+          node.output().as<float>()[offset + c] = static_cast<float>(
+              line[c] * std::pow(attributes.bias + attributes.alpha * sum,
+                                 -attributes.beta));
+        }
+      });
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<Entry> ReductionKernels() {
@@ -184,7 +204,8 @@ std::vector<Entry> ReductionKernels() {
           {TOPK_V2, TopK},
           {SOFTMAX, Softmax},
           {LOG_SOFTMAX, Softmax},
-          {L2_NORMALIZATION, L2Normalize}};
+          {L2_NORMALIZATION, L2Normalize},
+          {LOCAL_RESPONSE_NORMALIZATION, NormalizeLocally}};
 }
 
 }  // namespace qcast::reference

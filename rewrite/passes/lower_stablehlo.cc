@@ -89,6 +89,7 @@ std::optional<Operator> Lower(Subgraph& graph, const Operator& op) {
 }  // namespace
 
 void LowerStablehlo(Subgraph& graph) {
+  if (graph.is_region) return;
   for (Operator& op : graph.operators) {
     if (op.outputs.size() != 1 || op.input(0) == kNoTensor ||
         !op.name().starts_with("STABLEHLO_")) {

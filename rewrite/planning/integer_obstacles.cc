@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "ir/match.h"
 #include "ir/runnable.h"
@@ -24,15 +25,25 @@ std::vector<TensorId> NeededRanges(const Subgraph& graph, const Operator& op) {
   return ids;
 }
 
+// Whether a SCATTER_ND is sure to write no place twice.
+bool HasDistinctPlaces(const Subgraph& graph, const Operator& op) {
+  const auto indices = ConstantInts(graph, op.inputs[0]);
+  const Shape& shape = graph.tensors[op.inputs[0]].shape;
+  if (!indices || indices->empty() || shape.empty()) return false;
+  std::set<std::vector<int64_t>> places;
+  for (auto at = indices->begin(); at != indices->end(); at += shape.back()) {
+    if (!places.emplace(at, at + shape.back()).second) return false;
+  }
+  return true;
+}
+
 // Empty if the target's integer kernel takes the operator.
 std::string KernelObstacle(const Context& context, const Operator& op,
                            const StorageType& storage) {
   const Subgraph& graph = context.graph;
   const OpDescription* description = FindDescription(op.code);
-  if (description == nullptr) {
-    return op.code == OpCode::CUSTOM ? "a custom operator"
-                                     : "qcast knows no integer form of it";
-  }
+  if (IsCustom(op.code)) return "a custom operator";
+  if (description == nullptr) return "qcast knows no integer form of it";
   if (description->scale_rule == ScaleRule::kNoIntegerForm) {
     return "LiteRT has no integer kernel for it";
   }
@@ -47,6 +58,9 @@ std::string KernelObstacle(const Context& context, const Operator& op,
     return std::string(status.message());
   }
   if (!IsPlainFloat(graph, op)) return "its weights are quantized already";
+  if (op.code == OpCode::SCATTER_ND && !HasDistinctPlaces(graph, op)) {
+    return "it may add values in one place, and its integer sums wrap around";
+  }
   const auto is_constant = [&](TensorId id) {
     return IsFloatConstant(graph, id);
   };
@@ -71,10 +85,27 @@ float LargestStep(const ScaleRules& rules, const StorageType& storage,
          (rules.power_of_two ? 2 : 1);
 }
 
+// Whether it reads random numbers, or what a little arithmetic made of them.
+// Calibration has seen only one draw of those.
+bool ReadsNoise(const Context& context, const Operator& op, int reach = 3) {
+  return reach > 0 &&
+         std::ranges::any_of(InputsWithRole(op, Role::kData), [&](TensorId id) {
+           const int index = context.uses.producer(id);
+           if (index == Uses::kNone) return false;
+           const Operator& producer = context.graph.operators[index];
+           const OpDescription* description = FindDescription(producer.code);
+           return description != nullptr && !description->has_weights() &&
+                  (description->is_random ||
+                   ReadsNoise(context, producer, reach - 1));
+         });
+}
+
 // Empty if the operator's values suit an integer kernel.
 std::string ValueObstacle(const Context& context, const Operator& op,
                           const StorageType& storage) {
   const OpDescription& description = *FindDescription(op.code);
+  if (ReadsNoise(context, op))
+    return "its input is random, so its range is not known";
   for (const TensorId id : NeededRanges(context.graph, op)) {
     const TensorRange& range = context.ranges[id];
     if (!range.is_known()) return context.gap;

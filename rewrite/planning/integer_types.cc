@@ -224,6 +224,12 @@ class Assigner {
                                         const OpDescription& description,
                                         TensorId id,
                                         const StorageType& storage) const {
+    const bool is_int16 = storage.bits() == 16;
+    if (is_int16 && description.int16_compares_codes) {
+      return Choose(
+          RangeIn(op.inputs[0], storage).Union(RangeIn(op.inputs[1], storage)),
+          storage);
+    }
     QCAST_ASSIGN_OR_RETURN(const UniformType type, TypeIn(id, storage));
     const Range& observed = context_.ranges[id].observed;
     if (description.needs_nonnegative_input && type.range().min < 0 &&
@@ -262,6 +268,13 @@ class Assigner {
     if (description.shares_scale() || ClampsCodes(op)) {
       QCAST_ASSIGN_OR_RETURN(output, SharedType(op, step.activations));
     }
+    if (description.needs_symmetric_data && output->zero_point() != 0) {
+      ScaleRules rules = context_.rules();
+      rules.symmetric = true;
+      QCAST_ASSIGN_OR_RETURN(
+          output,
+          ChooseActivationType(output->range(), step.activations, rules));
+    }
     if (description.has_weights() && (output || description.is_recurrent()) &&
         step.treatment.weights.bits < 8) {
       step.fallback =
@@ -277,8 +290,11 @@ class Assigner {
       if (output && HoldsValues(description.role(i))) {
         step.inputs[i] = output;
       } else if (is_data) {
+        const bool is_narrow = description.int16_needs_int8_slopes && i == 1;
         QCAST_ASSIGN_OR_RETURN(
-            step.inputs[i], InputType(op, description, id, step.activations));
+            step.inputs[i],
+            InputType(op, description, id,
+                      is_narrow ? StorageType::Int8() : step.activations));
       }
     }
     if (description.is_recurrent()) {

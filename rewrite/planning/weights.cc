@@ -151,9 +151,6 @@ std::optional<int> StoredAxis(const Model& model, const Subgraph& graph,
     }
     return std::nullopt;
   }
-  // Their filters are [D, H, W, I, O] and [D, H, W, O, I].
-  if (input == 1 && op.code == OpCode::CONV_3D) return 4;
-  if (input == 1 && op.code == OpCode::CONV_3D_TRANSPOSE) return 3;
   // What a call hands on is weights if the subgraph uses it so.
   for (const int index : CalledSubgraphs(op)) {
     const Subgraph& callee = model.subgraphs[index];
@@ -200,6 +197,7 @@ void PlanFloat16(const Context& context, const Operator& op,
     const bool is_bias =
         description != nullptr && description->role(i) == Role::kBias;
     const bool is_large = description != nullptr &&
+                          HoldsValues(description->role(i)) &&
                           constant.num_elements() >= kLeastStoredElements;
     if (!is_bias && !is_large &&
         !StoredAxis(context.model, context.graph, op, i)) {

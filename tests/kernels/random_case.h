@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "ir/geometry.h"
 #include "ir/op_description.h"
 #include "tests/test_util.h"
 
@@ -112,6 +113,24 @@ class RandomCase {
     return Layer({input, Weights(filter)}, channels, attributes);
   }
 
+  TensorId VolumeConvolution() {
+    Attributes attributes = Window(true);
+    attributes.stride_d = random_.Between(1, 2);
+    attributes.dilation_d_factor = random_.Between(1, 2);
+    const Shape filter = {random_.Between(1, 2), random_.Between(1, 3),
+                          random_.Between(1, 3), Channels(), Channels()};
+    Shape volume = Image(attributes, filter[3]);
+    volume.insert(volume.begin() + 1, random_.Between(3, 4));
+    if (code_ == CONV_3D) {
+      return Layer({Input(volume), Weights(filter)}, filter[4], attributes);
+    }
+    const VolumeWindow window = *MakeVolumeWindow(attributes, volume, filter);
+    const TensorId input = Input({volume[0], window[0].output, window[1].output,
+                                  window[2].output, filter[4]});
+    return Layer({builder_.Ints(volume), Weights(filter), input}, filter[3],
+                 attributes);
+  }
+
   TensorId Matmul() {
     const Shape batch = AnyShape();
     const int depth = Channels();
@@ -137,6 +156,9 @@ class RandomCase {
       case DEPTHWISE_CONV_2D:
       case TRANSPOSE_CONV:
         return Convolution();
+      case CONV_3D:
+      case CONV_3D_TRANSPOSE:
+        return VolumeConvolution();
       case FULLY_CONNECTED: {
         const int channels = Channels();
         return Layer({Input(shape), Weights({channels, shape.back()})},

@@ -220,6 +220,12 @@ def arithmetic(draw, name):
     draw.op(name, [first, second], ROWS, draw.grid(-4, 7), table)
 
 
+@cases("PRELU", ["int16"])
+def wide_prelu(draw, name):
+    slopes = draw.input((40,), draw.grid(-1, 1, "int8"), dtype="int8")
+    draw.op(name, [draw.input(ROWS, draw.grid(-2, 3)), slopes], ROWS, draw.grid(-4, 7))
+
+
 @cases("ADD SUB", ["int16"], scales="powers")
 def shifted_sum(draw, name, scales):
     powers = draw.random.permutation([-12, draw.pick(-12, -13, -15)])

@@ -63,7 +63,9 @@ def feed(interpreter, sample):
 def infer(model, data, kernels=XNNPACK, *, raw=False, keep_state=False):
     """Each output over all samples. `data` has an array of samples for each input, in order."""
     interpreter, results = None, []
-    is_stateful = "VAR_HANDLE" in operators(model)
+    is_stateful = any(
+        name.startswith(("VAR_HANDLE", "RANDOM_", "MULTINOMIAL")) for name in operators(model)
+    )
     for sample in zip(*data.values(), strict=True):
         if interpreter is None or (is_stateful and not keep_state):
             interpreter = load(model, kernels)
@@ -160,6 +162,9 @@ def float_weights(model):
         "FULLY_CONNECTED",
         "TRANSPOSE_CONV",
         "BATCH_MATMUL",
+        "CONV_3D",
+        "CONV_3D_TRANSPOSE",
+        "RNN",
         "LSTM",
         "SVDF",
         "LOOKUP",

@@ -1,56 +1,21 @@
 """One or more single-operator models for each operator that qcast describes."""
 
 import re
-from dataclasses import dataclass, field
 
 import numpy as np
 
+import rare_cases  # noqa: F401
 from builder import RELU, RELU6, SAME, VALID, new_graph, options
+from case_kit import CASES, IMAGE, INDICES, POSITIVE, ROWS, Case, In, case
 from harness import ROOT
 from models import lstm, weights
 
 # The manual is generated from the descriptions, and a C++ test keeps it so.
-FORMS = re.findall(
-    r"^\| `(\w+)` \| (\S+) \| (\S+) \|", (ROOT / "docs/operators.md").read_text(), re.M
-)
+MANUAL = (ROOT / "docs/operators.md").read_text()
+FORMS = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", MANUAL, re.M)
 HAS_FORM = {name: {"int8": int8 != "-", "int16": int16 != "-"} for name, int8, int16 in FORMS}
 
 RANDOM = np.random.default_rng(1)
-IMAGE, ROWS = (1, 6, 8, 5), (2, 3, 12)
-
-
-@dataclass
-class Case:
-    name: str
-    model: bytes
-    bounds: dict = field(default_factory=dict)
-    # What int8 must reach, in dB. Less than the default needs a reason.
-    sqnr: float = 30
-
-
-@dataclass
-class In:
-    shape: tuple
-    dtype: str = "float32"
-
-
-CASES = []
-
-
-def case(name, inputs, shape=None, table=None, dtype="float32", outputs=1, **settings):
-    """A tuple or an In is an input of the model; anything else is a constant."""
-    graph = new_graph()
-    inputs = [In(x) if isinstance(x, tuple) else x for x in inputs]
-    values = [graph.input(x.shape, x.dtype) if isinstance(x, In) else x for x in inputs]
-    if outputs == 1:
-        graph.output(graph.op(name, values, shape, table, dtype=dtype))
-    else:
-        shapes = shape if isinstance(shape, list) else [shape] * outputs
-        dtypes = dtype if isinstance(dtype, list) else [dtype] * outputs
-        results = [graph.tensor(*pair) for pair in zip(shapes, dtypes, strict=True)]
-        graph.add(name, values, results, table)
-        graph.output(*results)
-    CASES.append(Case(name, bytes(graph), **settings))
 
 
 def w(*shape):
@@ -66,9 +31,6 @@ def window(kind, stride=1, padding=SAME, dilation=1, **fields):
         fields |= {"dilationHFactor": dilation, "dilationWFactor": dilation}
     return options(kind, strideH=stride, strideW=stride, padding=padding, **fields)
 
-
-POSITIVE = {"low": 0.5, "high": 4}
-INDICES = {"low": 0, "high": 3}
 
 # With weights.
 case(

@@ -165,7 +165,8 @@ void HybridMultiplyAdd(const Node& node, const Operand& weights,
 
 Prepared PrepareHybrid(const Node& node, Runtime /*runtime*/) {
   const OpDescription& description = *FindDescription(node.op->code);
-  if (description.hybrid == HybridForm::kLookup ||
+  if (description.hybrid == HybridForm::kNone ||
+      description.hybrid == HybridForm::kLookup ||
       !IsHybrid(node, description)) {
     return Kernel();
   }
