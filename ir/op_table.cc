@@ -395,7 +395,8 @@ std::vector<OpDescription> MakeDescriptions() {
           .Symmetric(),
       Row(MATRIX_SET_DIAG, {kData, kData}, rules::SetDiagonal, kAny)
           .Integer(kSelects, {1, 1}),
-      Row(REVERSE_SEQUENCE, {kData, kIndices}, rules::ReverseSequence, kAny),
+      Row(REVERSE_SEQUENCE, {kData, kIndices}, rules::ReverseSequence, kAny)
+          .Integer(kSelects, {.int16 = 1}),
       Row(SEGMENT_SUM, with_parameter, rules::SortedSegments, kAny),
       Segments(UNSORTED_SEGMENT_SUM),
       Segments(UNSORTED_SEGMENT_PROD),
@@ -473,7 +474,8 @@ std::vector<OpDescription> MakeDescriptions() {
       Row(WHERE, {kParameter}, rules::Positions, kOwnOutput),
       Row(BROADCAST_ARGS, {kParameter, kParameter}, rules::BroadcastRank,
           kOwnOutput),
-      Row(ONE_HOT, {kIndices, kParameter, kData, kData}, rules::OneHot, kAny),
+      Row(ONE_HOT, {kIndices, kParameter, kData, kData}, rules::OneHot, kAny)
+          .Integer(kSelects, {1}),
       Row(RANGE, {kParameter, kParameter, kParameter}, rules::Sequence,
           kOwnOutput),
   };

@@ -47,8 +47,9 @@ std::string KernelObstacle(const Context& context, const Operator& op,
   if (description->scale_rule == ScaleRule::kNoIntegerForm) {
     return "LiteRT has no integer kernel for it";
   }
-  if (storage.bits() == 16 && description->versions.int16 == 0) {
-    return "LiteRT has no int16 kernel for it";
+  const Versions& versions = description->versions;
+  if ((storage.bits() == 16 ? versions.int16 : versions.int8) == 0) {
+    return absl::StrCat("LiteRT has no int", storage.bits(), " kernel for it");
   }
   const Target& target = context.options.target;
   if (const Form form = FormOf(storage); !target.Runs(op.code, form)) {

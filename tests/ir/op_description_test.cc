@@ -143,7 +143,7 @@ TEST(OpDescriptionTest, EachHasAKernelAndAgreesWithItself) {
     SCOPED_TRACE(Operator{.code = description.code}.name());
     EXPECT_EQ(FindDescription(description.code), &description);
     EXPECT_NE(reference::FindKernel(description.code), nullptr);
-    EXPECT_EQ(description.versions.int8 > 0,
+    EXPECT_EQ(description.versions.int8 + description.versions.int16 > 0,
               description.scale_rule != ScaleRule::kNoIntegerForm);
     EXPECT_EQ(description.fixed_output.int8_scale > 0,
               description.scale_rule == ScaleRule::kFixed);

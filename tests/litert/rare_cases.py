@@ -119,7 +119,13 @@ def bidirectional(kind, time_major, merges, auxiliary):
 
 
 for kind in ("RNN", "LSTM"):
-    for settings in ((True, False, 0), (False, True, 0), (False, False, 1), (True, False, 1), (True, True, 2)):
+    for settings in (
+        (True, False, 0),
+        (False, True, 0),
+        (False, False, 1),
+        (True, False, 1),
+        (True, True, 2),
+    ):
         bidirectional(kind, *settings)
 
 

@@ -64,7 +64,8 @@ def test_vela_leaves_nothing_on_the_cpu(tool, name):
     assert not left_on_cpu(result, tool.folder)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+# An application may bring its own kernel for a custom operator, so none is refused.
+@pytest.mark.parametrize("case", [c for c in CASES if c.name.isupper()], ids=lambda case: case.name)
 def test_micro_runs_each_operator_that_we_write_and_no_model_that_we_refuse(tool, case):
     data = samples(case.model, 8, **case.bounds)
     for activations in ("int8", "int16"):

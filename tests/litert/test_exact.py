@@ -129,7 +129,7 @@ def test_lstm_at_each_scale_of_its_cell(tool, random, power):
     assert distance(run_in_micro(model, data), tool.run(model, data, *MICRO).values()) == 0
 
 
-RECURRENT = [case for case in CASES if case.name.endswith(("LSTM", "SVDF"))]
+RECURRENT = [case for case in CASES if case.name.endswith(("LSTM", "RNN", "SVDF"))]
 
 
 def test_svdf_keeps_its_history(tool):
@@ -143,7 +143,7 @@ def test_svdf_keeps_its_history(tool):
 def test_hybrid_recurrent_operators_differ_only_in_float_rounding(tool, case):
     result, data = tool.quantize(case.model, None, "--mode", "dynamic"), samples(case.model, 4)
     assert not float_weights(result)
-    assert sqnr(infer(result, data, REFERENCE)[0], *exactly(tool, result, data)) > 100
+    assert min(map(sqnr, infer(result, data, REFERENCE), exactly(tool, result, data))) > 100
 
 
 def ties(name):

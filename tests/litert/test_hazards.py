@@ -490,8 +490,7 @@ def test_an_operator_without_an_integer_kernel(tool, random, size, kind, flags):
     result = tool.quantize(graph, data, *flags)
     assert closeness(graph, result, data) > CLOSE
     assert not float_weights(result)
-    # qcast cannot run L2_POOL_2D, so the layer after it has no range.
-    assert float_operators(result) == {kind: 1} | ({"FULLY_CONNECTED": 1} if "POOL" in kind else {})
+    assert float_operators(result) == {kind: 1}
     assert f"{kind} 'odd'" in tool.refusal(graph, data, "--strict", *flags)
 
 
