@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/match.h"
+#include "ir/walk.h"
 #include "quant/choose.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
@@ -84,6 +85,14 @@ class Assigner {
     OperandTypes& planned = is_input ? plan_.inputs : plan_.outputs;
     for (size_t i = 0; io && i < ids.size(); ++i) {
       const TensorId id = ids[i];
+      if (const Operator* maker = Producer(graph_, context_.uses, id);
+          maker != nullptr && maker->code == OpCode::DETECTION_POSTPROCESS) {
+        warnings.push_back(
+            absl::StrCat("output '", graph_.tensors[id].name,
+                         "' stays float in spite of --io: applications read "
+                         "detections as floats."));
+        continue;
+      }
       if (!graph_.tensors[id].is_float()) continue;
       if (const auto& inner = types_[id]; inner && !context_.is_exact[id]) {
         QCAST_ASSIGN_OR_RETURN(planned[i],

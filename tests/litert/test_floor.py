@@ -191,13 +191,16 @@ def test_the_figure_is_from_samples_that_no_step_learned_from(tool, random, flag
 
 @pytest.fixture
 def spectral(random):
-    """Its second output lies behind operators that qcast cannot run."""
+    """Its second output lies behind an operator that qcast cannot run."""
     graph = new_graph()
     wave = graph.input((1, 1, 64))
     framed = graph.op("MUL", [wave, np.hanning(64)])
-    spectrum = graph.op("RFFT2D", [framed, [1, 64]], (1, 1, 33), dtype=8)
-    size = graph.op("COMPLEX_ABS", [spectrum], (1, 1, 33))
-    bands = graph.dense(graph.op("MUL", [size, size]), np.eye(33)[:16], np.full(16, 1e-6))
+    size = graph.op(
+        "aeq.hadamard_rotation",
+        [framed],
+        table={"hadamard_size": 64, "random_binary_vector": [1] * 64},
+    )
+    bands = graph.dense(graph.op("MUL", [size, size]), np.eye(64)[24:40], np.full(16, 1e-6))
     graph.output(dense(graph, wave, random, 4, name="level"))
     graph.output(dense(graph, graph.op("LOG", [bands]), random, 4, name="words"))
     tone = np.sin(np.arange(64) + random.uniform(0, 6, (32, 1, 1, 1)))

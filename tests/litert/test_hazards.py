@@ -520,7 +520,6 @@ def test_a_custom_operator_at_the_end_costs_nothing(tool, random, size):
     data = samples(graph.output(*results))
     result = tool.quantize(graph, data)
     assert float_operators(result) == {"CUSTOM": 1}
-    assert "TFLite_Detection_PostProcess" in result.warnings
     assert result.summary["check"] is None
     with_pixels = tool.quantize(graph, data, "--io", "uint8")
     assert load(with_pixels).get_input_details()[0]["dtype"] == np.uint8
