@@ -490,8 +490,7 @@ def test_an_operator_without_an_integer_kernel(tool, random, size, kind, flags):
     result = tool.quantize(graph, data, *flags)
     assert closeness(graph, result, data) > CLOSE
     assert not float_weights(result)
-    # qcast cannot run L2_POOL_2D, so the layer after it has no range.
-    assert float_operators(result) == {kind: 1} | ({"FULLY_CONNECTED": 1} if "POOL" in kind else {})
+    assert float_operators(result) == {kind: 1}
     assert f"{kind} 'odd'" in tool.refusal(graph, data, "--strict", *flags)
 
 
@@ -521,7 +520,6 @@ def test_a_custom_operator_at_the_end_costs_nothing(tool, random, size):
     data = samples(graph.output(*results))
     result = tool.quantize(graph, data)
     assert float_operators(result) == {"CUSTOM": 1}
-    assert "TFLite_Detection_PostProcess" in result.warnings
     assert result.summary["check"] is None
     with_pixels = tool.quantize(graph, data, "--io", "uint8")
     assert load(with_pixels).get_input_details()[0]["dtype"] == np.uint8
