@@ -118,7 +118,7 @@ qcast_library(data PUBLIC qcast_kernels
                    PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libdeflate PkgConfig::libexif
                            PkgConfig::libwebpdemux PkgConfig::libxxhash PkgConfig::libzip
                            PkgConfig::sndfile PkgConfig::soxr PkgConfig::stb
-                           PkgConfig::zimg ${UTF8PROC_LIBRARY})
+                           PkgConfig::zimg ${UTF8PROC_LIBRARY} ${json})
 qcast_library(calibrate PUBLIC qcast_data PRIVATE hwy::hwy PkgConfig::libxxhash ${json})
 qcast_library(evaluate PUBLIC qcast_calibrate PRIVATE hwy::hwy)
 qcast_library(rewrite PUBLIC qcast_evaluate PRIVATE ${json})

@@ -42,7 +42,8 @@ void AddPositionals(CLI::App& app, Request& request) {
     AddPositional(app, "QUANTIZED", request.quantized_model,
                   "A model made from it");
   } else {
-    AddPositional(app, "MODEL", request.model, "A .tflite or .litertlm model");
+    AddPositional(app, "MODEL", request.model,
+                  "A .tflite, .litertlm or .task file");
   }
 }
 

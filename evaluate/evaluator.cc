@@ -105,9 +105,9 @@ class Evaluator::Pass {
     }
     errors_.resize(pairing_.twins.size());
     QCAST_ASSIGN_OR_RETURN(
-        metrics_,
-        MakeMetrics({model, entry, labels, options_.with_slices,
-                     options_.metric, owner_.run_.data, options_.with_layers}));
+        metrics_, MakeMetrics({model, entry, labels, options_.with_slices,
+                               options_.metric, owner_.run_.data,
+                               options_.with_layers, owner_.view_}));
     std::list<LayerErrors> layers;
     QCAST_RETURN_IF_ERROR(
         ForEachSample(samples, Respecting(state_, parallel), [&]() -> Worker {
@@ -140,11 +140,6 @@ class Evaluator::Pass {
   }
 
  private:
-  absl::StatusOr<Tensor> Viewed(size_t output, const Tensor& raw) const {
-    QCAST_ASSIGN_OR_RETURN(Tensor values, ToFloat32(raw));
-    return owner_.view_ ? owner_.view_(output, std::move(values)) : values;
-  }
-
   absl::StatusOr<Commit> Add(Sample sample, SampleRunner& reference,
                              SampleRunner& quantized, LayerErrors& layers) {
     const bool counts = !options_.counts || options_.counts(sample.index);
@@ -164,7 +159,7 @@ class Evaluator::Pass {
           reference.Run(
               own, options_.with_layers ? layers.OfReference() : Observer()));
       for (size_t i = 0; i < expected.size(); ++i) {
-        QCAST_ASSIGN_OR_RETURN(expected[i], Viewed(i, expected[i]));
+        QCAST_ASSIGN_OR_RETURN(expected[i], ToFloat32(expected[i]));
       }
     }
     std::vector<ErrorSums> errors;
@@ -177,7 +172,7 @@ class Evaluator::Pass {
     if (!counts) return Commit();
     for (size_t i = 0; i < outputs.size(); ++i) {
       QCAST_ASSIGN_OR_RETURN(actual.emplace_back(),
-                             Viewed(i, outputs[pairing_.outputs[i]]));
+                             ToFloat32(outputs[pairing_.outputs[i]]));
       QCAST_REQUIRE(actual[i].num_elements() == expected[i].num_elements(),
                     "output '", expected[i].name, "' has the shapes ",
                     ToString(expected[i].shape), " and ",

@@ -36,10 +36,7 @@ struct EvaluateOptions {
 // operator has no kernel, the LastResults are compared.
 class Evaluator {
  public:
-  // Changes an output, of either model, before the metrics see it.
-  using View = std::function<Tensor(size_t output, Tensor values)>;
-
-  Evaluator(Model reference, int subgraph, RunOptions run, View view = {})
+  Evaluator(Model reference, int subgraph, RunOptions run, OutputView view = {})
       : reference_(std::move(reference)),
         subgraph_(subgraph),
         run_(std::move(run)),
@@ -71,7 +68,7 @@ class Evaluator {
   Model reference_;
   int subgraph_;
   RunOptions run_;
-  View view_;
+  OutputView view_;
   std::map<int64_t, std::vector<Tensor>> known_;  // By a sample's index.
   int64_t room_ = 0;
 };

@@ -4,6 +4,7 @@
 #ifndef QCAST_EVALUATE_METRIC_H_
 #define QCAST_EVALUATE_METRIC_H_
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -22,6 +23,9 @@ struct Results {
   std::vector<Tensor> actual;
 };
 
+// Changes an output, of either model, before its SQNR is measured.
+using OutputView = std::function<Tensor(size_t output, Tensor values)>;
+
 // What is compared. It outlives the metrics.
 struct MetricContext {
   const Subgraph& graph() const { return model.subgraphs[entry.subgraph]; }
@@ -34,6 +38,7 @@ struct MetricContext {
   std::optional<MetricOptions> metric;
   DataOptions data;
   bool with_pictures = false;  // Of the worst samples.
+  OutputView view;             // For the SQNR. May be empty.
 };
 
 class Metric {

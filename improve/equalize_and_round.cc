@@ -190,9 +190,8 @@ class Tuner {
   Techniques Everything(const Overrides& wide) const {
     const Target& target = base_.options.target;
     // An object shows as rare peaks, whose loss a mean error hardly notices.
-    Techniques all = {
-        .round = {.searches_scales = !target.scales.power_of_two},
- .clips = !probes_.detects()};
+    Techniques all = {.round = {.searches_scales = !target.scales.power_of_two},
+                      .clips = !probes_.detects()};
     if (!MayTransform()) return all;
     const bool per_tensor = HasPerTensorWeights();
     all.transform.noise = {.weight_bits = base_.options.weights.bits,

@@ -22,7 +22,7 @@ bool Holds(const std::vector<Sample>& samples, int64_t index) {
 
 Holdout::Holdout(const Model& source, Split split, const RunOptions& run,
                  std::string labels, std::optional<MetricOptions> metric,
-                 Evaluator::View view)
+                 OutputView view)
     : split_(std::move(split)),
       run_(run),
       labels_(std::move(labels)),

@@ -19,7 +19,7 @@ class Holdout {
   // `source` is runnable.
   Holdout(const Model& source, Split split, const RunOptions& run,
           std::string labels = "", std::optional<MetricOptions> metric = {},
-          Evaluator::View view = {});
+          OutputView view = {});
 
   const Split& split() const { return split_; }
   const RunOptions& run() const { return run_; }

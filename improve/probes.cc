@@ -51,13 +51,16 @@ Tensor Centred(Tensor logits) {
 
 }  // namespace
 
-Evaluator::View WithinPins(const Candidate& candidate, int subgraph) {
+OutputView WithinPins(const Candidate& candidate, int subgraph) {
+  const std::vector<TensorId>& outputs =
+      candidate.model.subgraphs[subgraph].outputs;
+  if (LastResults(candidate.model, subgraph) != outputs) return {};
   std::vector<Range> limits;
-  for (const TensorId id : LastResults(candidate.model, subgraph))
+  limits.reserve(outputs.size());
+  for (const TensorId id : outputs)
     limits.push_back(candidate.Wanted(subgraph, id));
   return [limits](size_t output, Tensor values) {
-    return output < limits.size() ? Clamped(std::move(values), limits[output])
-                                  : values;
+    return Clamped(std::move(values), limits[output]);
   };
 }
 

@@ -62,7 +62,7 @@ class Probes {
 };
 
 // For the source's outputs: what a pinned range cuts off is no error.
-Evaluator::View WithinPins(const Candidate& candidate, int subgraph);
+OutputView WithinPins(const Candidate& candidate, int subgraph);
 
 }  // namespace qcast
 

@@ -49,7 +49,9 @@ absl::Status PinByFlag(const ForInput<Range>& flag, Candidate& candidate) {
           "--output-range needs a float output, and finite numbers with LO "
           "below HI");
     }
-    candidate.calibration.tensors[TensorKeys(candidate.model, entry.subgraph)[id]].pinned = flag.value;
+    candidate.calibration
+        .tensors[TensorKeys(candidate.model, entry.subgraph)[id]]
+        .pinned = flag.value;
     is_found = true;
   }
   if (is_found) return absl::OkStatus();

@@ -92,7 +92,7 @@ class OutputSums {
 class SqnrMetric final : public Metric {
  public:
   explicit SqnrMetric(const MetricContext& context)
-      : with_slices_(context.with_slices) {
+      : with_slices_(context.with_slices), view_(context.view) {
     const Subgraph& graph = context.graph();
     for (const std::string& name : context.entry.outputs) {
       Comparison::Output output = {.name = name, .is_cache = IsCache(name)};
@@ -103,9 +103,15 @@ class SqnrMetric final : public Metric {
   }
 
   absl::StatusOr<Commit> Add(const Results& results) override {
-    return [this, &results] {
+    std::vector<Tensor> expected = results.expected;
+    std::vector<Tensor> actual = results.actual;
+    for (size_t i = 0; view_ && i < outputs_.size(); ++i) {
+      expected[i] = view_(i, expected[i]);
+      actual[i] = view_(i, actual[i]);
+    }
+    return [this, expected, actual] {
       for (size_t i = 0; i < outputs_.size(); ++i)
-        outputs_[i].Add(results.expected[i], results.actual[i], with_slices_);
+        outputs_[i].Add(expected[i], actual[i], with_slices_);
     };
   }
 
@@ -117,6 +123,7 @@ class SqnrMetric final : public Metric {
 
  private:
   bool with_slices_;
+  OutputView view_;
   std::vector<OutputSums> outputs_;
 };
 

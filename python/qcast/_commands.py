@@ -41,7 +41,7 @@ def quantize(
     metric: Metric | Callable[[bytes], float] | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> Result:
-    """Quantizes a .tflite or .litertlm model, given as a path or as bytes.
+    """Quantizes a .tflite, .litertlm or .task file, given as a path or as bytes.
 
     `data` is an array or a dict of arrays with the samples along the first axis, a path, or an
     iterable of samples or batches, or a function that returns one. `metric` is a name, or a

@@ -34,9 +34,7 @@ bool OnlyRectifies(const Operator& op) {
 }
 
 bool TakesSpectrum(const Operator& op) {
-  return op.code == RFFT2D ||
-         (op.code == CUSTOM &&
-          (op.custom_code == "AudioSpectrogram" || op.custom_code == "Mfcc"));
+  return op.code == RFFT2D || op.code == AUDIO_SPECTROGRAM || op.code == MFCC;
 }
 
 }  // namespace

@@ -283,7 +283,9 @@ std::vector<Hazard> FindHazards(const Context& context) {
     if (const auto& io = context.options.io;
         io && io->bits() == 8 && reason == kMixesRanges) {
       // A wide operator inside the tail does hold them.
-      if (context.OverrideOf(op).level != Level::kNone && op.code != OpCode::CONCATENATION) continue;
+      if (context.OverrideOf(op).level != Level::kNone &&
+          op.code != OpCode::CONCATENATION)
+        continue;
       hazards[index].warning =
           absl::StrCat(Describe(context.graph, op), ": ", reason,
                        ", and an 8-bit output loses the small ones. Use --io "
