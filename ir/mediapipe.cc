@@ -38,6 +38,10 @@ absl::StatusOr<Crop> Crop::Of(const Node& node) {
 namespace shape_rules {
 
 Result PoolWithPlaces(const Node& node) {
+  const Attributes& attributes = node.attributes();
+  QCAST_REQUIRE(
+      int64_t{attributes.filter_height} * attributes.filter_width <= 1 << 24,
+      "its window has more places than a float can count");
   QCAST_ASSIGN_OR_RETURN(const auto shapes, Pool(node));
   return std::vector<Sizes>(2, shapes[0]);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <queue>
+#include <tuple>
 
 #include "kernels/reference/kernels.h"
 
@@ -35,7 +36,8 @@ float Overlap(const Box& a, const Box& b) {
 
 struct Candidate {
   bool operator<(const Candidate& other) const {
-    return score != other.score ? score < other.score : box > other.box;
+    return std::tie(score, other.label, other.box) <
+           std::tie(other.score, label, box);
   }
 
   float score = 0;
@@ -88,8 +90,11 @@ absl::Status Suppress(const Node& node) {
   return absl::OkStatus();
 }
 
+// The best first. Unlike std::sort, a heap stays in bounds if a score is NaN.
 void SortByScore(std::vector<Candidate>& candidates) {
-  std::ranges::stable_sort(candidates, std::greater(), &Candidate::score);
+  std::make_heap(candidates.begin(), candidates.end());
+  std::sort_heap(candidates.begin(), candidates.end());
+  std::ranges::reverse(candidates);
 }
 
 // TFLite_Detection_PostProcess on one picture.

@@ -17,8 +17,10 @@ void ForEachPlace(const Shape& shape, const Visit& visit) {
   Ints at(shape.size());
   for (int64_t left = NumElements(shape); left > 0; --left) {
     visit(at);
-    for (size_t axis = at.size(); axis-- > 0 && ++at[axis] == shape[axis];)
+    for (size_t axis = at.size(); axis-- > 0;) {
+      if (++at[axis] < shape[axis]) break;
       at[axis] = 0;
+    }
   }
 }
 

@@ -55,6 +55,11 @@ std::string KernelObstacle(const Context& context, const Operator& op,
   if (const Form form = FormOf(storage); !target.Runs(op.code, form)) {
     return absl::StrCat("the target has no ", ToString(form), " kernel for it");
   }
+  // Vela fails on slopes that are narrower than the input.
+  if (storage.bits() == 16 && description->int16_needs_int8_slopes &&
+      target.runtime == Runtime::kMicro) {
+    return "only LiteRT takes the int8 slopes of its int16 form";
+  }
   if (const absl::Status status = CheckRunnable(graph, op); !status.ok()) {
     return std::string(status.message());
   }

@@ -64,6 +64,14 @@ def test_vela_leaves_nothing_on_the_cpu(tool, name):
     assert not left_on_cpu(result, tool.folder)
 
 
+def test_an_int16_prelu_does_not_stop_vela(tool):
+    (case,) = (case for case in CASES if case.name == "PRELU")
+    result = tool.quantize(
+        case.model, samples(case.model), "--target", "npu", "--activations", "int16"
+    )
+    assert "PRELU" in left_on_cpu(result, tool.folder)
+
+
 # An application may bring its own kernel for a custom operator, so none is refused.
 @pytest.mark.parametrize("case", [c for c in CASES if c.name.isupper()], ids=lambda case: case.name)
 def test_micro_runs_each_operator_that_we_write_and_no_model_that_we_refuse(tool, case):
