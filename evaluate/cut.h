@@ -10,8 +10,8 @@
 
 namespace qcast {
 
-// The outputs. Where an operator cannot run, such as a detector's last, the
-// last float tensors that can be computed stand in for them.
+// The outputs. Where an operator cannot run, or chooses among boxes, the last
+// float tensors before it stand in for them.
 std::vector<TensorId> LastResults(const Model& model, int subgraph);
 
 // Makes those tensors the outputs, under their own names.
@@ -20,7 +20,7 @@ void SetOutputs(const std::vector<TensorId>& ids, int subgraph, Model& model);
 void DropUnrunnable(Model& model, int subgraph);
 
 // Does both for the tensors of those names. False unless the graph has them
-// all.
+// all. If the whole graph can run, they follow its own outputs instead.
 bool CutAt(const std::vector<std::string>& names, int subgraph, Model& model);
 
 }  // namespace qcast

@@ -54,8 +54,10 @@ void SortOutStandIns(const Model& model, int subgraph,
                      const std::vector<TensorId>& last, Comparison& check) {
   const std::vector<TensorId>& own = model.subgraphs[subgraph].outputs;
   const std::vector<std::string> names = EntryOf(model, subgraph).outputs;
-  const std::vector<Comparison::Output> results =
-      std::exchange(check.outputs, {});
+  std::vector<Comparison::Output> results = std::exchange(check.outputs, {});
+  // Those before them were there for the task's metric.
+  results.erase(results.begin(), results.end() - std::min(std::ssize(results),
+                                                          std::ssize(last)));
   for (size_t i = 0; i < own.size(); ++i) {
     const auto place = std::ranges::find(last, own[i]);
     if (place == last.end()) {
@@ -211,21 +213,28 @@ absl::StatusOr<Comparison> Evaluator::Evaluate(Model quantized,
                                                EvaluateOptions options) {
   Model reference = reference_;
   const Subgraph& graph = reference_.subgraphs[subgraph_];
-  const std::vector<TensorId> last = LastResults(reference, subgraph_);
+  std::vector<TensorId> last = LastResults(reference, subgraph_);
   if (last != graph.outputs) {
     std::vector<std::string> names;
     names.reserve(last.size());
     for (const TensorId id : last) names.push_back(graph.tensors[id].name);
     // Labels and metrics are for the true outputs.
-    const bool is_named =
-        options.metric &&
-        NamedMetric(*options.metric).value_or(MetricKind::kTop1) !=
-            MetricKind::kTop1;
-    options.metric.reset();
-    if (subgraph_ >= std::ssize(quantized.subgraphs) || !labels.empty() ||
-        is_named || !CutAt(names, subgraph_, reference) ||
-        !CutAt(names, subgraph_, quantized)) {
-      return Program(reference_, run_.device).schedule(subgraph_).obstacle;
+    const absl::Status obstacle =
+        Program(reference_, run_.device).schedule(subgraph_).obstacle;
+    const bool needs_outputs =
+        !labels.empty() ||
+        (options.metric &&
+         NamedMetric(*options.metric).value_or(MetricKind::kTop1) !=
+             MetricKind::kTop1);
+    if (!obstacle.ok()) options.metric.reset();
+    Model cut = quantized;
+    if (subgraph_ < std::ssize(cut.subgraphs) &&
+        (obstacle.ok() || !needs_outputs) && CutAt(names, subgraph_, cut)) {
+      CutAt(names, subgraph_, reference);
+      quantized = std::move(cut);
+    } else {
+      QCAST_RETURN_IF_ERROR(obstacle);
+      last = graph.outputs;
     }
   }
   QCAST_ASSIGN_OR_RETURN(

@@ -23,9 +23,13 @@ absl::Status CheckBudgetCanShow(const Budget& budget, const Model& source,
   if (budget.drop && !budget.min_sqnr_db) return absl::OkStatus();
   const absl::Status obstacle =
       Program(source, Device::kCpu).schedule(split.subgraph).obstacle;
+  const bool has_sqnr = LastResults(source, split.subgraph) ==
+                        source.subgraphs[split.subgraph].outputs;
+  QCAST_REQUIRE(has_sqnr || !obstacle.ok() || !budget.min_sqnr_db,
+                "--min-sqnr cannot be met, since a choice among boxes has no "
+                "SQNR. Give --max-drop, which bounds the loss of mAP.");
   QCAST_REQUIRE(
-      obstacle.ok() || LastResults(source, split.subgraph) ==
-                           source.subgraphs[split.subgraph].outputs,
+      obstacle.ok() || has_sqnr,
       "no accuracy budget can be met, since the outputs are not measured: ",
       obstacle.message(),
       ". Leave out the budget, or give Python's quantize() a metric that runs "

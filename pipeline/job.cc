@@ -31,7 +31,8 @@ absl::Status AddCheck(absl::StatusOr<Comparison> check, Summary& summary) {
     return absl::OkStatus();
   }
   QCAST_RETURN_IF_ERROR(check.status());
-  if (check->outputs.empty() && check->layers.empty()) return absl::OkStatus();
+  if (check->outputs.empty() && check->layers.empty() && !check->task)
+    return absl::OkStatus();
   summary.check = *std::move(check);
   std::ranges::copy(summary.check->warnings,
                     std::back_inserter(summary.warnings));

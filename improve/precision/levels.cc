@@ -89,8 +89,10 @@ bool HasHazardInBody(const Subgraph& graph, const SubgraphPlan& plan) {
   const std::vector<bool> is_tail = FindTail(graph);
   for (size_t index = 0; index < graph.operators.size(); ++index) {
     const Operator& op = graph.operators[index];
-    if (plan.operators[index].is_hazard && !HasConstantWeights(graph, op) &&
-        !is_tail[op.outputs[0]]) {
+    // What is kept float, such as a front end, is no part of the body.
+    const OperatorPlan& step = plan.operators[index];
+    if (step.is_hazard && !step.is_kept_float &&
+        !HasConstantWeights(graph, op) && !is_tail[op.outputs[0]]) {
       return true;
     }
   }
