@@ -128,7 +128,7 @@ class Tuner {
     const bool is_kept = best_.figures && !Beats(plain, best_);
     for (AccuracyLog::Step& step : steps_)
       step.is_kept = step.is_kept && is_kept;
-    if (!steps_.empty())
+    if (!steps_.empty() || probes_.detects())
       steps_.push_back(
           {"all together",
            is_kept ? GainDb(*best_.figures, *plain.figures).value : 0,

@@ -72,7 +72,7 @@ Probes::Probes(const Candidate& candidate, int subgraph, Kind kind)
   for (TensorId id : LastResults(model, subgraph)) {
     // Decoded, the boxes of the coarsest grid would hold all the error.
     if (const Head head = FindHeadOf(graph, id);
-        kind == Kind::kLogits && head.decodes()) {
+        kind == Kind::kLogits && head.decodes) {
       detects_ = true;
       for (const Operator* layer : head.layers) {
         const TensorId logits = layer->outputs[0];

@@ -7,14 +7,6 @@
 
 namespace qcast {
 
-bool Head::decodes() const {
-  const auto has = [&](OpCode code) {
-    return std::ranges::count(rest, code, &Operator::code) > 0;
-  };
-  return has(OpCode::CONCATENATION) &&
-         (has(OpCode::LOGISTIC) || has(OpCode::EXP));
-}
-
 bool Head::only_moves() const {
   return !layers.empty() && std::ranges::all_of(rest, [](const Operator* op) {
     return FindDescription(op->code)->scale_rule == ScaleRule::kSelects;
@@ -44,6 +36,12 @@ Head FindHeadOf(const Subgraph& graph, TensorId output) {
     std::ranges::copy(InputsWithRole(*op, Role::kData),
                       std::back_inserter(open));
   }
+  const auto has = [&](OpCode code) {
+    return std::ranges::count(head.rest, code, &Operator::code) > 0;
+  };
+  head.decodes = graph.tensors[output].rank() > 2 &&
+                 has(OpCode::CONCATENATION) &&
+                 (has(OpCode::LOGISTIC) || has(OpCode::EXP));
   return head;
 }
 

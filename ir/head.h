@@ -10,10 +10,10 @@
 namespace qcast {
 
 struct Head {
-  // Whether it turns logits into boxes and scores, as a detector's does.
-  bool decodes() const;
   bool only_moves() const;
 
+  // It turns logits into rows of boxes and scores, as a detector's does.
+  bool decodes = false;
   std::vector<const Operator*> layers;  // None has an activation.
   std::vector<const Operator*> rest;
 };

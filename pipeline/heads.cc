@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "improve/precision/levels.h"
 #include "ir/head.h"
+#include "ir/match.h"
 #include "ir/op_description.h"
 #include "ir/walk.h"
 
@@ -111,20 +112,39 @@ std::vector<const Operator*> BoxOperators(const Subgraph& graph,
   return operators;
 }
 
-void SettleBoxes(int subgraph, TensorId id, const Head& head,
-                 Candidate& candidate) {
+// Whether it adds the place of each cell or anchor.
+bool AddsGrid(const Subgraph& graph, const Head& head) {
+  constexpr int64_t kLeastPlaces = 16;
+  return std::ranges::any_of(head.rest, [&](const Operator* op) {
+    const auto match = MatchConstantOperand(graph, *op);
+    return op->code == OpCode::ADD && match &&
+           graph.tensors[match->constant].num_elements() >= 2 * kLeastPlaces;
+  });
+}
+
+void SettleBoxes(int subgraph, TensorId id, const std::string& name,
+                 const Head& head, Candidate& candidate,
+                 std::vector<std::string>& warnings) {
+  const Subgraph& graph = candidate.model.subgraphs[subgraph];
   PlanOptions& options = candidate.options;
+  const bool is_narrow = options.io && options.io->bits() == 8;
   if (options.integer_only()) {
-    Widen(subgraph, BoxOperators(candidate.model.subgraphs[subgraph], head),
+    Widen(subgraph, is_narrow ? BoxOperators(graph, head) : head.rest,
           "a box is to be rounded only once", options);
   }
   // Boxes in shares of the picture may stick out of it a little. Without that
   // part they fit the scale of the scores, which then need no second rounding.
   constexpr Range kNearUnit = {-0.05F, 1.5F};
   TensorStatistics* seen = Unpinned(subgraph, id, candidate);
-  if (seen != nullptr && options.io && options.io->bits() == 8 &&
-      kNearUnit.Union(seen->range()) == kNearUnit && seen->range().max > 1)
-    seen->pinned = Range{0, 255.0F / 256};
+  if (seen == nullptr || !is_narrow || !AddsGrid(graph, head) ||
+      kNearUnit.Union(seen->range()) != kNearUnit || seen->range().max <= 1)
+    return;
+  seen->pinned = Range{0, 255.0F / 256};
+  warnings.push_back(
+      absl::StrFormat("output '%s' reaches %.2f. As boxes in shares of the "
+                      "picture, it now ends "
+                      "at 1; change that with --output-range %s=LO,HI.",
+                      name, seen->range().max, name));
 }
 
 void SettleScores(int subgraph, TensorId id, const std::string& name,
@@ -177,8 +197,9 @@ absl::Status SettleHeads(const std::vector<ForInput<Range>>& output_ranges,
       if (head.only_moves()) {
         SettleScores(entry.subgraph, graph.outputs[i], entry.outputs[i], head,
                      candidate, warnings);
-      } else if (head.decodes()) {
-        SettleBoxes(entry.subgraph, graph.outputs[i], head, candidate);
+      } else if (head.decodes) {
+        SettleBoxes(entry.subgraph, graph.outputs[i], entry.outputs[i], head,
+                    candidate, warnings);
       }
     }
   }

@@ -78,7 +78,8 @@ std::string Judgement(const std::optional<Comparison>& check) {
   }
   if (!check->unmeasured.empty()) {
     return say("fair", "Not measured.",
-               "An output lies behind an operator that qcast cannot run.");
+               "An output lies behind an operator that qcast cannot run, or "
+               "that picks boxes.");
   }
   if (worst >= kGoodSqnrDb) {
     return say("good", "Close to the float model.",

@@ -203,8 +203,9 @@ std::string ToText(const Comparison::Score& score) {
 
 void AddUnmeasured(const Comparison& comparison, Rows& rows) {
   for (const std::string& name : comparison.unmeasured) {
-    rows.push_back({"SQNR", name + ": not measured, as it lies behind an "
-                                   "operator that qcast cannot run"});
+    rows.push_back(
+        {"SQNR", name + ": not measured, as it lies behind an "
+                        "operator that qcast cannot run, or that picks boxes"});
   }
 }
 

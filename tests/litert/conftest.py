@@ -1,4 +1,5 @@
 import importlib
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -23,4 +24,7 @@ def qcast(monkeypatch):
     folder = Path(PROGRAM).parent / "python"
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setenv("PYTHONPATH", str(folder))
-    return importlib.import_module("qcast")
+    package = importlib.import_module("qcast")
+    # pytest's main process cannot import this class, and would crash on receiving such a warning.
+    warnings.simplefilter("error", package.QuantizationWarning)
+    return package

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from builder import RELU, new_graph, options
+from devices import left_on_cpu
 from harness import NO_FLOOR, closeness, float_operators, infer, load, quantized_range, samples
 from models import conv, dense, weights
 
@@ -71,6 +72,33 @@ def test_output_range_sets_the_scale(tool, random, last):
 )
 def test_a_bad_output_range_is_refused(tool, random, value, message):
     assert message in tool.refusal(detector(random), scenes(0), "--output-range", value, status=2)
+
+
+def yolo(random, cells=24):
+    """Rows of a centre, a size and a score, in shares of the picture."""
+    graph = new_graph()
+    image = graph.input((1, cells, cells, 3))
+    shape, parts = (1, cells * cells, 2), []
+    for _ in range(3):
+        logits = graph.op("RESHAPE", [conv(graph, image, random, 2, 1), list(shape)], shape)
+        parts.append(graph.op("LOGISTIC", [logits]))
+    grid = np.indices((cells, cells)).reshape(2, -1).T.astype("f4")
+    parts[0] = graph.op("MUL", [graph.op("ADD", [parts[0], grid]), 1 / cells])
+    parts[1] = graph.op("MUL", [parts[1], 1.4])
+    joined = options("Concatenation", axis=2)
+    return graph.output(graph.op("CONCATENATION", parts, (*shape[:2], 6), joined))
+
+
+@pytest.mark.parametrize(("io", "step"), [("int8", 1 / 256), ("int16", 0)])
+def test_boxes_are_rounded_once(tool, random, io, step):
+    graph = yolo(random)
+    result = tool.quantize(graph, samples(graph), "--target", "npu", "--io", io)
+    assert not float_operators(result)
+    assert ("now ends at 1" in result.warnings) == (io == "int8")
+    assert not left_on_cpu(result, tool.folder)
+    expected, actual = (infer(model, samples(graph, seed=1))[0] for model in (graph, result))
+    # The layers' own error is under a fiftieth of a cell.
+    assert np.quantile(abs(expected - actual)[..., :2], 0.99) < step / 2 + 0.02 / 24
 
 
 @pytest.mark.parametrize("size", [1, 8, 40])
