@@ -42,6 +42,7 @@ struct Comparison {
     bool is_cache = false;
     int64_t values = 0;  // Over all samples.
     std::vector<Energy> by_sample;
+    bool is_probability = false;
   };
 
   // An input, or an operator's result.

@@ -11,6 +11,8 @@ namespace {
 constexpr double kMostDisagreement = 0.1;
 // Below this the error is about a third of the signal.
 constexpr double kRuinedSqnrDb = 10;
+// A few steps of an 8-bit probability.
+constexpr double kHarmlessChance = 4.0 / 256;
 constexpr double kRuinedAgreement = 0.5;
 
 // Near ties flip about in proportion to the size of the error.
@@ -25,6 +27,9 @@ FloorGap GapOf(const char* kind, const Comparison::Output& output,
                   absl::StrFormat("%s '%s' has an SQNR of only %.1f dB", kind,
                                   output.name, sqnr_db),
                   sqnr_db < kRuinedSqnrDb && !output.is_cache};
+  // Where a sigmoid is near zero on every sample, one step is most of it.
+  if (output.is_probability && output.error.max_abs_error < kHarmlessChance)
+    gap.is_ruined = false;
   // An id that is wrong is wrong by any amount.
   if (const std::optional<double> equal = output.equal_share) {
     gap.db = std::min(gap.db, GapOfAgreement(*equal));

@@ -94,10 +94,14 @@ class SqnrMetric final : public Metric {
   explicit SqnrMetric(const MetricContext& context)
       : with_slices_(context.with_slices), view_(context.view) {
     const Subgraph& graph = context.graph();
+    const Uses uses(graph);
     for (const std::string& name : context.entry.outputs) {
       Comparison::Output output = {.name = name, .is_cache = IsCache(name)};
-      if (HoldsIds(graph.tensors[graph.outputs[outputs_.size()]]))
-        output.equal_share = 1;
+      const TensorId id = graph.outputs[outputs_.size()];
+      if (HoldsIds(graph.tensors[id])) output.equal_share = 1;
+      const Operator* maker = Maker(graph, uses, id);
+      output.is_probability =
+          maker != nullptr && maker->code == OpCode::LOGISTIC;
       outputs_.emplace_back(std::move(output));
     }
   }

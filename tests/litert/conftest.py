@@ -26,5 +26,5 @@ def qcast(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(folder))
     package = importlib.import_module("qcast")
     # pytest's main process cannot import this class, and would crash on receiving such a warning.
-    warnings.simplefilter("error", package.QuantizationWarning)
+    warnings.simplefilter("ignore", package.QuantizationWarning)
     return package

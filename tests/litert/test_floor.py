@@ -262,3 +262,21 @@ def test_labels_without_the_background_class_are_named(tool, labelled):
         words
         in call("compare", model, model, *tool.data(data), *flag(answers - 1), status=1).stderr
     )
+
+
+@pytest.mark.parametrize(("offset", "is_written"), [(-7, True), (0, False)])
+def test_a_chance_that_stays_near_zero_ruins_no_model(tool, random, offset, is_written):
+    graph = new_graph()
+    x = graph.input((1, 16))
+    # The first row's large values leave the others no step, unless the sigmoid hides that.
+    rows = weights(random, 4, 16) * ([[1]] if is_written else [[1e5], [9], [9], [9]])
+    logits = graph.dense(x, rows, np.full(4, offset, "f4"))
+    graph.output(graph.op("LOGISTIC", [logits]))
+    flags = ["--target", "npu", "--granularity", "tensor"]
+    if is_written:
+        result = tool.quantize(graph, samples(graph), *flags)
+        expected, actual = (infer(model, samples(graph))[0] for model in (graph, result))
+        assert abs(expected - actual).max() < 1 / 256
+        assert closeness(graph, result, samples(graph)) < 10
+    else:
+        assert "would be ruined" in tool.refusal(graph, samples(graph), *flags)

@@ -172,7 +172,6 @@ def test_a_recipe_may_be_a_list(qcast, random):
     assert matrix_forms(result) == ["float32", "float32", "int8/1"]
 
 
-@pytest.mark.filterwarnings("ignore:the float model is right hardly")
 def test_the_other_commands(qcast, tool, random):
     graph = small_cnn(random)
     data, labels = samples(graph), random.integers(0, 5, 32)
