@@ -8,6 +8,7 @@ It needs `pip install nncf openvino`. OpenVINO reads the model, and runs both fo
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 # Or they send telemetry.
@@ -42,6 +43,9 @@ def main() -> None:
     fitted, unseen = (read_samples(file, model) for file in (calibration, evaluation))
     model.reshape({port: value.shape for port, value in zip(model.inputs, unseen[0], strict=True)})
     expected = run(model, unseen)
+    # Without those instructions OpenVINO's sums overflow, unless the weights give up a bit.
+    has_dot_products = "vnni" in Path("/proc/cpuinfo").read_text()
+    fixes = advanced_parameters.OverflowFix
     quantized = nncf.quantize(
         model,
         nncf.Dataset(fitted),
@@ -49,7 +53,7 @@ def main() -> None:
         preset=nncf.QuantizationPreset.MIXED,
         fast_bias_correction=False,
         advanced_parameters=advanced_parameters.AdvancedQuantizationParameters(
-            overflow_fix=advanced_parameters.OverflowFix.DISABLE,
+            overflow_fix=fixes.DISABLE if has_dot_products else fixes.ENABLE,
             activations_range_estimator_params=range_estimator.RangeEstimatorParametersSet.HISTOGRAM,
         ),
     )

@@ -76,7 +76,8 @@ class BudgetSearch {
   absl::StatusOr<Measurement> MeasurePlain() { return Validate(trial_); }
 
   // Wider ranges lose less to clipping, and more to rounding. A model that
-  // misses the budget gets them, unless it is better without.
+  // misses the budget gets them, unless it is better without. Where an output
+  // is heavy-tailed, these samples cannot show that.
   absl::Status ChooseHeadroom(const Calibration& tails) {
     Candidate roomy = trial_;
     roomy.ranges[subgraph_] = WithHeadroom(trial_, subgraph_, tails);
@@ -88,7 +89,12 @@ class BudgetSearch {
     const absl::StatusOr<Measurement> with = Validate(roomy);
     if (!with.ok())
       return EndsJob(with.status()) ? with.status() : absl::OkStatus();
-    if (!IsBetter(without.comparison, with->comparison)) {
+    const auto is_heavy_tailed = [&](TensorId id) {
+      return roomy.ranges[subgraph_][id].chosen.width() >
+             2 * trial_.ranges[subgraph_][id].observed.width();
+    };
+    if (std::ranges::any_of(probes_.ids(), is_heavy_tailed) ||
+        !IsBetter(without.comparison, with->comparison)) {
       trial_ = std::move(roomy);
       base_.ranges[subgraph_] = WithHeadroom(base_, subgraph_, tails);
     }
