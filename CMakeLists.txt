@@ -58,7 +58,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip sndfile soxr stb zimg)
+foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip sentencepiece
+                sndfile soxr stb zimg)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
@@ -106,7 +107,7 @@ qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
 qcast_library(ir PUBLIC qcast_quant PRIVATE PkgConfig::libxxhash)
 # Debian's static FlatBuffers cannot go into a shared library.
 qcast_library(formats PUBLIC qcast_ir flatbuffers::flatbuffers_shared
-                      PRIVATE PkgConfig::libxxhash PkgConfig::libzip)
+                      PRIVATE PkgConfig::libdeflate PkgConfig::libxxhash PkgConfig::libzip)
 target_sources(qcast_formats PRIVATE ${schema_headers})
 target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
 qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})
@@ -117,8 +118,8 @@ target_include_directories(qcast_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR}
 qcast_library(data PUBLIC qcast_kernels
                    PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libdeflate PkgConfig::libexif
                            PkgConfig::libwebpdemux PkgConfig::libxxhash PkgConfig::libzip
-                           PkgConfig::sndfile PkgConfig::soxr PkgConfig::stb
-                           PkgConfig::zimg ${UTF8PROC_LIBRARY} ${json})
+                           PkgConfig::sentencepiece PkgConfig::sndfile PkgConfig::soxr
+                           PkgConfig::stb PkgConfig::zimg ${UTF8PROC_LIBRARY} ${json})
 qcast_library(calibrate PUBLIC qcast_data PRIVATE hwy::hwy PkgConfig::libxxhash ${json})
 qcast_library(evaluate PUBLIC qcast_calibrate PRIVATE hwy::hwy)
 qcast_library(rewrite PUBLIC qcast_evaluate PRIVATE ${json})

@@ -21,12 +21,17 @@ class Pattern {
 
   // A user's pattern, which reads UTF-8.
   static absl::StatusOr<Pattern> Compile(const std::string& text);
+  // The same for FindAll, whose subjects must be valid UTF-8.
+  static absl::StatusOr<Pattern> CompileForSearch(const std::string& text);
   // One of the program's own, which reads bytes. It lasts as long as the
   // program.
   static const Pattern& Constant(const std::string& text);
 
   std::optional<Groups> Match(std::string_view subject,
                               Extent extent = Extent::kAnywhere) const;
+
+  // The matches that are not empty, in order.
+  std::vector<std::string_view> FindAll(std::string_view subject) const;
 
   const std::string& text() const { return text_; }
 

@@ -27,13 +27,15 @@ bool HasChannels(const Tensor& declared, const Operand& value) {
          value.shape.back() <= kMostChannels;
 }
 
-size_t ReservoirCapacity(const Model& model, size_t limit) {
+size_t ReservoirCapacity(const Model& model, size_t limit,
+                         bool has_empty_caches) {
   int64_t largest = 1;
   for (const EntryPoint& point : EntryPoints(model)) {
     const Subgraph& graph = model.subgraphs[point.subgraph];
     int64_t bytes = 0;
-    for (const TensorId id : graph.inputs) {
-      bytes += graph.tensors[id].num_bytes();
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      if (!has_empty_caches || !IsCache(point.inputs[i]))
+        bytes += graph.tensors[graph.inputs[i]].num_bytes();
     }
     largest = std::max(largest, bytes);
   }
@@ -132,6 +134,7 @@ absl::Status CheckSamplesDiffer(const Calibration& calibration) {
   const std::vector<Sample> samples = calibration.reservoir.samples();
   const auto is_like_first = [&](const Sample& sample) {
     return sample.subgraph == samples[0].subgraph &&
+           sample.tokens == samples[0].tokens &&
            std::ranges::equal(sample.inputs, samples[0].inputs, {},
                               &Tensor::data, &Tensor::data);
   };

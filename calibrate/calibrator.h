@@ -27,8 +27,10 @@ struct CalibratorOptions {
 bool HasChannels(const Tensor& declared, const Operand& value);
 
 // How many samples a reservoir has room for, up to `limit`. It depends on the
-// model alone, so that every shard has the same.
-size_t ReservoirCapacity(const Model& model, size_t limit);
+// model alone, so that every shard has the same. Samples in memory share a
+// cache that is empty.
+size_t ReservoirCapacity(const Model& model, size_t limit,
+                         bool has_empty_caches = false);
 
 // The statistics of the samples that one thread has run.
 class Collector {

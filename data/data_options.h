@@ -38,6 +38,10 @@ struct StateOptions {
 };
 
 struct DataOptions {
+  bool has_tokenizer() const {
+    return !tokenizer.empty() || bundled_tokenizer.has_value();
+  }
+
   // Each is [SIGNATURE:][INPUT=]PATH. Several for one input follow each other.
   std::vector<std::string> paths;
   // They stand in for .npy files of those names, here and as labels.
@@ -54,6 +58,12 @@ struct DataOptions {
   // labels stay aligned and shards agree.
   std::set<std::string> skipped;
   bool skip_unreadable = false;  // SurveyData then adds to `skipped`.
+  std::string tokenizer;         // A path. It takes the place of the bundle's.
+  Buffer bundled_tokenizer;
+  // For a Decoder's texts, where there is no `max_samples`.
+  int64_t max_texts = 64;
+  // Whether a Decoder gets the texts that it writes for its encoder's samples.
+  bool generates = false;
 };
 
 // A value for one input. The name may be empty if the model has one input.

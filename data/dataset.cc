@@ -8,11 +8,16 @@
 #include <ranges>
 #include <utility>
 
+#include "data/text/documents.h"
+#include "data/text/texts.h"
+
 namespace qcast {
 namespace {
 
 // The product of two counts still fits 64 bits.
 constexpr int64_t kMaxSamples = int64_t{1} << 31;
+// Each takes many calls to write, on every pass over the data.
+constexpr int64_t kMostAnswers = 32;
 
 absl::Status CheckNormalization(const Normalization& normalization) {
   const auto& [mean, deviation] = normalization;
@@ -60,19 +65,30 @@ Source::Finish OfferToSkip(Source::Finish finish) {
 // One from each of `chosen` equal stretches. The same place in each could fall
 // into step with classes that take turns.
 int64_t Dataset::Entry::Index(int64_t choice) const {
-  const int64_t start = choice * spread / chosen;
-  const uint64_t length = (choice + 1) * spread / chosen - start;
+  // The first texts follow one another, to be held out as one passage.
+  const int64_t head = texts.empty() ? 0 : chosen / 8;
+  if (choice < head) return choice;
+  const auto start_of = [&](int64_t stretch) {
+    return head + (stretch - head) * (spread - head) / (chosen - head);
+  };
+  const int64_t start = start_of(choice);
+  const uint64_t length = start_of(choice + 1) - start;
   constexpr int kSeed = 1;  // Not the reservoir's.
   return start +
          static_cast<int64_t>(XXH64(&choice, sizeof(choice), kSeed) % length);
 }
 
 void Dataset::Entry::Choose(const DataOptions& options) {
-  chosen = options.max_samples > 0 ? std::min(options.max_samples, whole_size)
-                                   : whole_size;
+  const bool is_text = !texts.empty() || writer != nullptr;
+  chosen = std::min(whole_size, options.max_samples > 0 ? options.max_samples
+                                : is_text               ? options.max_texts
+                                                        : whole_size);
+  if (writer != nullptr)
+    chosen = std::min({chosen, options.max_texts, kMostAnswers});
   // A stream has no gaps, so there the first samples are the chosen ones.
   spread = options.state.any() ? chosen : whole_size;
   const auto [shard, shards] = options.shard;
+  gaps.clear();
   first = chosen * shard / shards;
   last = chosen * (shard + 1) / shards;
   for (int64_t i = first; i < last && !options.skipped.empty(); ++i) {
@@ -144,6 +160,39 @@ absl::StatusOr<Dataset::Entry> Dataset::Bind(
   return entry;
 }
 
+absl::StatusOr<bool> Dataset::AddTexts(const Model& model,
+                                       const std::vector<std::string>& paths,
+                                       const DataOptions& options) {
+  const auto is_text = [&](const std::string& path) {
+    return IsText(path, model, options);
+  };
+  const absl::StatusOr<Decoder> decoder = Decoder::Find(model);
+  if (!decoder.ok()) {
+    const bool has_cache =
+        std::ranges::any_of(EntryPoints(model), [](const EntryPoint& point) {
+          return std::ranges::any_of(point.inputs, IsCache);
+        });
+    for (const std::string& path : paths) {
+      QCAST_REQUIRE(
+          !has_cache || !options.has_tokenizer() || ListTextFiles(path).empty(),
+          path, " is text, which this model cannot be given: ",
+          decoder.status().message(),
+          ". Give arrays with --data SIGNATURE:PATH, or no data.");
+    }
+    return false;
+  }
+  if (decoder->encoder || paths.empty() || options.state.any() ||
+      !std::ranges::all_of(paths, [&](const std::string& path) {
+        return is_text(path) || HoldsTokenIds(path, options);
+      }))
+    return false;
+  Entry& entry = entries_.emplace_back(Entry{decoder->decode.point});
+  QCAST_ASSIGN_OR_RETURN(entry.texts, CutTexts(*decoder, paths, options));
+  entry.whole_size = std::ssize(entry.texts);
+  entry.Choose(options);
+  return true;
+}
+
 absl::StatusOr<Dataset> Dataset::Open(const Model& model,
                                       const DataOptions& options) {
   QCAST_RETURN_IF_ERROR(CheckOptions(options));
@@ -163,6 +212,13 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
     }
   }
   Dataset dataset;
+  if (common_paths.size() == options.paths.size()) {
+    QCAST_ASSIGN_OR_RETURN(const bool has_texts,
+                           dataset.AddTexts(model, common_paths, options));
+    if (has_texts) return dataset;
+  }
+  const absl::StatusOr<Decoder> decoder = Decoder::Find(model);
+  const bool has_encoder = decoder.ok() && decoder->encoder;
   absl::Status misfit;
   bool uses_common_paths = false;
   for (size_t i = 0; i < points.size(); ++i) {
@@ -178,6 +234,21 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
     } else {
       misfit.Update(entry.status());
     }
+  }
+  // A decoder without data of its own gets what it writes.
+  if (has_encoder && options.generates && dataset.entries_.size() == 1 &&
+      dataset.entries_[0].point.key == decoder->encoder->point.key) {
+    const EntryPoint& point = decoder->encoder->point;
+    const auto& own =
+        own_paths[std::ranges::find(points, point.key, &EntryPoint::key) -
+                  points.begin()];
+    QCAST_ASSIGN_OR_RETURN(
+        Entry answers,
+        Bind(model, point, own.empty() ? common_paths : own, options));
+    answers.point = decoder->decode.point;
+    answers.writer = std::make_shared<const Program>(model, Device::kCpu);
+    answers.Choose(options);
+    dataset.entries_.insert(dataset.entries_.begin(), std::move(answers));
   }
   if (common_paths.empty() || uses_common_paths) return dataset;
   QCAST_RETURN_IF_ERROR(misfit);
@@ -290,6 +361,11 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
   const int64_t index = entry->Index(choice);
   sample.index += index;
   sample.subgraph = entry->point.subgraph;
+  if (!entry->texts.empty()) {
+    Sample text = entry->texts[index];
+    text.index = sample.index;
+    return [text = std::move(text)] { return text; };
+  }
   std::vector<std::pair<std::string, Source::Finish>> parts;
   for (const Input& input : entry->inputs) {
     if (input.sources.empty()) {
@@ -308,13 +384,13 @@ absl::StatusOr<SampleStream::Finish> Dataset::Take(int64_t position) {
                                   ? OfferToSkip(std::move(finish))
                                   : std::move(finish));
   }
-  return [sample = std::move(sample),
-          parts = std::move(parts)]() -> absl::StatusOr<Sample> {
+  return [sample = std::move(sample), parts = std::move(parts),
+          writer = entry->writer]() -> absl::StatusOr<Sample> {
     Sample loaded = sample;
     for (const auto& [place, finish] : parts) {
       QCAST_ASSIGN_OR_RETURN(loaded.inputs.emplace_back(), At(finish(), place));
     }
-    return loaded;
+    return writer != nullptr ? AnswerTo(std::move(loaded), *writer) : loaded;
   };
 }
 

@@ -14,6 +14,7 @@
 #include "data/samples.h"
 #include "data/source.h"
 #include "ir/graph.h"
+#include "kernels/program.h"
 
 namespace qcast {
 
@@ -30,6 +31,11 @@ class Dataset final : public SampleStream {
   // `keeps` is given, only the samples of the indices that it accepts stay.
   const EntryPoint& KeepFirstEntry(
       const std::function<bool(int64_t)>& keeps = nullptr);
+
+  // Whether the first samples are a Decoder's texts.
+  bool has_texts() const {
+    return !entries_[0].texts.empty() || entries_[0].writer != nullptr;
+  }
 
   // The number of samples before `max_samples` and the shard are applied.
   int64_t whole_size() const;
@@ -69,6 +75,10 @@ class Dataset final : public SampleStream {
 
     EntryPoint point;
     std::vector<Input> inputs;
+    std::vector<Sample> texts;  // In place of the inputs.
+    // If set, the inputs are its encoder's, and a sample is the text that it
+    // writes.
+    std::shared_ptr<const Program> writer;
     int64_t whole_size = 0;
     int64_t chosen = 0;
     int64_t spread = 0;  // The chosen samples lie among this many.
@@ -80,6 +90,11 @@ class Dataset final : public SampleStream {
   static absl::StatusOr<Entry> Bind(const Model& model, const EntryPoint& point,
                                     const std::vector<std::string>& paths,
                                     const DataOptions& options);
+
+  // Returns whether the paths are texts for a Decoder.
+  absl::StatusOr<bool> AddTexts(const Model& model,
+                                const std::vector<std::string>& paths,
+                                const DataOptions& options);
 
   std::vector<Entry> entries_;
 };

@@ -235,19 +235,28 @@ FileKind KindOf(const std::string& path) {
 }
 
 absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored))
+    return std::vector{path};
+  return ListFiles(path, [](const std::string& file) {
+    return KindOf(file) != kOther && KindOf(file) != kTable;
+  });
+}
+
+absl::StatusOr<std::vector<std::string>> ListFiles(
+    const std::string& path, bool (*is_wanted)(const std::string&)) {
   std::error_code error;
-  if (!fs::is_directory(path, error)) return std::vector{path};
+  if (!fs::is_directory(path, error))
+    return std::vector(is_wanted(path) ? 1 : 0, path);
   std::vector<std::string> files;
   for (fs::recursive_directory_iterator entry(
            path, fs::directory_options::follow_directory_symlink, error);
        !error && entry != fs::recursive_directory_iterator();
        entry.increment(error)) {
-    const FileKind kind = KindOf(entry->path());
     if (entry->path().filename().string().starts_with('.') ||
         LeadsBack(*entry)) {
       entry.disable_recursion_pending();
-    } else if (std::error_code ignored; kind != kOther && kind != kTable &&
-                                        !entry->is_directory(ignored)) {
+    } else if (std::error_code ignored;
+               is_wanted(entry->path()) && !entry->is_directory(ignored)) {
       files.push_back(entry->path());
     }
   }

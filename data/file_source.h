@@ -26,6 +26,9 @@ FileKind KindOf(const std::string& path);
 
 // The files that may be samples: those below a folder, or else `path` itself.
 absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& path);
+// The same, of those that are wanted.
+absl::StatusOr<std::vector<std::string>> ListFiles(
+    const std::string& path, bool (*is_wanted)(const std::string&));
 
 // Samples along the first axis of an array.
 absl::StatusOr<std::unique_ptr<Source>> ArraySource(const std::string& path,

@@ -7,6 +7,7 @@
 #include "data/file_source.h"
 #include "data/metadata.h"
 #include "data/table_source.h"
+#include "data/text/texts.h"
 
 namespace qcast {
 namespace {
@@ -68,6 +69,14 @@ std::string QuotedNames(const std::vector<std::string>& names) {
 
 absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {
   QCAST_RETURN_IF_ERROR(CheckSignature(path));
+  if (IsText(path, model_, options_)) {
+    const absl::StatusOr<Decoder> decoder = Decoder::Find(model_);
+    QCAST_REQUIRE(
+        !decoder.ok() || decoder->encoder, path,
+        " is text, for which qcast calls every signature itself. Give it "
+        "without SIGNATURE:, --feed, --keep-state or other data.");
+    return TextSources(model_, point_, path, options_);
+  }
   int named = needed_.size() == 1 ? needed_[0] : -1;
   bool is_explicit = false;
   if (const size_t equals = path.find('=');

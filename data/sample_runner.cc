@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "data/lockstep.h"
 
 namespace qcast {
 
@@ -44,8 +45,20 @@ absl::Status SampleRunner::FeedBack(Sample& sample) const {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<Tensor>> SampleRunner::RunText(
+    const Sample& sample, const Observer& observer) {
+  QCAST_ASSIGN_OR_RETURN(const Lockstep lockstep,
+                         Lockstep::Create(program_, sample));
+  Calls calls;
+  QCAST_RETURN_IF_ERROR(lockstep.Add(sample, 0, 0, calls));
+  QCAST_RETURN_IF_ERROR(
+      lockstep.RunUpTo(Lockstep::kEnd, calls, executor_, observer));
+  return std::vector{lockstep.Value(calls, lockstep.logits())};
+}
+
 absl::StatusOr<std::vector<Tensor>> SampleRunner::Run(
     Sample& sample, const Observer& observer) {
+  if (sample.is_text()) return RunText(sample, observer);
   QCAST_RETURN_IF_ERROR(AdaptInputs(program_.model(), sample));
   const bool is_new =
       std::exchange(last_stream_, sample.stream) != sample.stream;

@@ -20,12 +20,15 @@ class SampleRunner {
       : program_(program), executor_(program), state_(std::move(state)) {}
 
   // Leaves the inputs that the model really got in `sample`: quantized if it
-  // takes codes, and fed back from the last outputs.
+  // takes codes, and fed back from the last outputs. A text's one output is the
+  // logits of its decoded tokens.
   absl::StatusOr<std::vector<Tensor>> Run(Sample& sample,
                                           const Observer& observer = {});
 
  private:
   absl::Status FeedBack(Sample& sample) const;
+  absl::StatusOr<std::vector<Tensor>> RunText(const Sample& sample,
+                                              const Observer& observer);
 
   const Program& program_;
   Executor executor_;

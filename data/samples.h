@@ -14,12 +14,19 @@
 namespace qcast {
 
 struct Sample {
+  bool is_text() const { return !tokens.empty(); }
+
   int64_t index = 0;  // In the whole data set, whatever part of it is read.
   std::string name;   // For messages.
   int subgraph = 0;
   std::vector<Tensor> inputs;
   // The index of the first sample of its recording. State passes within one.
   int64_t stream = 0;
+  // A text takes many calls of a Decoder. `subgraph` is the one that decodes,
+  // and `inputs` are the encoder's. Only the tokens after the first `prefilled`
+  // are decoded, and have logits.
+  std::vector<int> tokens;
+  int prefilled = 0;
 };
 
 // A sequence of samples that can be read once.

@@ -54,7 +54,7 @@ struct Destination {
 
 class Source {
  public:
-  enum class Kind { kArrays, kRaw, kTable, kPictures, kSounds };
+  enum class Kind { kArrays, kRaw, kTable, kPictures, kSounds, kText };
 
   // The part of loading that threads can do side by side: decoding, converting.
   // It gives a constant of the input's type.

@@ -8,6 +8,8 @@
 #include "base/interrupt.h"
 #include "data/dataset.h"
 #include "data/picture.h"
+#include "data/text/decoder.h"
+#include "data/text/documents.h"
 #include "quant/dense.h"
 
 namespace qcast {
@@ -53,10 +55,17 @@ absl::Status CheckFlagsApply(const Model& model, const DataOptions& options,
       {options.skip_unreadable, "--skip-unreadable", true, ""},
       {options.state.keep, "--keep-state", true, ""}};
   for (const auto& [is_given, flag, applies, needs] : flags) {
-    if (!is_given || (applies && !sources.empty())) continue;
+    if (!is_given || (applies && !options.paths.empty())) continue;
     return UsageError(flag, " would do nothing here: it is for ",
-                      sources.empty() ? "the samples of --data" : needs,
+                      options.paths.empty() ? "the samples of --data" : needs,
                       ". Leave it out.");
+  }
+  if (!options.tokenizer.empty()) {
+    if (!has(Kind::kText) && !Decoder::Find(model).ok())
+      return UsageError(
+          "--tokenizer would do nothing here: it is for text, and a model that "
+          "takes token ids. Leave it out.");
+    QCAST_RETURN_IF_ERROR(LoadTokenizer(options).status());
   }
   for (const auto& [name, own] : options.input_normalizations) {
     if (NamesScaledInput(model, name)) continue;

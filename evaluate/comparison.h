@@ -102,6 +102,14 @@ struct Comparison {
     double kl_divergence = 0;  // In nats for each token, from the float model.
     double top_token_agreement = 0;
     std::vector<double> divergence_by_sample;
+    bool is_of_texts = false;  // Through prefill and decode.
+  };
+
+  // What each model writes after a prompt, if it always takes the top token.
+  struct Continuation {
+    std::string prompt;
+    std::string of_float;
+    std::string of_quantized;
   };
 
   double worst_sqnr_db() const;
@@ -130,6 +138,7 @@ struct Comparison {
   std::vector<Change> changes;  // With classes or labels.
   std::vector<std::string> warnings;
   std::optional<TaskScore> task;
+  std::optional<Continuation> continuation;
 };
 
 }  // namespace qcast

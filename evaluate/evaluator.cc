@@ -6,6 +6,7 @@
 #include "base/interrupt.h"
 #include "calibrate/calibrator.h"
 #include "data/sample_runner.h"
+#include "data/text/decoder.h"
 #include "evaluate/blame.h"
 #include "evaluate/cut.h"
 #include "evaluate/layer_errors.h"
@@ -77,6 +78,19 @@ void SortOutStandIns(const Model& model, int subgraph,
   check.language.reset();
 }
 
+// A text has no other output.
+absl::Status EndInLogits(Model& model) {
+  QCAST_ASSIGN_OR_RETURN(const Decoder decoder, Decoder::Find(model));
+  const EntryPoint& point = decoder.decode.point;
+  Subgraph& graph = model.subgraphs[point.subgraph];
+  graph.outputs = {graph.outputs[decoder.logits]};
+  for (Signature& signature : model.signatures) {
+    if (signature.subgraph == point.subgraph)
+      signature.outputs = {{point.outputs[decoder.logits], 0}};
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 // One pass of both models over the samples.
@@ -89,21 +103,28 @@ class Evaluator::Pass {
         quantized_(std::move(quantized), owner.run_.device, owner.run_.runtime),
         state_(state),
         options_(options),
+        has_layers_(options.with_layers && !options.is_of_texts),
         reuses_(!options.with_layers && !state.any()) {}
 
   absl::StatusOr<Comparison> Run(SampleStream& samples, const Labels& labels) {
-    const Model& model = reference_.model();
+    Model model = reference_.model();
+    QCAST_ASSIGN_OR_RETURN(
+        pairing_,
+        PairPorts(model, quantized_.model(), EntryOf(model, owner_.subgraph_)));
+    if (options_.is_of_texts) {
+      QCAST_RETURN_IF_ERROR(EndInLogits(model));
+      pairing_.outputs = {0};
+    }
     const EntryPoint entry = EntryOf(model, owner_.subgraph_);
-    QCAST_ASSIGN_OR_RETURN(pairing_,
-                           PairPorts(model, quantized_.model(), entry));
     QCAST_RETURN_IF_ERROR(reference_.schedule(entry.subgraph).obstacle);
     QCAST_RETURN_IF_ERROR(
         quantized_.schedule(pairing_.quantized_subgraph).obstacle);
     ParallelOptions parallel = {owner_.run_.parallel.threads};
-    if (options_.with_layers) {
+    if (options_.with_layers && options_.shows_progress)
+      parallel = owner_.run_.parallel;
+    if (has_layers_) {
       PairTensors(model, quantized_.model(), pairing_);
       studied_ = Reservoir(ReservoirCapacity(model, kStudiedSamples));
-      if (options_.shows_progress) parallel = owner_.run_.parallel;
     }
     errors_.resize(pairing_.twins.size());
     QCAST_ASSIGN_OR_RETURN(
@@ -148,8 +169,12 @@ class Evaluator::Pass {
     if (!counts && !state_.any()) return Commit();
     Sample other = {.subgraph = pairing_.quantized_subgraph,
                     .stream = sample.stream};
-    for (const size_t input : pairing_.inputs)
-      other.inputs.push_back(sample.inputs[input]);
+    if (sample.is_text()) {
+      other = sample;
+    } else {
+      for (const size_t input : pairing_.inputs)
+        other.inputs.push_back(sample.inputs[input]);
+    }
     const auto results = std::make_shared<Results>(Results{std::move(sample)});
     auto& [own, expected, actual] = *results;
     const bool is_known = reuses_ && owner_.known_.contains(own.index);
@@ -158,8 +183,7 @@ class Evaluator::Pass {
     } else {
       QCAST_ASSIGN_OR_RETURN(
           expected,
-          reference.Run(
-              own, options_.with_layers ? layers.OfReference() : Observer()));
+          reference.Run(own, has_layers_ ? layers.OfReference() : Observer()));
       for (size_t i = 0; i < expected.size(); ++i) {
         QCAST_ASSIGN_OR_RETURN(expected[i], ToFloat32(expected[i]));
       }
@@ -167,9 +191,8 @@ class Evaluator::Pass {
     std::vector<ErrorSums> errors;
     QCAST_ASSIGN_OR_RETURN(
         const std::vector<Tensor> outputs,
-        At(quantized.Run(other, options_.with_layers
-                                    ? layers.OfQuantized(errors)
-                                    : Observer()),
+        At(quantized.Run(other,
+                         has_layers_ ? layers.OfQuantized(errors) : Observer()),
            "the quantized model"));
     if (!counts) return Commit();
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -198,6 +221,7 @@ class Evaluator::Pass {
   Program quantized_;
   const StateOptions& state_;
   const EvaluateOptions& options_;
+  bool has_layers_;
   bool reuses_;
   Pairing pairing_;
   std::unique_ptr<Metric> metrics_;
@@ -211,6 +235,11 @@ absl::StatusOr<Comparison> Evaluator::Evaluate(Model quantized,
                                                const Labels& labels,
                                                const StateOptions& state,
                                                EvaluateOptions options) {
+  // Its slices are positions and tokens, and it has no other task.
+  if (options.is_of_texts) {
+    options.with_slices = false;
+    options.metric.reset();
+  }
   Model reference = reference_;
   const Subgraph& graph = reference_.subgraphs[subgraph_];
   std::vector<TensorId> last = LastResults(reference, subgraph_);
@@ -246,31 +275,34 @@ absl::StatusOr<Comparison> Evaluator::Evaluate(Model quantized,
   return comparison;
 }
 
-absl::StatusOr<Comparison> Evaluator::OnSamples(
-    Model quantized, std::vector<Sample> samples,
-    const EvaluateOptions& options) {
+absl::StatusOr<Comparison> Evaluator::OnSamples(Model quantized,
+                                                std::vector<Sample> samples,
+                                                EvaluateOptions options) {
+  options.is_of_texts = !samples.empty() && samples[0].is_text();
   SampleList list(std::move(samples));
   return Evaluate(std::move(quantized), list, {}, {.keep = options.keeps_state},
                   options);
 }
 
 absl::StatusOr<Comparison> Evaluator::OnData(Model quantized,
-                                             const EvaluateOptions& options) {
+                                             EvaluateOptions options) {
   DataOptions settings = run_.data;
   if (options.max_samples > 0 &&
       (settings.max_samples == 0 || settings.max_samples > options.max_samples))
     settings.max_samples = options.max_samples;
   QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(reference_, settings));
   data.KeepFirstEntry(settings.state.any() ? nullptr : options.counts);
+  options.is_of_texts = data.has_texts();
+  if (options.is_of_texts && !options.labels.empty())
+    return UsageError("--labels does not go with text, which is its own truth");
   if (options.labels.empty())
     return Evaluate(std::move(quantized), data, {}, settings.state, options);
-  EvaluateOptions chosen = options;
-  if (!chosen.metric) chosen.metric = {MetricKind::kTop1};
+  if (!options.metric) options.metric = {MetricKind::kTop1};
   QCAST_ASSIGN_OR_RETURN(
       const Labels labels,
       LoadLabelsFor(reference_.subgraphs[subgraph_], options.labels,
-                    data.SampleNames(), settings.arrays, *chosen.metric));
-  return Evaluate(std::move(quantized), data, labels, settings.state, chosen);
+                    data.SampleNames(), settings.arrays, *options.metric));
+  return Evaluate(std::move(quantized), data, labels, settings.state, options);
 }
 
 absl::StatusOr<int> FirstSubgraphWithData(const Model& model,

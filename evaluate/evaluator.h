@@ -30,6 +30,8 @@ struct EvaluateOptions {
   // For the data alone.
   std::string labels;
   int64_t max_samples = 0;
+
+  bool is_of_texts = false;  // The evaluator sets it. Texts have no layers.
 };
 
 // For one entry point of a float model. Both models are runnable. Where an
@@ -50,12 +52,12 @@ class Evaluator {
 
   absl::StatusOr<Comparison> OnSamples(Model quantized,
                                        std::vector<Sample> samples,
-                                       const EvaluateOptions& options = {});
+                                       EvaluateOptions options = {});
 
   // On the data of the run's options. The entry point is the first that has
   // any.
   absl::StatusOr<Comparison> OnData(Model quantized,
-                                    const EvaluateOptions& options = {});
+                                    EvaluateOptions options = {});
 
  private:
   class Pass;

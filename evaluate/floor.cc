@@ -14,6 +14,8 @@ constexpr double kRuinedSqnrDb = 10;
 // A few steps of an 8-bit probability.
 constexpr double kHarmlessChance = 4.0 / 256;
 constexpr double kRuinedAgreement = 0.5;
+// In nats. The perplexity is then half as high again.
+constexpr double kPoorDivergence = 0.4;
 
 // Near ties flip about in proportion to the size of the error.
 double GapOfAgreement(double share) {
@@ -45,6 +47,17 @@ FloorGap Worse(const FloorGap& a, const FloorGap& b) {
 }
 
 FloorGap FindFloorGap(const Comparison& comparison, double errors) {
+  // Most of the error in logits is in tokens that never come.
+  if (const auto& language = comparison.language;
+      language && language->is_of_texts) {
+    return {10 * std::log10(language->kl_divergence / kPoorDivergence + 1e-30),
+            absl::StrFormat("its KL divergence is %.2f, and its top token is "
+                            "the float model's for %.0f%% of the text",
+                            language->kl_divergence,
+                            100 * language->top_token_agreement),
+            language->top_token_agreement < kRuinedAgreement &&
+                language->kl_divergence > kPoorDivergence};
+  }
   FloorGap worst;
   for (const Comparison::Output& output : comparison.outputs) {
     worst = Worse(worst, GapOf("output", output, errors));

@@ -25,7 +25,8 @@ struct FloorGap {
 
 // The floor is kPoorSqnrDb for each output, and for a classifier the float
 // model's class on nine samples in ten. An SQNR counts as
-// so many standard errors higher than it was measured.
+// so many standard errors higher than it was measured. Texts have a floor of
+// their own, on the KL divergence.
 FloorGap FindFloorGap(const Comparison& comparison, double errors = 0);
 
 FloorGap Worse(const FloorGap& a, const FloorGap& b);

@@ -14,6 +14,7 @@ import test_containers
 import test_hazards
 import test_recipes
 import test_structure
+import test_text
 from builder import Graph, Model, new_graph, options
 from harness import ROOT
 from models import small_cnn
@@ -110,6 +111,11 @@ def profiles() -> Iterator[bytes]:
     yield from (path.read_bytes() for path in sorted(ROOT.glob("targets/profiles/*")))
 
 
+def tokenizers() -> Iterator[bytes]:
+    makers: dict[str, Any] = test_text.TOKENIZERS
+    return (make().to_str().encode() for make in makers.values())
+
+
 def main() -> None:
     makers = {
         "model": models,
@@ -118,6 +124,7 @@ def main() -> None:
         "ranges": ranges,
         "recipe": recipes,
         "profile": profiles,
+        "tokenizer": tokenizers,
     }
     for target, make in makers.items():
         (folder := Path(sys.argv[1]) / target).mkdir(parents=True, exist_ok=True)

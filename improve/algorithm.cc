@@ -1,5 +1,7 @@
 #include "improve/algorithm.h"
 
+#include <functional>
+
 namespace qcast {
 namespace {
 
@@ -7,11 +9,15 @@ struct Row {
   Algorithm* run;
   Phase phase;
   Effort least_effort = Effort::kDefault;
+  bool takes_texts = false;  // The others run a sample in one call.
 };
 
 constexpr Row kAlgorithms[] = {
-    {BalanceColumns, Phase::kBeforeSizing},
-    {RoundLayerByLayer, Phase::kAfterSizing},
+    {RotateAsRecipeAsks, Phase::kBeforeSizing, Effort::kFast, true},
+    {RotateResiduals, Phase::kBeforeSizing, Effort::kDefault, true},
+    {BalanceColumns, Phase::kBeforeSizing, Effort::kDefault, true},
+    {CalibrateOnTexts, Phase::kBeforeSizing, Effort::kFast, true},
+    {RoundLayerByLayer, Phase::kAfterSizing, Effort::kDefault, true},
     {EqualizeAndRound, Phase::kAfterSizing},
     {AvoidSlowdown, Phase::kAfterSizing, Effort::kFast},
     {RaiseWhereCheap, Phase::kAfterSizing},
@@ -27,10 +33,16 @@ int Rank(Effort effort) {
 absl::Status Improve(Phase phase, const ImproveContext& context,
                      Candidate& candidate, AccuracyLog& log) {
   if (candidate.options.mode == Mode::kFloat16) return absl::OkStatus();
+  ImproveContext without_texts = context;
+  for (const Split& split : context.splits) {
+    if (split.has_texts()) without_texts.float_times.clear();
+  }
+  std::erase_if(without_texts.splits, std::mem_fn(&Split::has_texts));
   for (const Row& row : kAlgorithms) {
     if (row.phase != phase || Rank(context.effort) < Rank(row.least_effort))
       continue;
-    QCAST_RETURN_IF_ERROR(row.run(context, candidate, log));
+    QCAST_RETURN_IF_ERROR(
+        row.run(row.takes_texts ? context : without_texts, candidate, log));
   }
   log.held_out_samples = 0;
   for (const Split& split : context.splits) {

@@ -35,7 +35,10 @@ struct ImproveContext {
 // It fits to the splits' `fit`, and notes which samples it has used. A change
 // that may do harm is kept only by the acceptance rule, on their `choose`.
 using Algorithm = absl::Status(const ImproveContext&, Candidate&, AccuracyLog&);
+Algorithm RotateAsRecipeAsks;
+Algorithm RotateResiduals;
 Algorithm BalanceColumns;
+Algorithm CalibrateOnTexts;
 Algorithm RoundLayerByLayer;
 Algorithm EqualizeAndRound;
 Algorithm RaiseWhereCheap;

@@ -81,7 +81,8 @@ std::map<TensorKey, PrecisionOverride> SaveOverrides(
        ++subgraph) {
     const std::vector<TensorKey> keys = TensorKeys(candidate.model, subgraph);
     for (const auto& [place, raise] : candidate.options.overrides) {
-      if (place.first == subgraph && raise.level != Level::kNone) {
+      if (place.first == subgraph &&
+          (raise.level != Level::kNone || raise.block > 0)) {
         saved[keys[place.second]] = raise;
       }
     }

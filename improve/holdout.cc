@@ -46,7 +46,7 @@ absl::StatusOr<Comparison> Holdout::Evaluate(Model model,
                                              EvaluateOptions options) {
   QCAST_RETURN_IF_ERROR(MakeRunnable(model));
   // An error in state builds up, which single samples do not show.
-  const bool has_state = run_.data.state.any();
+  const bool has_state = run_.data.state.any() && !split_.has_texts();
   options.metric = metric_;
   if (reads_data) {
     options.labels = labels_;

@@ -4,16 +4,11 @@
 #ifndef QCAST_IMPROVE_LAYERWISE_RUNNER_H_
 #define QCAST_IMPROVE_LAYERWISE_RUNNER_H_
 
-#include <map>
+#include <functional>
 #include <memory>
-#include <span>
 #include <vector>
 
-#include "data/samples.h"
-#include "ir/constant_key.h"
-#include "kernels/array.h"
-#include "kernels/executor.h"
-#include "kernels/program.h"
+#include "data/lockstep.h"
 
 namespace qcast {
 
@@ -32,38 +27,40 @@ std::vector<Stop> FindStops(const Program& program, int subgraph);
 class LayerwiseRunner {
  public:
   // The samples are for one subgraph. Each starts from a fresh state.
-  LayerwiseRunner(const Program& program, const std::vector<Sample>& samples,
-                  int threads);
+  static absl::StatusOr<LayerwiseRunner> Create(
+      const Program& program, const std::vector<Sample>& samples, int threads);
 
   // Runs the operators before that one.
   absl::Status RunUpTo(int index);
 
   // From now on, for every operator that reads the constant.
-  void Replace(const Tensor& constant, const Tensor& replacement);
+  void Replace(const Tensor& constant, const Tensor& replacement) {
+    lockstep_.Replace(constant, replacement);
+  }
 
-  void Keep(TensorId id);
+  void Keep(TensorId id) { lockstep_.Keep(id); }
 
   // By sample. Unless it is kept, a tensor lasts until its last reader has run.
   std::vector<Array> Values(TensorId id) const;
 
+  // For each call that waits at the stop, in any signature: the tensor that
+  // `pick` finds for its layer, and by default the layer's input.
+  using Pick = std::function<TensorId(int subgraph, int layer)>;
+  std::vector<Array> ValuesAt(const Stop& stop, const Pick& pick = {}) const;
+
  private:
-  const Tensor& Constant(TensorId id) const;
+  LayerwiseRunner(const Program& program, Lockstep lockstep, int subgraph,
+                  int threads);
+
   Executor& OwnExecutor(size_t index);
-  absl::Status Run(std::span<const int> operators, Executor& executor,
-                   std::vector<Array>& values) const;
-  absl::Status RunDense(const Operator& op, std::vector<Array>& values) const;
-  absl::Status RunReplaced(const Operator& op,
-                           std::vector<Array>& values) const;
 
   const Program* program_;
+  Lockstep lockstep_;
   int subgraph_;
-  const Subgraph* graph_;
   int threads_;
   bool has_state_;
   int next_ = 0;
-  std::vector<int> last_readers_;  // By tensor.
-  std::map<TensorId, Tensor> replacements_;
-  std::vector<std::vector<Array>> values_;  // By sample, then by tensor.
+  std::vector<Calls> calls_;  // By sample.
   // By thread; by sample if the model has state.
   std::vector<std::shared_ptr<Executor>> executors_;
 };

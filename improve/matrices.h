@@ -1,4 +1,4 @@
-// What the algorithms for dense layers with float activations have in common.
+// What the algorithms for a language model's dense layers have in common.
 // They work layer by layer, and across all signatures that share the weights.
 
 #ifndef QCAST_IMPROVE_MATRICES_H_
@@ -18,8 +18,18 @@ std::vector<std::vector<Sample>> SamplesToFit(const ImproveContext& context,
                                               const Candidate& candidate);
 
 // Those with scales by row or by block, where they get less than 8 bits or the
-// model is a language model.
-absl::StatusOr<TiedWeights> FindMatrices(const Candidate& candidate);
+// model is a language model. In static mode that takes texts.
+absl::StatusOr<TiedWeights> FindMatrices(const ImproveContext& context,
+                                         const Candidate& candidate);
+
+// The split that has logits, or else the first. Null if there is none.
+const Split* MainSplit(const ImproveContext& context, const Model& model);
+
+// The acceptance rule on that split. It puts `before` in the candidate's place
+// unless that is better, or with `is_trusted` no worse, and logs the gain.
+absl::Status KeepIfBetter(const ImproveContext& context, const char* step,
+                          bool is_trusted, Candidate before,
+                          Candidate& candidate, AccuracyLog& log);
 
 // Of the dense layer at that index.
 ConstantKey MatrixKey(const Subgraph& graph, int layer);
@@ -33,8 +43,8 @@ std::vector<PlannedWeights> TakeMatrices(const Subgraph& graph,
                                          const Stop& stop,
                                          TiedWeights& matrices);
 
-// The bytes of the largest tensor that a dense layer reads.
-int64_t WidestInput(const Subgraph& graph);
+// The bytes of the largest input of a dense layer, over all calls of a sample.
+int64_t WidestInput(const Model& model, const Sample& sample);
 
 }  // namespace qcast
 

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "data/text/decoder.h"
 #include "evaluate/cut.h"
 #include "improve/split.h"
 #include "ir/head.h"
@@ -68,6 +69,14 @@ Probes::Probes(const Candidate& candidate, int subgraph, Kind kind)
     : subgraph_(subgraph) {
   const Model& model = candidate.model;
   const Subgraph& graph = model.subgraphs[subgraph];
+  // Its signatures have to go on handing each other their caches.
+  if (const auto decoder = Decoder::Find(model);
+      decoder.ok() && decoder->decode.point.subgraph == subgraph) {
+    keeps_ports_ = true;
+    ids_ = graph.outputs;
+    views_.resize(ids_.size(), {Range::All()});
+    return;
+  }
   const Uses uses(graph);
   for (TensorId id : LastResults(model, subgraph)) {
     // Decoded, the boxes of the coarsest grid would hold all the error.
@@ -103,7 +112,7 @@ Probes::Probes(const Candidate& candidate, int subgraph, Kind kind)
 }
 
 Evaluator Probes::MakeEvaluator(Model model, const RunOptions& run) const {
-  SetOutputs(ids_, subgraph_, model);
+  if (!keeps_ports_) SetOutputs(ids_, subgraph_, model);
   DropUnrunnable(model, subgraph_);
   return {std::move(model), subgraph_, run,
           [views = views_](size_t output, Tensor values) {
@@ -115,8 +124,10 @@ Evaluator Probes::MakeEvaluator(Model model, const RunOptions& run) const {
 
 absl::StatusOr<Model> Probes::Build(const Candidate& candidate) const {
   QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
-  SetOutputs(ids_, subgraph_, planned.model);
-  planned.plan.subgraphs[subgraph_].outputs.clear();
+  if (!keeps_ports_) {
+    SetOutputs(ids_, subgraph_, planned.model);
+    planned.plan.subgraphs[subgraph_].outputs.clear();
+  }
   QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned)));
   QCAST_RETURN_IF_ERROR(MakeRunnable(model));
   DropUnrunnable(model, subgraph_);
@@ -126,6 +137,8 @@ absl::StatusOr<Model> Probes::Build(const Candidate& candidate) const {
 absl::StatusOr<std::vector<Comparison::Layer>> Probes::FindBlame(
     Candidate candidate, std::vector<Sample> samples,
     const RunOptions& run) const {
+  if (!samples.empty() && samples[0].is_text())
+    return std::vector<Comparison::Layer>();
   // Names pair the tensors, and a model's own may be empty or repeated.
   candidate.scales.clear();
   // Shifts would count against the layers that make up for others.

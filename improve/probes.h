@@ -59,6 +59,7 @@ class Probes {
   std::vector<TensorId> ids_;
   std::vector<View> views_;
   bool detects_ = false;
+  bool keeps_ports_ = false;
 };
 
 // For the source's outputs: what a pinned range cuts off is no error.

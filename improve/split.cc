@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/text/decoder.h"
 #include "targets/cost.h"
 
 namespace qcast {
@@ -38,6 +39,16 @@ std::vector<Split> SplitSamples(const Model& model,
     const auto choose =
         all.begin() + static_cast<int64_t>(
                           std::min({fifth, kMostTestSamples, all.size() - 1}));
+    // Texts between those that fit are about the same things, and flatter a
+    // model.
+    if (all[0].is_text()) {
+      std::vector<int64_t> indices(all.size());
+      std::ranges::transform(all, indices.begin(), &Sample::index);
+      std::ranges::sort(indices);
+      const int64_t end = indices[choose - all.begin()];
+      std::ranges::stable_partition(
+          all, [&](const Sample& text) { return text.index < end; });
+    }
     const auto fit =
         choose + static_cast<int64_t>(all.size() < kLeastToChoose ? 0 : fifth);
     splits.push_back({entry.subgraph,
@@ -50,13 +61,27 @@ std::vector<Split> SplitSamples(const Model& model,
   return splits;
 }
 
+const Sample& LongestText(const std::vector<Sample>& texts) {
+  return *std::ranges::max_element(
+      texts, {}, [](const Sample& text) { return text.tokens.size(); });
+}
+
+int64_t CallsOf(const Model& model, const Sample& sample) {
+  if (!sample.is_text()) return 1;
+  const absl::StatusOr<Decoder> decoder = Decoder::Find(model);
+  return decoder.ok() && decoder->has_cache ? std::ssize(sample.tokens) : 1;
+}
+
 std::vector<Sample> Affordable(const Model& model, std::vector<Sample> samples,
                                const WorkLimit& limit) {
   if (samples.empty()) return samples;
   const double each = WorkOf(model.subgraphs[samples[0].subgraph]);
-  samples.resize(std::min(
-      samples.size(),
-      std::max(static_cast<size_t>(limit.macs / each), limit.least_samples)));
+  size_t count = 0;
+  for (double work = 0; count < samples.size(); ++count) {
+    work += each * static_cast<double>(CallsOf(model, samples[count]));
+    if (work > limit.macs && count >= limit.least_samples) break;
+  }
+  samples.resize(count);
   return samples;
 }
 

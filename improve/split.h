@@ -13,6 +13,7 @@ namespace qcast {
 
 // The reservoir's samples for one entry point.
 struct Split {
+  bool has_texts() const { return !fit.empty() && fit[0].is_text(); }
   // The indices of those that choose or test.
   std::set<int64_t> HeldOut() const;
 
@@ -24,6 +25,12 @@ struct Split {
 
 // One for each entry point that has samples, in the order of the data.
 std::vector<Split> SplitSamples(const Model& model, const Reservoir& reservoir);
+
+// Of some texts. It reaches furthest into the cache, and calls most signatures.
+const Sample& LongestText(const std::vector<Sample>& texts);
+
+// As how many calls of its subgraph a sample counts.
+int64_t CallsOf(const Model& model, const Sample& sample);
 
 // A limit on work that does not depend on the machine.
 struct WorkLimit {

@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "evaluate/token_ports.h"
+#include "data/text/token_ports.h"
 #include "ir/op_description.h"
 #include "kernels/executor.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/control_flow.h"
 #include "ir/runnable.h"
 
 namespace qcast {
@@ -32,6 +33,24 @@ bool IsPlainFloat(const Subgraph& graph, const Operator& op) {
   }
   return description.data_types == DataTypes::kOwnOutput ||
          graph.tensors[op.outputs[0]].is_float();
+}
+
+bool IsNormWithGain(const Model& model, const Subgraph& graph,
+                    const Operator& op) {
+  if (op.code != OpCode::STABLEHLO_COMPOSITE ||
+      op.attributes.name != "odml.rms_norm" || op.inputs.size() != 2 ||
+      op.outputs.size() != 1 || !IsFloatConstant(graph, op.inputs[1]))
+    return false;
+  const Shape& shape = graph.tensors[op.outputs[0]].shape;
+  if (shape.empty() ||
+      graph.tensors[op.inputs[1]].num_elements() != shape.back())
+    return false;
+  const Subgraph& body = model.subgraphs[CalledSubgraphs(op)[0]];
+  const Uses uses(body);
+  const int reader = uses.sole_consumer(body.inputs[1]);
+  return reader != Uses::kNone && reader == uses.producer(body.outputs[0]) &&
+         body.operators[reader].code == OpCode::MUL &&
+         !body.operators[reader].has_activation();
 }
 
 bool IsDenseLayer(const Subgraph& graph, const Operator& op) {

@@ -31,6 +31,11 @@ struct WithConstant {
 std::optional<WithConstant> MatchConstantOperand(const Subgraph& graph,
                                                  const Operator& op);
 
+// Whether it is a composite RMSNorm, whose second input is a float constant
+// that only multiplies the result.
+bool IsNormWithGain(const Model& model, const Subgraph& graph,
+                    const Operator& op);
+
 // How many times the largest magnitude holds the smallest that is not zero.
 float MagnitudeRatio(const Tensor& constant);
 

@@ -91,7 +91,8 @@ absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
 }
 
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
-                                             const Operator& op) {
+                                             const Operator& op,
+                                             Device device) {
   QCAST_RETURN_IF_ERROR(CheckRunnable(graph, op));
   if (FindDescription(op.code)->is_random) {
     return Unsupported("its results differ from call to call");
@@ -103,7 +104,8 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
     output->data = blocks.emplace_back().Reserve(output->num_bytes());
   }
   ConstantCache constants;
-  Workspace workspace = {Device::kReference, constants};
+  Workspace workspace = {device, constants};
+  const cpu::ScopedKernelThread scope;
   QCAST_ASSIGN_OR_RETURN(const Kernel kernel, PrepareKernel(node, workspace));
   QCAST_RETURN_IF_ERROR(kernel(node));
   std::vector<Tensor> results;

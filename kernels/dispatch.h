@@ -15,8 +15,9 @@ namespace qcast {
 absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace);
 
 // The outputs of an operator whose inputs are all constants.
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Subgraph& graph,
-                                             const Operator& op);
+absl::StatusOr<std::vector<Tensor>> Evaluate(
+    const Subgraph& graph, const Operator& op,
+    Device device = Device::kReference);
 
 }  // namespace qcast
 

@@ -6,7 +6,6 @@
 #include "data/dataset.h"
 #include "evaluate/cut.h"
 #include "evaluate/metrics/task.h"
-#include "improve/matrices.h"
 #include "improve/precision/size_budget.h"
 
 namespace qcast {
@@ -48,17 +47,18 @@ absl::StatusOr<SavedOverrides> Seek(const AccuracyStep& step, int64_t reserve,
                                     const Model& source,
                                     std::vector<Holdout>& holdouts,
                                     Candidate& candidate, AccuracyLog& log) {
-  QCAST_RETURN_IF_ERROR(
-      Improve(Phase::kBeforeSizing, step.improve, candidate, log));
   if (step.saved) {
     QCAST_RETURN_IF_ERROR(RestoreOverrides(*step.saved, candidate));
   } else if (step.output.max_bytes && candidate.options.is_narrow()) {
     QCAST_ASSIGN_OR_RETURN(const int64_t size,
                            CandidateSize(candidate, source));
-    QCAST_RETURN_IF_ERROR(step.output.CheckSize(size));
-    QCAST_RETURN_IF_ERROR(SpendBytes(*step.output.max_bytes - size - reserve,
-                                     SamplesToFit(step.improve, candidate),
-                                     candidate));
+    QCAST_RETURN_IF_ERROR(SpendBytes(
+        step.improve, *step.output.max_bytes - size - reserve, candidate));
+    QCAST_ASSIGN_OR_RETURN(const int64_t least,
+                           size > *step.output.max_bytes
+                               ? CandidateSize(candidate, source)
+                               : size);
+    QCAST_RETURN_IF_ERROR(step.output.CheckSize(least));
   }
   SavedOverrides bought = SaveOverrides(candidate);
   const Calibration tails = step.budget ? candidate.calibration : Calibration();
@@ -137,6 +137,8 @@ absl::StatusOr<SavedOverrides> SeekAccuracy(const AccuracyStep& step,
       QCAST_RETURN_IF_ERROR(
           CheckBudgetCanShow(*step.budget, source, holdout.split()));
   }
+  QCAST_RETURN_IF_ERROR(
+      Improve(Phase::kBeforeSizing, step.improve, candidate, log));
   if (!step.output.max_bytes || step.saved)
     return Seek(step, 0, source, holdouts, candidate, log);
   const auto start = std::pair(candidate, log);

@@ -34,8 +34,18 @@ DataSetKey KeyOf(const Calibration& part) {
 absl::StatusOr<Reservoir> PickSamples(const Model& model,
                                       const RunOptions& options, size_t count) {
   DataOptions few = options.data;
-  if (few.max_samples == 0) few.max_samples = static_cast<int64_t>(count);
   QCAST_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model, few));
+  count = ReservoirCapacity(
+      model, count,
+      std::ranges::none_of(data.sources(), [](const Source* source) {
+        return IsCache(source->to.input.name);
+      }));
+  if (few.max_samples == 0) {
+    few.max_samples =
+        std::min(static_cast<int64_t>(count),
+                 HasTexts(model, few) ? few.max_texts : INT64_MAX);
+    QCAST_ASSIGN_OR_RETURN(data, Dataset::Open(model, few));
+  }
   Reservoir reservoir(count);
   QCAST_RETURN_IF_ERROR(ForEachSample(
       data, {.threads = options.parallel.threads}, [&]() -> Worker {
@@ -127,7 +137,7 @@ absl::StatusOr<Calibration> CalibrateGraph(const Program& program,
     settings.max_reservoir_samples = kMostTestSamples;
   }
   std::optional<Calibration> calibration;
-  if (options.gpu != nullptr) {
+  if (options.gpu != nullptr && !data.has_texts()) {
     QCAST_ASSIGN_OR_RETURN(
         calibration,
         gpu::TryToObserve(*options.gpu, program,
@@ -203,17 +213,31 @@ absl::Status CalibrateCandidate(const CalibrationStep& step, const Buffer& file,
           is_fast || candidate.options.mode == Mode::kFloat16;
       QCAST_ASSIGN_OR_RETURN(
           calibration.reservoir,
-          PickSamples(
-              model, step.run,
-              ReservoirCapacity(
-                  model, only_tests
-                             ? kMostTestSamples
-                             : CalibratorOptions().max_reservoir_samples)));
+          PickSamples(model, step.run,
+                      only_tests ? kMostTestSamples
+                                 : CalibratorOptions().max_reservoir_samples));
     }
     return CheckSamplesDiffer(calibration);
   }
   const Program program = MakeProgram(model, step.run);
-  if (has_data) {
+  if (!step.own_texts.empty() || HasTexts(model, step.run.data)) {
+    // CalibrateOnTexts measures the ranges that count. The first text shows
+    // enough to plan with.
+    Reservoir texts(CalibratorOptions().max_reservoir_samples);
+    for (const Sample& text : step.own_texts) texts.Add(text);
+    if (has_data) {
+      QCAST_ASSIGN_OR_RETURN(texts,
+                             PickSamples(model, step.run, texts.capacity()));
+    }
+    SampleList first({LongestText(texts.samples())});
+    QCAST_ASSIGN_OR_RETURN(
+        Calibration own,
+        Observe(program, first,
+                {.with_histograms = estimator != Estimator::kMinMax}));
+    own.reservoir = texts;
+    own.samples = std::ssize(texts.samples());
+    parts.push_back({"--data", std::move(own), true});
+  } else if (has_data) {
     QCAST_ASSIGN_OR_RETURN(Calibration own,
                            CalibrateGraph(program, step.run, step.effort,
                                           estimator != Estimator::kMinMax));

@@ -41,6 +41,7 @@ struct CalibrationStep {
   Contents contents;
   std::vector<ForInput<Range>> input_ranges;
   std::vector<ForInput<Range>> output_ranges;
+  std::vector<Sample> own_texts;  // In place of data.
 };
 
 // Gives a candidate that has its model and options its calibration and ranges.

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "evaluate/continuation.h"
 #include "evaluate/evaluator.h"
 #include "pipeline/section_data.h"
 #include "pipeline/steps.h"
 
 namespace qcast {
 namespace {
+
+// About 2,000 tokens.
+constexpr int kTextsToCompare = 16;
 
 // The mode that would give such a model.
 Mode InferMode(const ModelInfo& model, const Comparison& comparison) {
@@ -29,6 +33,7 @@ absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
                                       const InputFile& quantized_model,
                                       const CompareOptions& options) {
   RunOptions run = ForResults(options.run);
+  run.data.max_texts = kTextsToCompare;
   QCAST_ASSIGN_OR_RETURN(const auto files,
                          ChooseModels(float_model, quantized_model, run.data));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel reference,
@@ -50,6 +55,8 @@ absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
                                                    .with_slices = true,
                                                    .metric = options.metric,
                                                    .labels = options.labels}));
+  QCAST_RETURN_IF_ERROR(
+      AddContinuation(reference.model, quantized.model, run, *summary.check));
   summary.mode = InferMode(summary.model, *summary.check);
   std::ranges::copy(summary.check->warnings,
                     std::back_inserter(summary.warnings));

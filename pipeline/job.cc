@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "evaluate/continuation.h"
 #include "formats/tflite/writer.h"
+#include "improve/own_texts.h"
 #include "improve/probes.h"
 #include "kernels/gpu/session.h"
 #include "pipeline/accuracy.h"
@@ -12,6 +14,7 @@
 #include "pipeline/remedy.h"
 #include "pipeline/repair.h"
 #include "pipeline/without_data.h"
+#include "rewrite/passes.h"
 #include "rewrite/recipe/recipe.h"
 #include "targets/timing.h"
 
@@ -108,8 +111,13 @@ class Job {
     Summary& summary = attempt.finished.result.summary;
     if (options_.emit != Emit::kMlir)
       QCAST_RETURN_IF_ERROR(Test(attempt, summary));
-    if (options_.report && output_.is_final() && summary.check &&
-        may_evaluate()) {
+    if (summary.check && splits_[0].has_texts()) {
+      Model quantized = attempt.finished.model;
+      QCAST_RETURN_IF_ERROR(MakeRunnable(quantized));
+      QCAST_RETURN_IF_ERROR(AddContinuation(source_.model, quantized,
+                                            options_.run, *summary.check));
+    } else if (options_.report && output_.is_final() && summary.check &&
+               may_evaluate()) {
       QuantizeOptions open = options_;
       open.mode.reset();
       QCAST_ASSIGN_OR_RETURN(
@@ -133,7 +141,9 @@ class Job {
  private:
   bool is_fast() const { return options_.effort == Effort::kFast; }
   bool may_evaluate() const {
-    return source_.file.size() <= kMostBytesToEvaluate;
+    // Texts need no room for either model.
+    return source_.file.size() <= kMostBytesToEvaluate ||
+           (!splits_.empty() && splits_[0].has_texts());
   }
 
   absl::Status Simplify() {
@@ -165,13 +175,28 @@ class Job {
     return CheckMetric(source_.model, options_);
   }
 
+  absl::Status WriteTexts() {
+    if (is_fast() || start_.summary.mode == Mode::kFloat16)
+      return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(
+        start_.summary.wrote_samples,
+        AddOwnTexts(start_.candidate.model, options_.run, splits_));
+    return absl::OkStatus();
+  }
+
   absl::Status Calibrate() {
     Candidate& candidate = start_.candidate;
+    const bool has_samples =
+        !options_.run.data.paths.empty() || !options_.ranges.empty();
+    if (!has_samples) QCAST_RETURN_IF_ERROR(WriteTexts());
     QCAST_RETURN_IF_ERROR(CalibrateCandidate(
         {options_.run, options_.effort, options_.estimator, options_.ranges,
-         options_.contents, options_.input_ranges, options_.output_ranges},
+         options_.contents, options_.input_ranges, options_.output_ranges,
+         splits_.empty() ? std::vector<Sample>() : splits_[0].fit},
         source_.file, candidate, start_.summary));
-    splits_ = SplitSamples(candidate.model, candidate.calibration.reservoir);
+    if (splits_.empty())
+      splits_ = SplitSamples(candidate.model, candidate.calibration.reservoir);
+    if (has_samples && !splits_.empty()) QCAST_RETURN_IF_ERROR(WriteTexts());
     for (const Split& split : splits_)
       holdouts_.emplace_back(source_.model, split, options_.run,
                              options_.labels, options_.metric,
@@ -247,8 +272,9 @@ class Job {
     if (holdouts_.empty()) return absl::OkStatus();
     const Model& model = attempt.finished.model;
     const std::set<int64_t>& used = attempt.candidate.used;
+    const bool has_texts = splits_[0].has_texts();
     if (!options_.run.data.paths.empty() &&
-        (options_.report || !options_.labels.empty() ||
+        ((options_.report && !has_texts) || !options_.labels.empty() ||
          options_.has_budget())) {
       return AddCheck(holdouts_[0].TestOnAll(model, used, options_.report),
                       summary);
@@ -260,7 +286,7 @@ class Job {
       return absl::OkStatus();
     }
     return AddCheck(
-        !options_.report && attempt.check
+        (!options_.report || has_texts) && attempt.check
             ? *attempt.check
             : holdouts_[0].TestOnFew(model, used, FewSamples(is_fast()),
                                      options_.report),
@@ -295,6 +321,7 @@ absl::StatusOr<Attempt> TryJob(const LoadedModel& source,
 
 absl::StatusOr<Quantized> RunJob(const LoadedModel& source,
                                  JobSettings& settings) {
+  settings.options.run.data.generates = settings.options.labels.empty();
   const JobSettings given = settings;
   QCAST_ASSIGN_OR_RETURN(Attempt attempt, TryJob(source, settings));
   if (!attempt.gap.is_ruined) return std::move(attempt.finished.result);

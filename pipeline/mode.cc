@@ -1,6 +1,7 @@
 #include "pipeline/mode.h"
 
 #include "absl/strings/str_join.h"
+#include "improve/own_texts.h"
 #include "pipeline/option_names.h"
 #include "pipeline/steps.h"
 #include "rewrite/ranges.h"
@@ -58,10 +59,12 @@ absl::StatusOr<Mode> ChooseMode(const Model& model,
                       "' cannot run dynamic mode, the default without data. ",
                       ModeRemedy(target));
   }
-  // Only operators with float activations take blocks.
-  const bool wants_blocks =
-      options.weights.block > 0 && CanRun(target, Mode::kDynamic);
-  const Mode mode = options.mode.value_or((has_ranges && !wants_blocks) ||
+  // Only operators with float activations take blocks, and 8-bit ones ruin a
+  // language model.
+  const bool wants_float =
+      (options.weights.block > 0 || HasTexts(model, options.run.data)) &&
+      CanRun(target, Mode::kDynamic);
+  const Mode mode = options.mode.value_or((has_ranges && !wants_float) ||
                                                   static_option != nullptr
                                               ? Mode::kStatic
                                               : Mode::kDynamic);
@@ -69,7 +72,9 @@ absl::StatusOr<Mode> ChooseMode(const Model& model,
     return UsageError("the target '", target.name, "' cannot run --mode ",
                       ToString(mode), ". ", ModeRemedy(target));
   }
-  if (mode == Mode::kStatic && !has_ranges) {
+  const bool writes_texts =
+      options.effort != Effort::kFast && CanWriteTexts(model);
+  if (mode == Mode::kStatic && !has_ranges && !writes_texts) {
     return UsageError(
         !options.recipe.empty()    ? "the recipe"
         : static_option != nullptr ? static_option

@@ -319,8 +319,10 @@ std::vector<Group> Table(Request& request) {
        "Read only part I, from 0, of N"}}},
     {"Data", {
       {"data", runs, paths,
-       ".npy, .npz, .csv, .bin, or a folder of pictures, sounds, .npy or .bin; "
+       ".npy, .npz, .csv, .bin, text, or a folder of pictures, sounds, text, .npy or .bin; "
        "repeatable"},
+      {"tokenizer", runs, Text("FILE", data.tokenizer),
+       "For text: a tokenizer.json or a SentencePiece model. Default: the bundle's"},
       {"mean", runs, Scale(data, &Normalization::mean),
        "input = (value - mean) / std; one, or one per channel"},
       {"std", runs, Scale(data, &Normalization::std),

@@ -7,6 +7,7 @@
 
 #include "calibrate/ranges_file.h"
 #include "data/file_source.h"
+#include "data/text/documents.h"
 #include "pipeline/c_array.h"
 #include "pipeline/recipe_file.h"
 
@@ -20,7 +21,7 @@ std::vector<std::string> Inputs(const Request& request) {
   inputs.insert(inputs.end(),
                 {request.model, request.quantized_model, options.labels,
                  options.metric.vocabulary, options.metric.anchors,
-                 request.target.value_or("")});
+                 options.run.data.tokenizer, request.target.value_or("")});
   for (const std::string& path : options.ranges) {
     inputs.insert(inputs.end(), {path, ReservoirPath(path)});
   }
@@ -34,6 +35,10 @@ std::vector<std::string> Inputs(const Request& request) {
       std::ranges::copy(
           ListFiles(given.substr(start)).value_or(std::vector<std::string>()),
           std::back_inserter(inputs));
+      // Beside other samples, such files are notes.
+      if (ListFiles(given.substr(start)).value_or(inputs).empty())
+        std::ranges::copy(ListTextFiles(given.substr(start)),
+                          std::back_inserter(inputs));
     }
   }
   return inputs;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "data/metadata.h"
+#include "data/text/decoder.h"
 #include "ir/edit.h"
 #include "pipeline/steps.h"
 
@@ -115,6 +116,15 @@ std::vector<State> FindStates(const Model& model, std::set<Feedback> feedback) {
       }
     }
   }
+  if (const absl::StatusOr<Decoder> decoder = Decoder::Find(model);
+      decoder.ok()) {
+    const Decoder::Entry& decode = decoder->decode;
+    for (size_t i = 0; i < decode.states.size(); ++i) {
+      if (decode.states[i] != Decoder::kNone)
+        feedback.insert(
+            {decode.point.outputs[i], decoder->states[decode.states[i]]});
+    }
+  }
   std::map<std::string, State> by_output;
   for (const auto& [from, to] : feedback) {
     State& state = by_output[from];
@@ -190,6 +200,14 @@ absl::Status SettlePorts(const DataOptions& data,
     }
   }
   candidate.options.states = FindStates(model, std::move(feedback));
+  // A cache is most of the memory that a text takes.
+  const bool has_texts = std::ranges::any_of(
+      candidate.calibration.reservoir.samples(), &Sample::is_text);
+  for (State& state : candidate.options.states) {
+    state.is_integer = has_texts && !candidate.options.io &&
+                       !candidate.options.keeps_io_float &&
+                       candidate.options.recipe == nullptr;
+  }
   for (const ForInput<Range>& flag : input_ranges) {
     QCAST_RETURN_IF_ERROR(PinByFlag(flag, candidate, warnings));
   }
@@ -206,7 +224,7 @@ absl::Status SettlePorts(const DataOptions& data,
     for (int i = 0; i < std::ssize(entry.inputs); ++i) {
       const InputPlace place = {entry.subgraph, i};
       const TensorStatistics* seen = SeenAt(candidate, place);
-      if (seen == nullptr || seen->pinned) continue;
+      if (seen == nullptr || seen->pinned || has_texts) continue;
       QCAST_RETURN_IF_ERROR(
           CheckVaries(place, entry.inputs[i], *seen, candidate));
       if (takes_bytes) {

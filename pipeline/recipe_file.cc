@@ -23,7 +23,8 @@ constexpr const char* kFormat = "qcast-recipe";
 constexpr int kVersion = 1;
 
 ValueNames<Level> LevelNames() {
-  return {{"int8-weights", Level::kInt8Weights},
+  return {{"blocks", Level::kNone},
+          {"int8-weights", Level::kInt8Weights},
           {"int16", Level::kInt16},
           {"float-arithmetic", Level::kFloatMath},
           {"float", Level::kFloat}};
@@ -176,7 +177,11 @@ absl::Status ReadRaises(const Field& list, JobSettings& settings) {
         ReadObject(object, {{"subgraph", Into(subgraph)},
                             {"result", Into(name)},
                             {"to", Named(raise.level, LevelNames())},
+                            {"block", Into(raise.block)},
                             {"reason", Into(raise.reason)}}));
+    if (raise.block % WeightFormat::kLeastBlock != 0)
+      return object["block"].Error("must be a multiple of ",
+                                   WeightFormat::kLeastBlock);
     (*settings.overrides)[{
         static_cast<int>(std::clamp<int64_t>(subgraph, -1, INT32_MAX)), name}] =
         raise;
@@ -279,6 +284,7 @@ Json Encode(JobSettings settings) {
                               {"result", key.name},
                               {"to", NameOf(raise.level, LevelNames())},
                               {"reason", raise.reason}});
+    if (raise.block > 0) root["raised"].back()["block"] = raise.block;
   }
   return root;
 }

@@ -26,6 +26,7 @@ bool LacksPast(const Model& source, const Split& split) {
     return bytes.find_first_not_of('\0') == std::string_view::npos;
   };
   for (const Sample& sample : split.fit) {
+    if (sample.is_text()) return false;
     bool is_empty = false;
     bool has_begun = false;
     for (size_t i = 0; i < names.size(); ++i) {
@@ -95,8 +96,10 @@ class Repairer {
       // int16 is too slow to spend on bad luck.
       const bool is_integer = attempt.candidate.options.integer_only();
       FloorGap bound;
-      if (FindFloorGap(*few).db > -kDoubtDb ||
-          (few->is_classifier && !few->changes.empty())) {
+      // A few texts are a thousand tokens.
+      if (!holdout.split().has_texts() &&
+          (FindFloorGap(*few).db > -kDoubtDb ||
+           (few->is_classifier && !few->changes.empty()))) {
         QCAST_ASSIGN_OR_RETURN(const Comparison more, holdout.Validate(model));
         attempt.gap = Worse(attempt.gap, FindFloorGap(more));
         bound = FindFloorGap(more, -1);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "data/dataset.h"
+#include "data/text/token_ports.h"
 #include "formats/tflite/reader.h"
 
 namespace qcast {
@@ -60,6 +61,7 @@ absl::StatusOr<Kinds> KindsOf(const Model& model, DataOptions data,
   data.paths = paths;
   QCAST_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Open(model, data));
   Kinds kinds;
+  if (dataset.has_texts()) kinds.insert(Source::Kind::kText);
   for (const Source* source : dataset.sources()) {
     // A list of landmarks would pass for a grey picture.
     QCAST_REQUIRE(is_named || source->kind != Source::Kind::kPictures ||
@@ -96,12 +98,13 @@ void DropFlagsFor(Source::Kind kind, FormatOptions& format) {
       format.decimal.reset();
       break;
     case Source::Kind::kArrays:
+    case Source::Kind::kText:
       break;
   }
 }
 
 void DropFlagsForData(QuantizeOptions& options) {
-  options.run.data = {};
+  options.run.data = {.bundled_tokenizer = options.run.data.bundled_tokenizer};
   options.labels.clear();
   options.metric_drop = nullptr;
   options.max_drop.reset();
@@ -145,6 +148,7 @@ absl::Status Misfit(const Container& container,
   const absl::Status cause =
       KindsOf(*largest.model, largest.options->run.data, {path}, false)
           .status();
+  if (!cause.ok() && models.size() == 1) return cause;
   return Invalid(
       cause.ok() ? "the models that " + path + " fits have their own data."
                  : std::string(At(cause, Describe(*largest.section)).message()),
@@ -164,6 +168,7 @@ absl::StatusOr<Container> ReadContainer(const InputFile& input) {
 
 absl::StatusOr<const Section*> Choose(const Container& container,
                                       DataOptions& data) {
+  data.bundled_tokenizer = container.tokenizer;
   QCAST_ASSIGN_OR_RETURN(auto sorted, SortPaths(container, data.paths));
   const Section* chosen = nullptr;
   data.paths.clear();
@@ -220,7 +225,12 @@ void AddInputs(const Model& model, const std::string& prefix,
 
 absl::Status ShareOutData(const Container& container,
                           const std::vector<SectionOptions>& models) {
-  for (const SectionOptions& own : models) DropFlagsForOthers(own, models);
+  for (const SectionOptions& own : models) {
+    DropFlagsForOthers(own, models);
+    DataOptions& data = own.options->run.data;
+    data.bundled_tokenizer = container.tokenizer;
+    if (models.size() > 1 && !TakesTokens(*own.model)) data.tokenizer.clear();
+  }
   const Paths given = models[0].options->run.data.paths;
   if (given.empty()) return absl::OkStatus();
   QCAST_ASSIGN_OR_RETURN(auto sorted, SortPaths(container, given));

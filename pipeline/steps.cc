@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "data/dataset.h"
 #include "data/survey.h"
+#include "data/text/decoder.h"
 #include "evaluate/evaluator.h"
 #include "formats/bundle/container.h"
 #include "formats/mlir/mlir_text.h"
@@ -106,6 +107,13 @@ RunOptions ForResults(RunOptions options) {
     options.device = Device::kReference;
   }
   return options;
+}
+
+bool HasTexts(const Model& model, const DataOptions& data) {
+  const absl::StatusOr<Decoder> decoder = Decoder::Find(model);
+  if (!decoder.ok() || decoder->encoder) return false;
+  const absl::StatusOr<Dataset> dataset = Dataset::Open(model, data);
+  return dataset.ok() && dataset->has_texts();
 }
 
 absl::StatusOr<std::vector<std::string>> Survey(const Model& model,

@@ -30,6 +30,9 @@ Program MakeProgram(Model model, const RunOptions& options);
 // the last bit.
 RunOptions ForResults(RunOptions options);
 
+// Whether the data is text for a Decoder that has no encoder.
+bool HasTexts(const Model& model, const DataOptions& data);
+
 // SurveyData, which the labels help if there are any.
 absl::StatusOr<std::vector<std::string>> Survey(const Model& model,
                                                 RunOptions& run,

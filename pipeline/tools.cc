@@ -102,6 +102,10 @@ absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
   run.runtime = options.graph.target.runtime;
   const Program program = MakeProgram(std::move(model), run);
   Calibrated result;
+  if (HasTexts(program.model(), run.data))
+    return UsageError(
+        "a language model's ranges depend on its accuracy steps. Give the text "
+        "to the main job.");
   QCAST_ASSIGN_OR_RETURN(result.warnings, Survey(program.model(), run));
   QCAST_ASSIGN_OR_RETURN(result.calibration,
                          CalibrateGraph(program, run, options.effort,
@@ -151,6 +155,10 @@ absl::StatusOr<std::vector<Tensor>> RunModel(
   if (warnings != nullptr) *warnings = std::move(of_data);
   QCAST_ASSIGN_OR_RETURN(Dataset data,
                          Dataset::Open(source.model, options.data));
+  if (data.has_texts())
+    return UsageError(
+        "run makes one call for each sample, and a text takes many. Give "
+        "arrays with --data SIGNATURE:PATH, or use compare.");
   const EntryPoint& entry = data.KeepFirstEntry();
   const Program program = MakeProgram(source.model, ForResults(options));
   const absl::Status& obstacle = program.schedule(entry.subgraph).obstacle;

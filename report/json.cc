@@ -130,6 +130,10 @@ Json Describe(const Comparison& comparison) {
     json["kl_divergence"] = language->kl_divergence;
     json["top_token_agreement"] = language->top_token_agreement;
   }
+  if (const auto& text = comparison.continuation)
+    json["continuation"] = {{"prompt", text->prompt},
+                            {"float", text->of_float},
+                            {"quantized", text->of_quantized}};
   if (comparison.task) json["metric"] = Describe(*comparison.task);
   json["changed_samples"] = DescribeAll(comparison.changes);
   json["blame_samples"] = comparison.blame_samples;
@@ -201,12 +205,19 @@ Json Describe(const ModelInfo& info) {
     if (!op.weights.empty()) float_operators.back()["weights"] = op.weights;
     if (!op.reason.empty()) float_operators.back()["reason"] = op.reason;
   }
+  Json ports = Json::object();
+  for (size_t i = 0; i < info.ports.size(); ++i) {
+    ports[info.signatures[i]] = {
+        {"inputs", DescribeAll(info.ports[i].inputs)},
+        {"outputs", DescribeAll(info.ports[i].outputs)}};
+  }
   return {{"size_bytes", info.size_bytes},
           {"inputs", DescribeAll(info.inputs)},
           {"outputs", DescribeAll(info.outputs)},
           {"float_operators", float_operators},
           {"operators", counts},
           {"signatures", info.signatures},
+          {"signature_ports", ports},
           {"metadata", info.metadata},
           {"flash_bytes", info.size_bytes},
           {"peak_activation_bytes", info.peak_activation_bytes},
@@ -239,6 +250,7 @@ std::string ToJson(const Summary& summary) {
   json["check"] = summary.check ? Describe(*summary.check) : Json();
   json["synthetic_check"] =
       summary.synthetic_check ? Describe(*summary.synthetic_check) : Json();
+  json["wrote_samples"] = summary.wrote_samples;
   json["predicted_speed"] = OrNull(summary.predicted_speed);
   json["plans"] = Json::array();
   for (const auto& [flags, sqnr_db, speed, size] : summary.plans) {

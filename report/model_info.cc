@@ -7,9 +7,9 @@
 namespace qcast {
 namespace {
 
-std::vector<ModelInfo::Port> Ports(const Subgraph& graph,
-                                   const std::vector<TensorId>& ids,
-                                   const std::vector<std::string>& names) {
+std::vector<ModelInfo::Port> PortsOf(const Subgraph& graph,
+                                     const std::vector<TensorId>& ids,
+                                     const std::vector<std::string>& names) {
   std::vector<ModelInfo::Port> ports;
   for (size_t i = 0; i < ids.size(); ++i) {
     const Tensor& tensor = graph.tensors[ids[i]];
@@ -44,8 +44,8 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
   const Subgraph& main = model.subgraphs[entry.subgraph];
   ModelInfo info = {
       .size_bytes = size_bytes,
-      .inputs = Ports(main, main.inputs, entry.inputs),
-      .outputs = Ports(main, main.outputs, entry.outputs),
+      .inputs = PortsOf(main, main.inputs, entry.inputs),
+      .outputs = PortsOf(main, main.outputs, entry.outputs),
       .archive_bytes = static_cast<int64_t>(model.archive.size()),
       .peak_activation_bytes = PeakActivationBytes(model, entry.subgraph)};
   for (int subgraph = 0; subgraph < std::ssize(model.subgraphs); ++subgraph) {
@@ -71,8 +71,14 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
           });
     }
   }
-  for (const Signature& signature : model.signatures) {
-    info.signatures.push_back(signature.key);
+  for (const EntryPoint& point : EntryPoints(model)) {
+    const Subgraph& graph = model.subgraphs[point.subgraph];
+    info.has_cache =
+        info.has_cache || std::ranges::any_of(point.inputs, IsCache);
+    if (model.signatures.empty()) break;
+    info.signatures.push_back(point.key);
+    info.ports.push_back({PortsOf(graph, graph.inputs, point.inputs),
+                          PortsOf(graph, graph.outputs, point.outputs)});
   }
   for (const Metadata& entry : model.metadata) {
     info.metadata.push_back(entry.name);

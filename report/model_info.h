@@ -23,6 +23,11 @@ struct ModelInfo {
     std::optional<UniformType> quantization;
   };
 
+  struct Ports {
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+  };
+
   struct Op {
     int subgraph = 0;
     std::string type;
@@ -54,7 +59,9 @@ struct ModelInfo {
   int64_t macs = 0;                   // Of all operators, each counted once.
   int64_t peak_activation_bytes = 0;  // Of the first signature.
   std::optional<std::string> target;  // Its name, after AddObstacles.
-  std::vector<File> files;  // If any, all else is of their largest model.
+  std::vector<File> files;   // If any, all else is of their largest model.
+  std::vector<Ports> ports;  // By signature.
+  bool has_cache = false;
 };
 
 ModelInfo DescribeModel(const Model& model, int64_t size_bytes);

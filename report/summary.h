@@ -61,6 +61,7 @@ struct Summary {
   std::optional<Comparison> synthetic_check;
   std::vector<Plan> plans;  // For a report. The first is the model itself.
   std::vector<std::string> warnings;
+  bool wrote_samples = false;  // They are texts by the float model.
 };
 
 }  // namespace qcast

@@ -10,6 +10,7 @@
 #include "data/samples.h"
 #include "ir/convert.h"
 #include "ir/edit.h"
+#include "ir/rows.h"
 
 namespace qcast {
 namespace {
@@ -101,20 +102,9 @@ absl::StatusOr<UniformType> ChooseInChunks(const Tensor& weights,
 
 absl::StatusOr<UniformType> TypeOfChunk(const UniformType& type,
                                         const Chunk& chunk) {
-  if (const int block = type.block_size(); block > 0) {
-    return UniformType::PerBlock(
-        type.storage(), block,
-        type.block_scales().Slice(
-            chunk.first_element / block * sizeof(uint16_t),
-            chunk.rows.num_elements() / block * sizeof(uint16_t)));
-  }
-  if (type.axis() != 0) return type;
-  const auto part = [&](const auto& list) {
-    const auto first = list.begin() + chunk.first_row;
-    return std::vector(first, first + chunk.rows.shape[0]);
-  };
-  return UniformType::PerAxis(type.storage(), 0, part(type.scales()),
-                              part(type.zero_points()));
+  if (chunk.rows.rank() == 0) return type;
+  return TypeOfRows(type, chunk.first_row, chunk.rows.shape[0],
+                    NumElements(chunk.rows.shape, 1));
 }
 
 absl::StatusOr<Tensor> ConvertInChunks(

@@ -67,6 +67,8 @@ struct PrecisionOverride {
 
   Level level = Level::kNone;
   std::string reason;
+  // In place of the format's, for weights in blocks. Zero for that.
+  int block = 0;
 };
 
 // A subgraph, and a tensor in it.
@@ -87,6 +89,7 @@ struct State {
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  bool is_integer = false;  // Even where the other ports are float.
 };
 
 // The gap of a subgraph that has an operator without a kernel.

@@ -44,6 +44,8 @@ struct Container {
 
   Format format = Format::kLitertlm;
   std::vector<Section> sections;
+  Buffer
+      tokenizer;  // A SentencePiece model or a tokenizer.json, if it has one.
   Packer pack;
   // By how much the padding after a section may grow when its size changes.
   int64_t most_padding = 0;

@@ -218,6 +218,8 @@ absl::StatusOr<Container> Parse(const Buffer& file, int depth,
                           (member.name.ends_with(".tflite") && !is_hidden);
     if (is_model || is_hidden || !member.name.ends_with(".task")) {
       container.sections.push_back({is_model, member.name, {member.content}});
+      if (member.name == "TOKENIZER_MODEL")
+        container.tokenizer = member.content;
       continue;
     }
     QCAST_ASSIGN_OR_RETURN(

@@ -1,6 +1,7 @@
 #include "formats/tflite/reader.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -124,8 +125,10 @@ absl::StatusOr<std::vector<Signature::Port>> ReadPorts(
 // keeps the rest as `extras`.
 class Reader {
  public:
-  Reader(const Buffer& file, size_t flatbuffer_size)
-      : file_(file), known_{file.Slice(0, flatbuffer_size)} {}
+  Reader(const Buffer& file, size_t flatbuffer_size, const Buffer& weights)
+      : file_(file),
+        weights_(weights),
+        known_{file.Slice(0, flatbuffer_size)} {}
 
   absl::StatusOr<Model> Read(Table root) && {
     const auto version = root.Take<int64_t>("version");
@@ -139,6 +142,7 @@ class Reader {
     // Buffer 0 means "no data", whatever it holds.
     buffers_.resize(std::max<size_t>(buffers_.size(), 1));
     buffers_[0] = Buffer();
+    if (weights_.has_value()) QCAST_RETURN_IF_ERROR(TakeExternalBuffers(root));
 
     for (Table& stored : root.Take<Tables>("subgraphs")) {
       QCAST_RETURN_IF_ERROR(
@@ -180,6 +184,26 @@ class Reader {
     }
   }
 
+  absl::Status TakeExternalBuffers(Table& root) {
+    root.Erase("external_buffer_groups");
+    const auto all = root.Take<Tables>("external_buffers");
+    for (const Table& stored : all) {
+      const auto offset = static_cast<uint64_t>(stored.Get<int64_t>("offset"));
+      const auto size = static_cast<uint64_t>(stored.Get<int64_t>("length"));
+      const auto packing = stored.Get<std::string>("packing");
+      QCAST_REQUIRE(stored.Int("group") == all[0].Int("group"),
+                    "its weights are in several files");
+      QCAST_REQUIRE(packing.empty() || packing == "unpacked",
+                    "its weights are packed as '", packing, "'");
+      QCAST_REQUIRE(
+          offset <= weights_.size() && size <= weights_.size() - offset,
+          "its weights are truncated: they have ", weights_.size(),
+          " bytes, and a tensor at byte ", offset);
+      externals_[stored.Get<int64_t>("id")] = weights_.Slice(offset, size);
+    }
+    return absl::OkStatus();
+  }
+
   // Bytes are inline, or lie after the flatbuffer at an offset above 1.
   absl::StatusOr<Buffer> TakeBytes(Table& table, std::string_view data_field,
                                    std::string_view offset_field,
@@ -217,6 +241,12 @@ class Reader {
     }
     QCAST_ASSIGN_OR_RETURN(tensor.data,
                            BufferAt(stored.Take<int64_t>("buffer")));
+    if (weights_.has_value() && stored.Bool("external_buffer")) {
+      const auto id = stored.Take<int64_t>("external_buffer");
+      QCAST_REQUIRE(externals_.contains(id), "external buffer ", id,
+                    " does not exist");
+      tensor.data = externals_.at(id);
+    }
     ReadRareFields(stored, tensor);
     tensor.extras = Extras::Of(std::move(stored));
     if (tensor.data.size() == 0 && tensor.num_elements() > 0) {
@@ -305,6 +335,8 @@ class Reader {
   }
 
   const Buffer& file_;
+  const Buffer& weights_;
+  std::map<int64_t, Buffer> externals_;
   std::vector<Buffer> known_;  // The parts of it that are accounted for.
   Tables codes_;
   std::vector<Buffer> buffers_;
@@ -313,10 +345,10 @@ class Reader {
 
 }  // namespace
 
-absl::StatusOr<Model> ParseModel(const Buffer& file) {
+absl::StatusOr<Model> ParseModel(const Buffer& file, const Buffer& weights) {
   QCAST_ASSIGN_OR_RETURN(Flatbuffer decoded, DecodeFlatbuffer(file));
   absl::StatusOr<Model> model =
-      Reader(file, decoded.size).Read(std::move(decoded.root));
+      Reader(file, decoded.size, weights).Read(std::move(decoded.root));
   QCAST_REQUIRE(model.ok(), model.status().message(),
                 ". Copy, download or convert the model again.");
   return model;

@@ -11,7 +11,9 @@ namespace qcast {
 
 // Parses a .tflite file without copying its weights. In the result every index
 // is in range, and every dense constant has all of its bytes.
-absl::StatusOr<Model> ParseModel(const Buffer& file);
+// With `weights`, the external buffers are those bytes, and become constants.
+absl::StatusOr<Model> ParseModel(const Buffer& file,
+                                 const Buffer& weights = {});
 
 }  // namespace qcast
 

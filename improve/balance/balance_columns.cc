@@ -35,7 +35,7 @@ absl::Status BalanceColumns(const ImproveContext& context, Candidate& candidate,
                             AccuracyLog& log) {
   const std::vector<std::vector<Sample>> all = SamplesToFit(context, candidate);
   if (all.empty()) return absl::OkStatus();
-  QCAST_ASSIGN_OR_RETURN(TiedWeights open, FindMatrices(candidate));
+  QCAST_ASSIGN_OR_RETURN(TiedWeights open, FindMatrices(context, candidate));
   if (open.empty()) return absl::OkStatus();
   Model& model = candidate.model;
   const int threads = candidate.options.threads;
@@ -51,14 +51,16 @@ absl::Status BalanceColumns(const ImproveContext& context, Candidate& candidate,
   for (const std::vector<Sample>& samples : all) {
     const int subgraph = samples[0].subgraph;
     if (!context.splits.empty()) candidate.NoteUsed(samples);
-    LayerwiseRunner runner(program, Affordable(model, samples, kToBalance),
-                           threads);
+    QCAST_ASSIGN_OR_RETURN(
+        LayerwiseRunner runner,
+        LayerwiseRunner::Create(program, Affordable(model, samples, kToBalance),
+                                threads));
     for (const Stop& stop : StopsFor(program, subgraph, open)) {
       const absl::Status status = runner.RunUpTo(stop.layers[0]);
       // A model may demand more of its inputs than could be guessed.
       if (context.splits.empty() && !status.ok()) break;
       QCAST_RETURN_IF_ERROR(status);
-      const std::vector<Array> values = runner.Values(stop.input);
+      const std::vector<Array> values = runner.ValuesAt(stop);
       const Rows rows = SplitRows(values, stop.columns);
       const std::vector<PlannedWeights> matrices =
           TakeMatrices(model.subgraphs[subgraph], stop, open);

@@ -39,8 +39,11 @@ struct Candidate {
 // Follows a tensor back to constants that can scale its channels.
 class Tracer {
  public:
-  Tracer(const Subgraph& graph, int subgraph)
-      : graph_(graph), subgraph_(subgraph), uses_(graph) {}
+  Tracer(const Model& model, int subgraph)
+      : model_(model),
+        graph_(model.subgraphs[subgraph]),
+        subgraph_(subgraph),
+        uses_(graph_) {}
 
   // Nothing unless dense layers alone read the tensor, and it can be scaled.
   std::optional<Candidate> FromInput(TensorId id) const {
@@ -85,6 +88,11 @@ class Tracer {
     const int index = uses_.producer(id);
     if (index == Uses::kNone || !HasChannels(id, channels)) return false;
     const Operator& op = graph_.operators[index];
+    if (IsNormWithGain(model_, graph_, op)) {
+      found.group.vectors.push_back({subgraph_, index, 1});
+      found.group.results.push_back({subgraph_, index});
+      return true;
+    }
     if (!IsPlainFloat(graph_, op)) return false;
     const Range clamp = FusedClamp(op.attributes).value_or(Range());
     if (clamp.max != Range::kInfinity ||
@@ -125,6 +133,7 @@ class Tracer {
             TraceOperand(op, op.inputs[0], channels, found));
   }
 
+  const Model& model_;
   const Subgraph& graph_;
   int subgraph_;
   Uses uses_;
@@ -202,7 +211,7 @@ std::vector<ColumnGroup> FindColumnGroups(const Model& model) {
   std::list<Candidate> candidates;
   for (int subgraph = 0; subgraph < std::ssize(model.subgraphs); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
-    const Tracer tracer(graph, subgraph);
+    const Tracer tracer(model, subgraph);
     for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
       if (std::optional<Candidate> found = tracer.FromInput(id)) {
         Add(*std::move(found), candidates);

@@ -1,16 +1,11 @@
-// GPTQ for models whose moments do not fit memory at once. Each layer sees the
-// inputs that the rounded layers before it make, and undoes a part of their
-// errors.
+#include "improve/gptq/layer_by_layer.h"
 
 #include <algorithm>
 
 #include "base/interrupt.h"
-#include "evaluate/acceptance.h"
-#include "evaluate/token_ports.h"
 #include "improve/balance/balance.h"
 #include "improve/gptq/gptq.h"
 #include "improve/matrices.h"
-#include "improve/probes.h"
 #include "ir/match.h"
 #include "kernels/cpu/gemm.h"
 
@@ -79,35 +74,38 @@ struct Batch {
   std::vector<float> errors;
 };
 
-// The other operand of the ADD that alone reads a lone layer's result.
-TensorId ResidualOf(const Subgraph& graph, const Uses& uses, const Stop& stop) {
-  const Operator& layer = graph.operators[stop.layers[0]];
+// The other operand of the ADD that alone reads a layer's result.
+TensorId ResidualOf(const Subgraph& graph, const Uses& uses, int index) {
+  const Operator& layer = graph.operators[index];
   TensorId result = layer.outputs[0];
   int next = uses.sole_consumer(result);
   while (next != Uses::kNone && graph.operators[next].code == OpCode::RESHAPE) {
     result = graph.operators[next].outputs[0];
     next = uses.sole_consumer(result);
   }
-  if (stop.layers.size() > 1 || next == Uses::kNone ||
-      graph.operators[next].code != OpCode::ADD || layer.has_activation()) {
+  if (next == Uses::kNone || graph.operators[next].code != OpCode::ADD ||
+      layer.has_activation()) {
     return kNoTensor;
   }
   const std::vector<TensorId>& terms = graph.operators[next].inputs;
   const TensorId other = terms[terms[0] == result ? 1 : 0];
-  return graph.tensors[other].shape == graph.tensors[result].shape ? other
-                                                                   : kNoTensor;
+  return graph.tensors[other].num_elements() ==
+                 graph.tensors[result].num_elements()
+             ? other
+             : kNoTensor;
 }
 
 // Runs the float model and the rounded one side by side.
 class PairedRunner {
  public:
-  PairedRunner(const Program& program, const std::vector<Sample>& samples,
+  PairedRunner(const Model& model, int subgraph, const LayerwiseRunner& start,
                int threads)
-      : graph_(program.model().subgraphs[samples[0].subgraph]),
-        uses_(graph_),
+      : model_(model),
+        graph_(model.subgraphs[subgraph]),
+        uses_(model.subgraphs.begin(), model.subgraphs.end()),
         threads_(threads),
-        exact_(program, samples, threads),
-        rounded_(program, samples, threads) {}
+        exact_(start),
+        rounded_(start) {}
 
   void Replace(const Tensor& weights, const Tensor& rounded) {
     rounded_.Replace(weights, rounded);
@@ -117,7 +115,7 @@ class PairedRunner {
   absl::StatusOr<RowPairs> RunTo(const Stop& stop) {
     QCAST_RETURN_IF_ERROR(exact_.RunUpTo(stop.layers[0]));
     QCAST_RETURN_IF_ERROR(rounded_.RunUpTo(stop.layers[0]));
-    return RowsOf(stop.input, stop.columns);
+    return RowsAt(stop, stop.columns);
   }
 
   LayerMoments Moments(const Stop& stop, const RowPairs& inputs,
@@ -127,11 +125,13 @@ class PairedRunner {
                          kLargestBlock);
     const std::vector<float> factors = DampingFactors(inputs.rounded);
     moments.rows[0] = static_cast<float>(factors.size());
-    const TensorId residual = ResidualOf(graph_, uses_, stop);
+    const auto residual = [&](int subgraph, int layer) {
+      return ResidualOf(model_.subgraphs[subgraph], uses_[subgraph], layer);
+    };
     // Several blocks would each undo the same errors.
     const RowPairs sums =
-        with_drift && residual != kNoTensor && moments.blocks.size() == 1
-            ? RowsOf(residual, outputs)
+        with_drift && stop.layers.size() == 1 && moments.blocks.size() == 1
+            ? RowsAt(stop, outputs, residual)
             : RowPairs();
     for (size_t start = 0; start < factors.size(); start += kBatchRows) {
       const Batch batch(inputs, factors, start);
@@ -153,25 +153,27 @@ class PairedRunner {
   }
 
  private:
-  RowPairs RowsOf(TensorId id, int64_t columns) const {
-    RowPairs rows = {{exact_.Values(id), rounded_.Values(id)}};
+  RowPairs RowsAt(const Stop& stop, int64_t columns,
+                  const LayerwiseRunner::Pick& pick = {}) const {
+    RowPairs rows = {
+        {exact_.ValuesAt(stop, pick), rounded_.ValuesAt(stop, pick)}};
     rows.exact = SplitRows(rows.arrays[0], columns);
     rows.rounded = SplitRows(rows.arrays[1], columns);
     return rows.exact.size() == rows.rounded.size() ? rows : RowPairs();
   }
 
+  const Model& model_;
   const Subgraph& graph_;
-  Uses uses_;
+  std::vector<Uses> uses_;  // By subgraph.
   int threads_;
   LayerwiseRunner exact_;
   LayerwiseRunner rounded_;
 };
 
-// Undoing drift pays only on samples like those that the model will get.
 absl::Status RoundStop(const PairedRunner& runner, const Stop& stop,
                        const RowPairs& rows,
                        const std::vector<PlannedWeights>& matrices,
-                       bool has_data, Candidate& candidate) {
+                       bool undoes_drift, Candidate& candidate) {
   std::vector<float> lookups;
   for (const PlannedWeights& matrix : matrices) {
     const auto own =
@@ -180,7 +182,7 @@ absl::Status RoundStop(const PairedRunner& runner, const Stop& stop,
   }
   // A table has to stay what its lookups need.
   LayerMoments moments =
-      runner.Moments(stop, rows, has_data && lookups.empty());
+      runner.Moments(stop, rows, undoes_drift && lookups.empty());
   std::vector<float> importance = ColumnEnergies(rows.rounded);
   for (LayerMoments::Block& block : moments.blocks) {
     for (int64_t k = 0; k < block.size && !lookups.empty(); ++k) {
@@ -192,8 +194,11 @@ absl::Status RoundStop(const PairedRunner& runner, const Stop& stop,
   return RunGptq({{moments, {}, matrices, {}, importance}}, {}, candidate);
 }
 
-absl::Status RoundAll(const std::vector<std::vector<Sample>>& all,
-                      bool has_data, TiedWeights open, Candidate& candidate) {
+}  // namespace
+
+absl::Status RoundMatrices(const std::vector<std::vector<Sample>>& all,
+                           bool undoes_drift, TiedWeights open,
+                           Candidate& candidate) {
   const Program program(candidate.model, Device::kCpu);
   std::vector<std::pair<Tensor, Tensor>> done;
   for (std::vector<Sample> samples : all) {
@@ -201,12 +206,18 @@ absl::Status RoundAll(const std::vector<std::vector<Sample>>& all,
     const std::vector<Stop> stops =
         StopsFor(program, samples[0].subgraph, open);
     if (samples.size() < kLeastSamples || stops.empty()) continue;
-    samples.resize(std::min(
-        samples.size(), std::max<size_t>(kMostTensorBytes / WidestInput(graph),
-                                         kLeastSamples)));
-    PairedRunner runner(
-        program, Affordable(program.model(), std::move(samples), kToRound),
-        candidate.options.threads);
+    size_t count = 0;
+    for (int64_t bytes = 0; count < samples.size(); ++count) {
+      bytes += WidestInput(program.model(), samples[count]);
+      if (bytes > kMostTensorBytes && count >= kLeastSamples) break;
+    }
+    samples.resize(count);
+    const int threads = candidate.options.threads;
+    QCAST_ASSIGN_OR_RETURN(
+        const LayerwiseRunner start,
+        LayerwiseRunner::Create(
+            program, Affordable(program.model(), samples, kToRound), threads));
+    PairedRunner runner(program.model(), samples[0].subgraph, start, threads);
     for (const auto& [weights, rounded] : done)
       runner.Replace(weights, rounded);
     for (const Stop& stop : stops) {
@@ -216,7 +227,7 @@ absl::Status RoundAll(const std::vector<std::vector<Sample>>& all,
           TakeMatrices(graph, stop, open);
       if (matrices.empty()) continue;
       QCAST_RETURN_IF_ERROR(
-          RoundStop(runner, stop, rows, matrices, has_data, candidate));
+          RoundStop(runner, stop, rows, matrices, undoes_drift, candidate));
       for (const PlannedWeights& matrix : matrices) {
         const auto& [reader, input] = *matrix.readers.begin();
         if (!candidate.rounded.contains(reader)) continue;
@@ -229,46 +240,23 @@ absl::Status RoundAll(const std::vector<std::vector<Sample>>& all,
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::Status RoundLayerByLayer(const ImproveContext& context,
                                Candidate& candidate, AccuracyLog& log) {
-  const std::vector<std::vector<Sample>> all = SamplesToFit(context, candidate);
-  if (all.empty()) return absl::OkStatus();
-  QCAST_ASSIGN_OR_RETURN(const TiedWeights matrices, FindMatrices(candidate));
   const bool has_data = !context.splits.empty();
   // On synthetic samples it does as much harm as good, and none can choose.
-  if (matrices.empty() || (!has_data && context.effort != Effort::kMax))
-    return absl::OkStatus();
+  if (!has_data && context.effort != Effort::kMax) return absl::OkStatus();
+  const std::vector<std::vector<Sample>> all = SamplesToFit(context, candidate);
+  if (all.empty()) return absl::OkStatus();
+  QCAST_ASSIGN_OR_RETURN(const TiedWeights matrices,
+                         FindMatrices(context, candidate));
+  if (matrices.empty()) return absl::OkStatus();
   for (const Split& split : context.splits) candidate.NoteUsed(split.fit);
-  const Candidate nearest = candidate;
-  QCAST_RETURN_IF_ERROR(RoundAll(all, has_data, matrices, candidate));
-  if (!has_data || !context.may_evaluate || candidate.rounded.empty())
-    return absl::OkStatus();
-  // Where there are logits, they are what counts.
-  const Split& split =
-      *std::ranges::max_element(context.splits, {}, [&](const Split& own) {
-        return FindTokenPorts(nearest.model,
-                              EntryOf(nearest.model, own.subgraph))
-            .has_value();
-      });
-  const Probes probes(nearest, split.subgraph, Probes::Kind::kLogits);
-  if (split.choose.empty() || probes.ids().empty()) return absl::OkStatus();
-  Evaluator evaluator = probes.MakeEvaluator(nearest.model, context.run);
-  evaluator.KeepReferenceResults();
-  const auto evaluate =
-      [&](const Candidate& one) -> absl::StatusOr<Comparison> {
-    QCAST_ASSIGN_OR_RETURN(Model model, probes.Build(one));
-    return evaluator.OnSamples(std::move(model), split.choose);
-  };
-  QCAST_ASSIGN_OR_RETURN(const Comparison with, evaluate(candidate));
-  QCAST_ASSIGN_OR_RETURN(const Comparison without, evaluate(nearest));
-  const bool is_kept = !IsBetter(without, with);
-  if (!is_kept) candidate = nearest;
-  candidate.NoteUsed(split.choose);
-  log.steps.push_back({"Hessian-based rounding, layer by layer",
-                       GainDb(with, without).value, is_kept});
-  return absl::OkStatus();
+  Candidate nearest = candidate;
+  // Undoing drift pays only on samples like those that the model will get.
+  QCAST_RETURN_IF_ERROR(RoundMatrices(all, has_data, matrices, candidate));
+  if (candidate.rounded.empty()) return absl::OkStatus();
+  return KeepIfBetter(context, "Hessian-based rounding, layer by layer",
+                      /*is_trusted=*/true, std::move(nearest), candidate, log);
 }
 
 }  // namespace qcast

@@ -138,15 +138,4 @@ double RaisedShare(const Model& model, int subgraph,
   return share;
 }
 
-int64_t BytesToWiden(const Tensor& weights, const UniformType& type,
-                     int64_t readers) {
-  // A scale and a zero point for each row take the place of the blocks' scales.
-  constexpr int64_t kRowBytes = sizeof(float) + sizeof(int64_t);
-  return weights.num_elements() * (8 - type.storage().bits()) / 8 +
-         (type.block_size() > 0
-              ? kRowBytes * readers * weights.shape[0] -
-                    static_cast<int64_t>(type.block_scales().size())
-              : 0);
-}
-
 }  // namespace qcast

@@ -55,10 +55,6 @@ std::vector<double> WorkShares(const Subgraph& graph);
 double RaisedShare(const Model& model, int subgraph,
                    const Overrides& overrides);
 
-// The bytes that weights of a narrower type take more in int8.
-int64_t BytesToWiden(const Tensor& weights, const UniformType& type,
-                     int64_t readers);
-
 }  // namespace qcast
 
 #endif  // QCAST_IMPROVE_PRECISION_COST_MODEL_H_

@@ -101,7 +101,10 @@ Overrides Allocation::overrides() const {
   Overrides all;
   for (const PrecisionOption& option : options) {
     for (const auto& [place, wanted] : option.overrides) {
-      if (wanted.level > all[place].level) all[place] = wanted;
+      PrecisionOverride& own = all[place];
+      if (wanted.level > own.level ||
+          (wanted.level == own.level && wanted.block > 0))
+        own = wanted;
     }
   }
   return all;

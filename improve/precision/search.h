@@ -46,7 +46,7 @@ struct SearchProblem {
 };
 
 struct Allocation {
-  // The highest level that any option gives each operator.
+  // The highest level, and the last block, that any option gives each operator.
   Overrides overrides() const;
   double cost() const;
 

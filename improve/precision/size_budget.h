@@ -5,15 +5,13 @@
 #define QCAST_IMPROVE_PRECISION_SIZE_BUDGET_H_
 
 #include <cstdint>
-#include <vector>
 
-#include "improve/candidate.h"
+#include "improve/algorithm.h"
 
 namespace qcast {
 
-// `samples` are by entry point. Without any, the smallest weights go first.
-absl::Status SpendBytes(int64_t spare,
-                        const std::vector<std::vector<Sample>>& samples,
+// `spare` may be negative. Without samples, the smallest weights go first.
+absl::Status SpendBytes(const ImproveContext& context, int64_t spare,
                         Candidate& candidate);
 
 }  // namespace qcast

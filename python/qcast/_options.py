@@ -14,6 +14,7 @@ class DataOptions(TypedDict, total=False):
     mean: Numbers | Mapping[str, Numbers]
     std: Numbers | Mapping[str, Numbers]
     sample_rate: int
+    tokenizer: Path
     resize: Literal["stretch", "crop", "letterbox"]
     bgr: bool
     raw_type: str

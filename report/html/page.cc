@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "evaluate/floor.h"
 #include "report/html/advice.h"
 #include "report/html/charts.h"
 #include "report/html/markup.h"
@@ -71,6 +72,16 @@ std::string Judgement(const std::optional<Comparison>& check) {
                check->task ? StrCat("The ", check->task->title,
                                     " is worse by more than chance explains.")
                            : "Top-1 has fallen by more than chance explains.");
+  }
+  if (check->language && check->language->is_of_texts) {
+    const FloorGap gap = FindFloorGap(*check);
+    const std::string fact = absl::StrFormat(
+        "Its top token is the float model's for %s of the text.",
+        Percent(check->language->top_token_agreement));
+    if (gap.is_below()) return say("poor", "Far from the float model.", fact);
+    return gap.db < kPoorSqnrDb - kGoodSqnrDb
+               ? say("good", "Close to the float model.", fact)
+               : say("fair", "Noticeably different.", fact);
   }
   if (worst < kPoorSqnrDb) {
     return say("poor", "Far from the float model.",
@@ -393,6 +404,16 @@ std::string Floats(const Summary& summary) {
                               : Table("<th>Why<th>Operators", rows));
 }
 
+std::string Continuation(const Comparison& check) {
+  const auto& text = check.continuation;
+  if (!text) return "";
+  return Section("A generated text", "Each model always takes its top token.",
+                 Table("<th>Prompt<th>Float<th>Quantized",
+                       StrCat("<tr>", Cell(Escaped(text->prompt)),
+                              Cell(Escaped(text->of_float)),
+                              Cell(Escaped(text->of_quantized)))));
+}
+
 }  // namespace
 }  // namespace qcast::report
 
@@ -411,7 +432,8 @@ std::string ToHtml(const Summary& summary, const std::string& title) {
       report::Judgement(summary.check), report::Cards(summary),
       report::Repair(summary.accuracy), report::NextSteps(summary),
       report::Warnings(summary), report::Plans(summary.plans),
-      report::Depth(check), report::MostToBlame(check), report::Outputs(check),
+      report::Continuation(check), report::Depth(check),
+      report::MostToBlame(check), report::Outputs(check),
       report::Accuracy(check), report::Changes(check),
       report::Samples(check.task), report::Techniques(summary.accuracy),
       report::Layers(check), report::Floats(summary), "<script>",

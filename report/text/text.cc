@@ -1,11 +1,13 @@
 #include "report/text/text.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <ranges>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
@@ -15,6 +17,7 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 constexpr size_t kListed = 5;
+constexpr size_t kMostRows = 100;  // Of a language model.
 
 std::string Columns(const Rows& rows) {
   std::vector<size_t> widths;
@@ -51,11 +54,31 @@ std::string Counted(const std::map<std::string, int>& counts) {
   });
 }
 
-void AddPorts(const ModelInfo& info, const std::vector<ForInput<Range>>& seen,
-              Rows& rows) {
+// One row for all of them. Their scales are in the JSON.
+void AddCaches(const ModelInfo::Ports& ports, Rows& rows) {
+  std::map<std::string, int> kinds;
+  int64_t bytes = 0;
+  for (const ModelInfo::Port& port : ports.inputs) {
+    if (!IsCache(port.name)) continue;
+    ++kinds[absl::StrCat("of ", ToString(port.type), " ",
+                         ToString(port.shape_signature))];
+    bytes += NumElements(port.shape) * ByteWidth(port.type);
+  }
+  if (!kinds.empty())
+    rows.push_back(
+        {"caches", absl::StrCat(Counted(kinds), ": ", SizeText(bytes))});
+}
+
+void AddPorts(const ModelInfo::Ports& all,
+              const std::vector<ForInput<Range>>& seen, Rows& rows) {
+  const auto is_cache = [](const ModelInfo::Port& port) {
+    return IsCache(port.name);
+  };
+  const bool joins_caches = std::ranges::count_if(all.inputs, is_cache) > 1;
   for (const auto& [side, ports] :
-       {std::pair("input", &info.inputs), {"output", &info.outputs}}) {
+       {std::pair("input", &all.inputs), {"output", &all.outputs}}) {
     for (const ModelInfo::Port& port : *ports) {
+      if (joins_caches && is_cache(port)) continue;
       std::string text = absl::StrCat(port.name, ": ", ToString(port.type), " ",
                                       ToString(port.shape_signature));
       if (const std::optional<UniformType>& type = port.quantization) {
@@ -63,7 +86,7 @@ void AddPorts(const ModelInfo& info, const std::vector<ForInput<Range>>& seen,
                               type->scale(), type->zero_point());
       }
       for (const auto& [input, range] : seen) {
-        if (ports == &info.inputs && input == port.name) {
+        if (ports == &all.inputs && input == port.name) {
           absl::StrAppendFormat(&text, ", samples span %g to %g", range.min,
                                 range.max);
         }
@@ -71,6 +94,68 @@ void AddPorts(const ModelInfo& info, const std::vector<ForInput<Range>>& seen,
       rows.push_back({side, text});
     }
   }
+  if (joins_caches) AddCaches(all, rows);
+}
+
+// `seen` is for the first signature.
+void AddSignatures(const ModelInfo& info, std::vector<ForInput<Range>> seen,
+                   Rows& rows) {
+  if (info.ports.size() < 2)
+    return AddPorts({info.inputs, info.outputs}, seen, rows);
+  for (size_t i = 0; i < info.ports.size(); ++i) {
+    rows.push_back({"signature", info.signatures[i]});
+    const size_t first = rows.size();
+    AddPorts(info.ports[i], std::exchange(seen, {}), rows);
+    for (size_t row = first; row < rows.size(); ++row)
+      rows[row][0].insert(0, "  ");
+  }
+}
+
+// The worst cache stands for all.
+void AddSqnr(const Comparison& check, Rows& rows) {
+  const Comparison::Output* worst = nullptr;
+  for (const Comparison::Output& result : check.outputs) {
+    if (result.is_cache &&
+        (worst == nullptr || result.error.sqnr_db() < worst->error.sqnr_db()))
+      worst = &result;
+  }
+  const auto caches =
+      std::ranges::count(check.outputs, true, &Comparison::Output::is_cache);
+  for (const Comparison::Output& result : check.outputs) {
+    if (result.is_cache && &result != worst) continue;
+    rows.push_back(
+        {"SQNR", absl::StrFormat("%s: %.1f dB on %d samples", result.name,
+                                 result.error.sqnr_db(), check.samples)});
+    if (result.is_cache && caches > 1)
+      absl::StrAppend(&rows.back()[1], ", the worst of ", caches, " caches");
+  }
+}
+
+Rows OperatorRows(const ModelInfo& info) {
+  Rows rows = {{"Subgraph", "Operator", "Weights", "Result", "MACs", "Name"}};
+  for (const ModelInfo::Op& op : info.operators) {
+    rows.push_back({absl::StrCat(op.subgraph), op.type, op.weights, op.result,
+                    op.macs > 0 ? absl::StrCat(op.macs) : "",
+                    Shortened(op.name)});
+  }
+  return rows;
+}
+
+// A language model has thousands, and few kinds.
+Rows OperatorKindRows(const ModelInfo& info) {
+  std::map<std::array<std::string, 3>, std::pair<int64_t, int64_t>> kinds;
+  for (const ModelInfo::Op& op : info.operators) {
+    auto& [count, macs] =
+        kinds[{op.type, op.weights, op.result.substr(0, op.result.find(' '))}];
+    ++count;
+    macs += op.macs;
+  }
+  Rows rows = {{"Count", "Operator", "Weights", "Result", "MACs"}};
+  for (const auto& [kind, sums] : kinds) {
+    rows.push_back({absl::StrCat(sums.first), kind[0], kind[1], kind[2],
+                    sums.second > 0 ? absl::StrCat(sums.second) : ""});
+  }
+  return rows;
 }
 
 void AddOperators(const Summary& summary, Rows& rows) {
@@ -245,6 +330,14 @@ void AddAccuracy(const Comparison& comparison, Rows& rows) {
         {"top token",
          absl::StrFormat("%.2f%% agree", 100 * language->top_token_agreement)});
   }
+  if (const auto& text = comparison.continuation) {
+    const auto quoted = [](const std::string& own) {
+      return absl::StrCat("\"", absl::Utf8SafeCEscape(own), "\"");
+    };
+    rows.push_back({"prompt", quoted(text->prompt)});
+    rows.push_back({"  float", quoted(text->of_float)});
+    rows.push_back({"  quantized", quoted(text->of_quantized)});
+  }
   const auto& accuracy = comparison.accuracy;
   if (!accuracy) return;
   rows.push_back({"top-1 accuracy", ToText(accuracy->top1)});
@@ -281,8 +374,11 @@ std::string ToText(const Summary& summary, const std::string& output) {
   if (summary.predicted_speed) {
     rows.push_back(
         {"speed",
-         absl::StrFormat("%.2fx the original's, as predicted for one core",
-                         *summary.predicted_speed)});
+         absl::StrFormat("%.2fx the original's, as predicted for one core%s",
+                         *summary.predicted_speed,
+                         summary.model.target == "litert"
+                             ? " with 8-bit dot products"
+                             : "")});
   }
   rows.push_back({"mode", ToString(summary.mode)});
   if (summary.samples > 0) {
@@ -303,7 +399,7 @@ std::string ToText(const Summary& summary, const std::string& output) {
       rows.back()[1] += "; the other rows are of this one";
     }
   }
-  AddPorts(summary.model, summary.input_ranges, rows);
+  AddSignatures(summary.model, summary.input_ranges, rows);
   AddOperators(summary, rows);
   AddTarget(summary.model, rows);
   AddSteps(summary.accuracy, rows);
@@ -317,12 +413,9 @@ std::string ToText(const Summary& summary, const std::string& output) {
         {"SQNR",
          "not measured: that needs samples, and a model that qcast can run"});
   } else {
-    for (const Comparison::Output& result : summary.check->outputs) {
-      rows.push_back(
-          {"SQNR",
-           absl::StrFormat("%s: %.1f dB on %d samples", result.name,
-                           result.error.sqnr_db(), summary.check->samples)});
-    }
+    AddSqnr(*summary.check, rows);
+    if (summary.wrote_samples)
+      rows.back()[1] += ", which the float model wrote";
     AddUnmeasured(*summary.check, rows);
     AddAccuracy(*summary.check, rows);
   }
@@ -340,8 +433,8 @@ std::string ToText(const ModelInfo& info) {
                {"activations", absl::StrCat(info.peak_activation_bytes,
                                             " bytes live at the peak")},
                {"MACs", absl::StrCat(info.macs)}};
-  AddPorts(info, {}, rows);
-  if (!info.signatures.empty()) {
+  AddSignatures(info, {}, rows);
+  if (info.signatures.size() == 1) {
     rows.push_back({"signatures", absl::StrJoin(info.signatures, ", ")});
   }
   if (!info.metadata.empty()) {
@@ -356,21 +449,17 @@ std::string ToText(const ModelInfo& info) {
                                                     &ModelInfo::Op::is_float),
                                  " are float")});
   AddTarget(info, rows);
-  Rows operators = {
-      {"Subgraph", "Operator", "Weights", "Result", "MACs", "Name"}};
-  for (const ModelInfo::Op& op : info.operators) {
-    operators.push_back({absl::StrCat(op.subgraph), op.type, op.weights,
-                         op.result, op.macs > 0 ? absl::StrCat(op.macs) : "",
-                         Shortened(op.name)});
-  }
-  return absl::StrCat(Columns(rows), "\n", Columns(operators),
-                      ObstacleTable(info));
+  const bool is_long = info.has_cache && info.operators.size() > kMostRows;
+  return absl::StrCat(
+      Columns(rows), "\n",
+      Columns(is_long ? OperatorKindRows(info) : OperatorRows(info)),
+      is_long ? "  --mlir shows each operator.\n" : "", ObstacleTable(info));
 }
 
 std::string ToText(const Comparison& comparison) {
   Rows totals = {{"samples", absl::StrCat(comparison.samples)}};
   AddUnmeasured(comparison, totals);
-  if (comparison.has_first_output && !comparison.task) {
+  if (comparison.has_first_output && !comparison.task && !comparison.language) {
     totals.push_back(
         {"top-1 agreement",
          absl::StrFormat("%.2f%%", 100 * comparison.top1_agreement)});
@@ -399,7 +488,7 @@ std::string ToText(const Comparison& comparison) {
                                    " ", Shortened(layer->name))});
   }
   return absl::StrCat(
-      Columns(LayerRows(comparison)), "\n",
+      comparison.layers.empty() ? "" : Columns(LayerRows(comparison)) + "\n",
       comparison.outputs.empty() ? "" : Columns(OutputRows(comparison)) + "\n",
       Columns(totals));
 }

@@ -211,6 +211,19 @@ absl::Status PlanBoundaries(const std::vector<Context>& contexts, Plan& plan) {
   return PlanVariables(contexts, plan);
 }
 
+bool Context::IsIntegerState(TensorId id) const {
+  const auto has = [&](const std::vector<State::Port>& ports,
+                       const std::vector<TensorId>& ids) {
+    return std::ranges::any_of(ports, [&](const State::Port& port) {
+      return port.subgraph == subgraph && ids[port.position] == id;
+    });
+  };
+  return std::ranges::any_of(options.states, [&](const State& state) {
+    return state.is_integer && (has(state.inputs, graph.inputs) ||
+                                has(state.outputs, graph.outputs));
+  });
+}
+
 void ShareStateRanges(const Model& model, const std::vector<State>& states,
                       std::vector<GraphRanges>& ranges) {
   for (const State& state : states) {

@@ -110,6 +110,9 @@ WeightFormat FitFormat(const Context& context, const Operator& op,
     return {.granularity = wanted.granularity,
             .is_symmetric = wanted.is_symmetric};
   }
+  if (const int block = context.OverrideOf(op).block;
+      block > 0 && wanted.block > 0)
+    wanted.block = block;
   const WeightFormat format =
       wanted.block > 0 ? FitBlocks(wanted, op, weights.shape, axis, step)
                        : wanted;

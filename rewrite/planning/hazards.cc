@@ -298,7 +298,9 @@ std::vector<Hazard> FindHazards(const Context& context) {
   }
   for (int index = 0; index < std::ssize(operators); ++index) {
     const std::string& source = sources[regions.Root(index)];
-    if (hazards[index].reason.empty() && !source.empty()) {
+    // A cache is updated as it is stored.
+    if (hazards[index].reason.empty() && !source.empty() &&
+        !context.IsIntegerState(operators[index].outputs[0])) {
       hazards[index].reason =
           absl::StrCat("it works together with a float ", source);
     }

@@ -78,13 +78,16 @@ class Assigner {
   // `side` is Rule::kInput or Rule::kOutput.
   absl::Status AssignPorts(const std::string& side,
                            std::vector<std::string>& warnings) const {
-    const std::optional<StorageType> io = PortStorage(context_, side);
     const bool is_input = side == Rule::kInput;
     const std::vector<TensorId>& ids =
         is_input ? graph_.inputs : graph_.outputs;
     OperandTypes& planned = is_input ? plan_.inputs : plan_.outputs;
-    for (size_t i = 0; io && i < ids.size(); ++i) {
+    for (size_t i = 0; i < ids.size(); ++i) {
       const TensorId id = ids[i];
+      const std::optional<StorageType> io = context_.IsIntegerState(id)
+                                                ? context_.options.activations
+                                                : PortStorage(context_, side);
+      if (!io) continue;
       if (const Operator* maker = Producer(graph_, context_.uses, id);
           maker != nullptr && maker->code == OpCode::DETECTION_POSTPROCESS) {
         warnings.push_back(

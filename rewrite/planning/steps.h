@@ -28,6 +28,8 @@ struct Context {
                               : options.OverrideAt({subgraph, op.outputs[0]});
   }
 
+  bool IsIntegerState(TensorId id) const;
+
   const Model& model;
   int subgraph;
   const Subgraph& graph;

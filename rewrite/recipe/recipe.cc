@@ -93,6 +93,7 @@ struct TensorConfig {
 
   WeightFormat format;
   Type type = Type::kInt;
+  int max_hadamard_size = INT_MAX;
 };
 
 absl::Status ReadTensorConfig(const Field& object, TensorConfig& config) {
@@ -101,7 +102,18 @@ absl::Status ReadTensorConfig(const Field& object, TensorConfig& config) {
   int block = kWholeTensor;
   int64_t older_block = 0;
   QCAST_RETURN_IF_ERROR(object.Require({"num_bits"}));
-  // Other keys are the parameters of algorithms.
+  const json::Reader hadamard = [&](const Field& field) {
+    return field.value().is_null() || field.value() == 0
+               ? absl::OkStatus()
+               : field.Read(config.max_hadamard_size);
+  };
+  const json::Reader parameters = [&](const Field& field) {
+    return field.value().is_object()
+               ? ReadObject(field, {{"max_hadamard_size", hadamard}},
+                            json::Skip)
+               : absl::OkStatus();
+  };
+  // Other keys are the parameters of other algorithms.
   QCAST_RETURN_IF_ERROR(ReadObject(
       object,
       {{"num_bits", Into(config.format.bits)},
@@ -109,6 +121,8 @@ absl::Status ReadTensorConfig(const Field& object, TensorConfig& config) {
        {"dtype",
         Into(config.type, {{"INT", kInt}, {"UINT", kUInt}, {"FLOAT", kFloat}})},
        {"block_size", Into(older_block)},
+       {"max_hadamard_size", hadamard},
+       {"algorithm_params", parameters},
        {"granularity", Into(block, {{"TENSORWISE", kWholeTensor},
                                     {"CHANNELWISE", 0},
                                     {"BLOCKWISE", WeightFormat::kLeastBlock},
@@ -186,6 +200,7 @@ absl::Status ReadOpConfig(const Field& object, Rule& rule) {
         "activation_tensor_config");
   }
   treatment.weights = weights.format;
+  rule.max_hadamard_size = weights.max_hadamard_size;
   treatment.mode = !is_integer       ? Mode::kWeightOnly
                    : has_activations ? Mode::kStatic
                                      : Mode::kDynamic;
@@ -292,6 +307,9 @@ const Rule* Recipe::FindForPorts(const Subgraph& graph,
 
 std::vector<std::string> Recipe::Warnings(bool has_samples) const {
   std::set<std::string> warnings;
+  const bool has_static = std::ranges::any_of(rules_, [](const Rule& rule) {
+    return rule.treatment && rule.treatment->mode == Mode::kStatic;
+  });
   for (const Rule& rule : rules_) {
     const std::string& name = rule.algorithm;
     if (name == "GPTQ" && !has_samples) {
@@ -302,9 +320,10 @@ std::vector<std::string> Recipe::Warnings(bool has_samples) const {
       warnings.insert(absl::StrCat(
           "qcast has no ", name,
           ". It searches each scale for the least error instead."));
-    } else if (name == "OSCAR" || name.ends_with("HADAMARD_ROTATION")) {
+    } else if (name == "OSCAR" ||
+               (name.ends_with("HADAMARD_ROTATION") && has_static)) {
       warnings.insert(absl::StrCat(
-          "qcast has no ", name,
+          "qcast has no ", name, name == "OSCAR" ? "" : " beside static rules",
           ". It searches each scale for the least error instead, and with "
           "--data it scales columns (AWQ) and feeds errors back (GPTQ)."));
     }

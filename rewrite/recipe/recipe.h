@@ -3,6 +3,7 @@
 #ifndef QCAST_REWRITE_RECIPE_RECIPE_H_
 #define QCAST_REWRITE_RECIPE_RECIPE_H_
 
+#include <climits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,7 @@ struct Rule {
   std::optional<Treatment> treatment;  // Nothing for float.
   bool has_symmetric_activations = false;
   bool skips_checks = false;
+  int max_hadamard_size = INT_MAX;
 };
 
 class Recipe {

@@ -18,7 +18,8 @@ TEST(LayerwiseRunnerTest, EachCopyHasItsOwnState) {
   const Sample sample = {.inputs = {random.Array({1, 2})}};
   const std::vector<float> expected = RunOnce(program.model(), sample.inputs);
 
-  LayerwiseRunner start(program, {sample}, /*threads=*/1);
+  LayerwiseRunner start =
+      *LayerwiseRunner::Create(program, {sample}, /*threads=*/1);
   start.Keep(result);
   EXPECT_OK(start.RunUpTo(0));
   for (int copies = 0; copies < 2; ++copies) {

@@ -272,7 +272,7 @@ def test_a_chance_that_stays_near_zero_ruins_no_model(tool, random, offset, is_w
     rows = weights(random, 4, 16) * ([[1]] if is_written else [[1e5], [9], [9], [9]])
     logits = graph.dense(x, rows, np.full(4, offset, "f4"))
     graph.output(graph.op("LOGISTIC", [logits]))
-    flags = ["--target", "npu", "--granularity", "tensor"]
+    flags = ["--target", "npu", "--granularity", "tensor", "--output-range", "0,1"]
     if is_written:
         result = tool.quantize(graph, samples(graph), *flags)
         expected, actual = (infer(model, samples(graph))[0] for model in (graph, result))

@@ -1,5 +1,6 @@
 """Runs the manual's commands and programs, on the bundled example."""
 
+import json
 import os
 import shlex
 import shutil
@@ -10,10 +11,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from decoders import Cached
 from harness import EXAMPLE, PROGRAM, ROOT, blocks, build_the_manuals_program, call
 from language import Decoder, text
-from test_containers import MODEL, pack
+from test_decoders import bundle
 from test_tasks import write_face_landmarker
+from test_text import CHAT, PROSE, byte_level
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = ["", "calibrate", "compare", "inspect", "run", "optimize", "target"]
@@ -44,7 +47,9 @@ def folder(tmp_path, monkeypatch, random):
     call("model.tflite", "-o", "any.tflite", "--data", "samples.npz")
     decoder = bytes(Decoder(random, depth=8).add())
     Path("llm.tflite").write_bytes(decoder)
-    Path("llm.litertlm").write_bytes(pack((MODEL, "tf_lite_prefill_decode", decoder)))
+    Path("model.litertlm").write_bytes(bundle(Cached(random).language_model(), byte_level()))
+    Path("notes.txt").write_text(PROSE)
+    Path("chats.jsonl").write_text(f"{json.dumps({'messages': CHAT})}\n" * 9)
     write_face_landmarker(random)
     np.savez("tokens.npz", **text(8))
     return tmp_path

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from builder import new_graph
@@ -9,6 +10,7 @@ from harness import (
     CORPUS,
     ROOT,
     closeness,
+    constants,
     each_operator,
     form,
     matrix_forms,
@@ -16,7 +18,7 @@ from harness import (
     samples,
 )
 from language import Decoder, text
-from models import dense, small_cnn
+from models import dense, small_cnn, weights
 
 
 def rule(regex=".*", operation="*", bits=8, algorithm="min_max_uniform_quantize", **config):
@@ -84,11 +86,30 @@ def test_a_recipe_by_its_name(tool, chain):
     assert matrix_forms(result) == ["int4/b32"] * 3
 
 
-@pytest.mark.parametrize("algorithm", ["OCTAV", "GPTQ", "DECOMPOSED_HADAMARD_ROTATION"])
+@pytest.mark.parametrize("algorithm", ["OCTAV", "GPTQ", "OSCAR"])
 def test_a_missing_algorithm_gets_the_nearest(tool, chain, algorithm):
     result = tool.quantize(chain, None, *recipe(tool, [rule(bits=4, algorithm=algorithm)]))
     assert algorithm in result.warnings
     assert matrix_forms(result) == ["int4/64", "int4/32", "int4/8"]
+
+
+@pytest.mark.parametrize("algorithm", ["HADAMARD_ROTATION", "DECOMPOSED_HADAMARD_ROTATION"])
+@pytest.mark.parametrize("size", [None, 16])
+def test_a_hadamard_rotation_spreads_outsized_weights(tool, random, algorithm, size):
+    graph, loud = new_graph(), np.where(np.arange(64) % 16 == 0, 12, 1)
+    ids = graph.input((8,), "int32")
+    rows = graph.op("EMBEDDING_LOOKUP", [ids, weights(random, 40, 64) * loud], (8, 64))
+    graph.output(graph.dense(graph.input((8, 64)), weights(random, 32, 64) * loud), rows)
+    data = samples(graph, low=0, high=40)
+    data["x1"] -= 20
+    plain, rotating = rule(bits=4), rule(bits=4, algorithm=algorithm)
+    if size:
+        rotating["op_config"]["weight_tensor_config"]["max_hadamard_size"] = size
+    before, after = (tool.quantize(graph, None, *recipe(tool, [one])) for one in (plain, rotating))
+    assert not after.warnings
+    shapes = {tuple(t.shape) for t, _ in constants(after) if "hadamard" in t.name.decode()}
+    assert shapes == {(size or 64, size or 64)}
+    assert closeness(graph, after, data) > closeness(graph, before, data) + 4
 
 
 @pytest.mark.parametrize(
@@ -168,6 +189,7 @@ def test_a_recipe_of_version_1_opens(tool, chain):
 # its two dense layers, then its input and output.
 PLAIN, FLOAT_PORTS = "float32 float32 float32", "float32 float32"
 DYNAMIC = ["float32 int8/8 float32", "float32 int8/32 float32", "float32 int8/10", FLOAT_PORTS]
+ROTATION = "float32 float32"
 PEER = {
     "default_a16w8": [
         "int16/1 int8/8 int64/8",
@@ -196,11 +218,13 @@ PEER = {
     "dynamic_legacy_wi8_afp32": [PLAIN, DYNAMIC[1], "float32 float32", FLOAT_PORTS],
     "dynamic_wi4_afp32_hadamard": [
         PLAIN,
+        ROTATION,
         "float32 int4/32 float32",
+        ROTATION,
         "float32 int4/10",
         FLOAT_PORTS,
     ],
-    "dynamic_wi8_afp32_hadamard": [PLAIN, *DYNAMIC[1:]],
+    "dynamic_wi8_afp32_hadamard": [PLAIN, ROTATION, DYNAMIC[1], ROTATION, *DYNAMIC[2:]],
     "dynamic_wi8_afp32_litertlm": DYNAMIC,
     "dynamic_wi8_afp32": DYNAMIC,
     "sample_advanced_usage": [

@@ -1,4 +1,4 @@
-#include "evaluate/token_ports.h"
+#include "data/text/token_ports.h"
 
 #include <algorithm>
 #include <vector>
@@ -44,6 +44,14 @@ std::vector<int> TableRowsOfInputs(const Subgraph& graph) {
   std::ranges::transform(graph.inputs, by_input.begin(),
                          [&](TensorId id) { return rows[id]; });
   return by_input;
+}
+
+bool TakesTokens(const Model& model) {
+  return std::ranges::any_of(EntryPoints(model), [&](const EntryPoint& entry) {
+    const std::vector<int> rows =
+        TableRowsOfInputs(model.subgraphs[entry.subgraph]);
+    return std::ranges::count(rows, 0) < std::ssize(rows);
+  });
 }
 
 std::optional<TokenPorts> FindTokenPorts(const Model& model,

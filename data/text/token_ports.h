@@ -1,7 +1,7 @@
 // Recognizing models that map tokens to the logits of the tokens that follow.
 
-#ifndef QCAST_EVALUATE_TOKEN_PORTS_H_
-#define QCAST_EVALUATE_TOKEN_PORTS_H_
+#ifndef QCAST_DATA_TEXT_TOKEN_PORTS_H_
+#define QCAST_DATA_TEXT_TOKEN_PORTS_H_
 
 #include <optional>
 #include <vector>
@@ -21,9 +21,12 @@ struct TokenPorts {
 std::optional<TokenPorts> FindTokenPorts(const Model& model,
                                          const EntryPoint& entry);
 
+// Whether any entry point has such an input.
+bool TakesTokens(const Model& model);
+
 // By input: the rows of the table that it picks from; zero for other inputs.
 std::vector<int> TableRowsOfInputs(const Subgraph& graph);
 
 }  // namespace qcast
 
-#endif  // QCAST_EVALUATE_TOKEN_PORTS_H_
+#endif  // QCAST_DATA_TEXT_TOKEN_PORTS_H_
