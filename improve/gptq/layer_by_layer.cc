@@ -253,7 +253,10 @@ absl::Status RoundLayerByLayer(const ImproveContext& context,
   for (const Split& split : context.splits) candidate.NoteUsed(split.fit);
   Candidate nearest = candidate;
   // Undoing drift pays only on samples like those that the model will get.
-  QCAST_RETURN_IF_ERROR(RoundMatrices(all, has_data, matrices, candidate));
+  const bool is_own_text = has_data && context.splits[0].has_texts() &&
+                           context.run.data.paths.empty();
+  QCAST_RETURN_IF_ERROR(
+      RoundMatrices(all, has_data && !is_own_text, matrices, candidate));
   if (candidate.rounded.empty()) return absl::OkStatus();
   return KeepIfBetter(context, "Hessian-based rounding, layer by layer",
                       /*is_trusted=*/true, std::move(nearest), candidate, log);
