@@ -33,7 +33,7 @@ from harness import (
     parse,
     sqnr,
 )
-from language import log_softmax
+from language import perplexity
 from test_containers import MODEL, pack, unpack
 from test_text import PROSE, byte_level
 
@@ -105,16 +105,18 @@ BYTE_OF = {chr(b): b for b in PRINTING} | {
 )
 def test_the_figures_are_litert_s(tool, model, text, flags):
     result = tool.quantize(model, text, *flags, "--effort", "fast")
-    tokens = ids(CONTEXT, seed=3)
-    np.save(text, tokens)
+    sizes = [CONTEXT, 2 * CHUNK, 3 * CHUNK, 2 * CHUNK] * 4
+    texts = [ids(size, seed) for seed, size in enumerate(sizes)]
+    np.save(text, np.concatenate(texts))
     figures = tool.compare(model, result, text)
-    expected, actual = (Runner(m).logits(tokens, 3 * CHUNK) for m in (model, result))
-    assert figures["tokens"] == CHUNK
-    assert figures["kl_divergence"] == pytest.approx(
-        divergences(expected, actual).mean(), rel=0.2, abs=1e-6
+    expected, actual = (
+        np.array([runner.logits(tokens, len(tokens) - CHUNK) for tokens in texts])
+        for runner in (Runner(model), Runner(result))
     )
-    losses = -log_softmax(expected)[np.arange(CHUNK - 1), tokens[3 * CHUNK + 1 :]]
-    assert figures["perplexity"]["float"] == pytest.approx(np.exp(losses.mean()), rel=1e-4)
+    assert figures["tokens"] == len(texts) * CHUNK
+    assert figures["kl_divergence"] == pytest.approx(divergences(expected, actual).mean(), rel=0.2)
+    decoded = np.array([tokens[-CHUNK:] for tokens in texts])
+    assert figures["perplexity"]["float"] == pytest.approx(perplexity(expected, decoded), rel=1e-4)
 
 
 @pytest.mark.parametrize("composite", [True, False])
