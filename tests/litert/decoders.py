@@ -3,20 +3,21 @@
 import numpy as np
 from flatbuffers import flexbuffers
 
-from builder import Graph, Model, options
+from builder import Graph, options
 from harness import XNNPACK, load
-from language import log_softmax
+from language import SharedWeights, log_softmax
 from models import weights
 
 VOCABULARY, WIDTH, INNER, DEPTH = 320, 64, 128, 2
 CONTEXT, CHUNK, SOURCE = 32, 8, 6
 
 
-class Cached:
+class Cached(SharedWeights):
     """In the manner of litert-torch's exports. Its stream has a few outsized channels."""
 
     def __init__(self, random, *, tied=True, composite=True):
-        self.model, self.buffers, self.composite = Model(), {}, composite
+        super().__init__()
+        self.composite = composite
         loud = random.permutation([14, 9] + [1] * (WIDTH - 2))
         mixed = random.normal(size=(VOCABULARY, 8)) @ random.normal(size=(8, WIDTH))
         self.values = {"table": (mixed + random.normal(size=mixed.shape)) / 8}
@@ -108,17 +109,6 @@ class Cached:
         )
         table.compositeAttributes = list(flexbuffers.Dumps({"epsilon": 1e-6}))
         return graph.op("STABLEHLO_COMPOSITE", [x, gain], table=table)
-
-    def _constant(self, graph, name):
-        values = self.values[name].astype(np.float32)
-        if name not in self.buffers:
-            self.buffers[name] = self.model.buffer(values.tobytes())
-        tensor = graph.tensor(values.shape, name=name)
-        graph[tensor].buffer = self.buffers[name]
-        return tensor
-
-    def __bytes__(self):
-        return bytes(self.model)
 
 
 def rms_norm(graph, x, gain):

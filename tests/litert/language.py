@@ -8,11 +8,30 @@ from models import weights
 VOCABULARY, WIDTH, INNER, LENGTH = 320, 64, 128, 16
 
 
-class Decoder:
+class SharedWeights:
+    """A model whose subgraphs read the same buffers, for the arrays in `values`."""
+
+    def __init__(self):
+        self.model, self.buffers = Model(), {}
+
+    def _constant(self, graph, name):
+        values = self.values[name].astype(np.float32)
+        if name not in self.buffers:
+            self.buffers[name] = self.model.buffer(values.tobytes())
+        tensor = graph.tensor(values.shape, name=name)
+        graph[tensor].buffer = self.buffers[name]
+        return tensor
+
+    def __bytes__(self):
+        return bytes(self.model)
+
+
+class Decoder(SharedWeights):
     """Each call of `add` makes a subgraph that reads the same buffers."""
 
     def __init__(self, random, depth=2):
-        self.model, self.depth, self.buffers = Model(), depth, {}
+        super().__init__()
+        self.depth = depth
         # Rows near a few directions make the inputs of the layers correlated.
         mixed = random.normal(size=(VOCABULARY, 8)) @ random.normal(size=(8, WIDTH))
         self.values = {"table": (mixed + random.normal(size=mixed.shape)) / 8}
@@ -57,17 +76,6 @@ class Decoder:
         energy = graph.op("MEAN", [graph.op("MUL", [x, x]), [-1]], rows, keep)
         x = graph.op("MUL", [x, graph.op("RSQRT", [graph.op("ADD", [energy, 1e-6])])])
         return graph.op("MUL", [x, self._constant(graph, f"gain{block}")])
-
-    def _constant(self, graph, name):
-        values = self.values[name].astype(np.float32)
-        if name not in self.buffers:
-            self.buffers[name] = self.model.buffer(values.tobytes())
-        tensor = graph.tensor(values.shape, name=name)
-        graph[tensor].buffer = self.buffers[name]
-        return tensor
-
-    def __bytes__(self):
-        return bytes(self.model)
 
 
 def text(count, seed=0, length=LENGTH):
