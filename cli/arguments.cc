@@ -23,6 +23,7 @@ Examples:
   quantize model.tflite --data photos/ --mean 127.5 --std 127.5 --io uint8 -o out.tflite
   quantize model.tflite --data samples.npz --target micro --emit c -o model.cc
   quantize model.tflite -o out.tflite                without data: dynamic range
+  quantize model.mlir --data samples.npz -o out.mlir   StableHLO in and out
   quantize llm.tflite --weights int4 --block 32 --data tokens.npz -o out.tflite
 
 Exit status: 0 done; 1 bad model, bad data, a ruined result, an unmet budget or
@@ -38,12 +39,12 @@ void AddPositionals(CLI::App& app, Request& request) {
     AddPositional(app, "NAME", request.target,
                   "litert, micro or npu; or a file, which is checked");
   } else if (request.command == Command::kCompare) {
-    AddPositional(app, "FLOAT", request.model, "The float .tflite model");
+    AddPositional(app, "FLOAT", request.model, "The float model");
     AddPositional(app, "QUANTIZED", request.quantized_model,
                   "A model made from it");
   } else {
     AddPositional(app, "MODEL", request.model,
-                  "A .tflite, .litertlm or .task file");
+                  "A .tflite, .mlir, .litertlm or .task file");
   }
 }
 

@@ -57,9 +57,10 @@ absl::StatusOr<Reservoir> PickSamples(const Model& model,
 }
 
 absl::StatusOr<std::vector<NamedCalibration>> LoadRangesFiles(
-    const CalibrationStep& step, const Buffer& file, const Model& model) {
+    const CalibrationStep& step, const LoadedModel& source,
+    const Model& model) {
   std::vector<NamedCalibration> parts;
-  const std::string hash = step.ranges.empty() ? "" : ModelHash(file);
+  const std::string hash = step.ranges.empty() ? "" : source.Hash();
   for (const std::string& path : step.ranges) {
     QCAST_ASSIGN_OR_RETURN(Calibration part,
                            LoadRanges(path, hash, step.contents));
@@ -193,8 +194,9 @@ absl::StatusOr<Calibration> MergeCalibrations(
   return whole;
 }
 
-absl::Status CalibrateCandidate(const CalibrationStep& step, const Buffer& file,
-                                Candidate& candidate, Summary& summary) {
+absl::Status CalibrateCandidate(const CalibrationStep& step,
+                                const LoadedModel& source, Candidate& candidate,
+                                Summary& summary) {
   const Model& model = candidate.model;
   Calibration& calibration = candidate.calibration;
   const bool is_fast = step.effort == Effort::kFast;
@@ -205,7 +207,7 @@ absl::Status CalibrateCandidate(const CalibrationStep& step, const Buffer& file,
                                   : step.estimator;
   candidate.ranges.resize(model.subgraphs.size());
   QCAST_ASSIGN_OR_RETURN(std::vector<NamedCalibration> parts,
-                         LoadRangesFiles(step, file, model));
+                         LoadRangesFiles(step, source, model));
   if (!is_static) {
     QCAST_ASSIGN_OR_RETURN(calibration, MergeCalibrations(std::move(parts)));
     if (has_data) {

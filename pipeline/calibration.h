@@ -9,6 +9,7 @@
 
 #include "improve/candidate.h"
 #include "kernels/program.h"
+#include "pipeline/load.h"
 #include "pipeline/pipeline.h"
 
 namespace qcast {
@@ -45,9 +46,10 @@ struct CalibrationStep {
 };
 
 // Gives a candidate that has its model and options its calibration and ranges.
-// Other modes than static get only samples. `file` is the user's model.
-absl::Status CalibrateCandidate(const CalibrationStep& step, const Buffer& file,
-                                Candidate& candidate, Summary& summary);
+// Other modes than static get only samples.
+absl::Status CalibrateCandidate(const CalibrationStep& step,
+                                const LoadedModel& source, Candidate& candidate,
+                                Summary& summary);
 
 }  // namespace qcast
 

@@ -11,6 +11,7 @@
 #include "kernels/gpu/session.h"
 #include "pipeline/c_array.h"
 #include "pipeline/json.h"
+#include "pipeline/load.h"
 #include "pipeline/outputs.h"
 #include "pipeline/placement.h"
 #include "pipeline/report.h"
@@ -36,6 +37,20 @@ absl::Status ApplyTarget(Request& request) {
     options.run.device = Device::kReference;
   }
   return absl::OkStatus();
+}
+
+// A file named .mlir gets StableHLO, unless --emit asks for the `tfl` dialect.
+void ChooseFormat(Request& request) {
+  Emit& emit = request.options.emit;
+  if (std::filesystem::path(request.output).extension() != ".mlir" ||
+      (request.command != Command::kQuantize &&
+       request.command != Command::kOptimize)) {
+    return;
+  }
+  if (!request.options.given.contains("emit") && emit == Emit::kTflite) {
+    emit = Emit::kStablehlo;
+  }
+  if (emit == Emit::kQdq) emit = Emit::kStablehloQdq;
 }
 
 // Unasked, only calibration takes the GPU: `run` is there to be exact.
@@ -80,7 +95,7 @@ absl::StatusOr<Outcome> DoQuantize(const Request& request) {
   const QuantizeOptions& options = request.options;
   const std::string& output = request.output;
   QCAST_ASSIGN_OR_RETURN(const Quantized made,
-                         QuantizeModel(File(request, request.model), options));
+                         QuantizeModel(request.model_file(), options));
   Outcome outcome = {.products = {{output, made.pieces}},
                      .text = options.emit == Emit::kMlir
                                  ? SizeLine(made.summary, output)
@@ -104,7 +119,8 @@ absl::StatusOr<Outcome> DoQuantize(const Request& request) {
 absl::StatusOr<Outcome> DoOptimize(const Request& request) {
   QCAST_ASSIGN_OR_RETURN(
       const Quantized made,
-      OptimizeModel(File(request, request.model), request.options.graph));
+      OptimizeModel(request.model_file(), request.options.graph,
+                    request.options.emit));
   return Outcome{.products = {{request.output, made.pieces}},
                  .text = SizeLine(made.summary, request.output),
                  .warnings = made.summary.warnings};
@@ -114,7 +130,7 @@ absl::StatusOr<Outcome> DoCalibrate(const Request& request) {
   const QuantizeOptions& options = request.options;
   QCAST_ASSIGN_OR_RETURN(
       const Calibrated made,
-      CalibrateModel(File(request, request.model),
+      CalibrateModel(request.model_file(),
                      {options.run, options.graph, options.effort}));
   const Calibration& calibration = made.calibration;
   QCAST_ASSIGN_OR_RETURN(const std::vector<OutputFile> files,
@@ -138,7 +154,7 @@ absl::StatusOr<Outcome> DoCalibrate(const Request& request) {
 absl::StatusOr<Outcome> DoCompare(const Request& request) {
   QCAST_ASSIGN_OR_RETURN(
       const Summary summary,
-      CompareModels(File(request, request.model),
+      CompareModels(request.model_file(),
                     File(request, request.quantized_model),
                     {request.options.run, request.options.labels,
                      request.options.metric}));
@@ -152,9 +168,9 @@ absl::StatusOr<Outcome> DoCompare(const Request& request) {
 absl::StatusOr<Outcome> DoRun(const Request& request) {
   Outcome outcome = {
       .text = absl::StrCat("Wrote ", Printable(request.output), "\n")};
-  QCAST_ASSIGN_OR_RETURN(const std::vector<Tensor> arrays,
-                         RunModel(File(request, request.model),
-                                  request.options.run, &outcome.warnings));
+  QCAST_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> arrays,
+      RunModel(request.model_file(), request.options.run, &outcome.warnings));
   outcome.arrays = arrays;
   if (request.output.empty()) return outcome;
   QCAST_ASSIGN_OR_RETURN(const std::vector<Buffer> archive, EncodeNpz(arrays));
@@ -178,18 +194,18 @@ absl::StatusOr<Outcome> DoInspect(const Request& request) {
     return UsageError("--mlir does not go with --placement or --json");
   if (request.placement) {
     QCAST_ASSIGN_OR_RETURN(const PlacementInfo info,
-                           InspectPlacement(File(request, request.model)));
+                           InspectPlacement(request.model_file()));
     return Outcome{.text = ToText(info), .json = ToJson(info)};
   }
   if (request.mlir) {
     QCAST_ASSIGN_OR_RETURN(const std::string text,
-                           ModelToMlir(File(request, request.model)));
+                           ModelToMlir(request.model_file()));
     return Outcome{.text = text};
   }
   const Target* target =
       request.target ? &request.options.graph.target : nullptr;
   QCAST_ASSIGN_OR_RETURN(const ModelInfo info,
-                         InspectModel(File(request, request.model), target));
+                         InspectModel(request.model_file(), target));
   return Outcome{.text = ToText(info), .json = ToJson(info)};
 }
 
@@ -213,13 +229,26 @@ absl::StatusOr<Outcome> Execute(const Request& request) {
   return DoInspect(request);
 }
 
+// Data seldom has the weights, so a model that takes them fails on that.
+absl::StatusOr<Outcome> ExecuteWithHint(const Request& request) {
+  absl::StatusOr<Outcome> outcome = Execute(request);
+  if (!absl::IsInvalidArgument(outcome.status()) || !request.params.empty()) {
+    return outcome;
+  }
+  const absl::StatusOr<LoadedModel> source = ReadModel(request.model_file());
+  const std::string hint = source.ok() ? ParamsHint(*source) : "";
+  if (hint.empty()) return outcome;
+  return Invalid(outcome.status().message(), "\nAlso, ", hint);
+}
+
 }  // namespace
 
 absl::StatusOr<Outcome> RunCommand(Request request) try {
+  ChooseFormat(request);
   QCAST_RETURN_IF_ERROR(ApplyTarget(request));
   QCAST_RETURN_IF_ERROR(CheckOutputs(request));
   QCAST_RETURN_IF_ERROR(ChooseGpu(request));
-  QCAST_ASSIGN_OR_RETURN(Outcome outcome, Execute(request));
+  QCAST_ASSIGN_OR_RETURN(Outcome outcome, ExecuteWithHint(request));
   if (const auto& session = request.options.run.gpu) {
     session->MoveWarningsTo(outcome.warnings);
     if (!session->worked_on().empty()) {

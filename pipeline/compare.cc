@@ -29,8 +29,8 @@ Mode InferMode(const ModelInfo& model, const Comparison& comparison) {
 
 }  // namespace
 
-absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
-                                      const InputFile& quantized_model,
+absl::StatusOr<Summary> CompareModels(const ModelFile& float_model,
+                                      const ModelFile& quantized_model,
                                       const CompareOptions& options) {
   RunOptions run = ForResults(options.run);
   run.data.max_texts = kTextsToCompare;
@@ -40,8 +40,7 @@ absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
                          ReadRunnableModel(files.first));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel quantized,
                          ReadRunnableModel(files.second));
-  Summary summary = {.source_size_bytes =
-                         static_cast<int64_t>(reference.file.size())};
+  Summary summary = {.source_size_bytes = reference.size()};
   QCAST_ASSIGN_OR_RETURN(summary.model, InspectModel(files.second));
   QCAST_ASSIGN_OR_RETURN(summary.warnings,
                          Survey(reference.model, run, options.labels));

@@ -64,9 +64,11 @@ absl::StatusOr<Model> Rewrite(const ExportStep& step,
   QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
   WarnOf(planned.plan, summary);
   NoteFallbacks(planned, summary);
-  const CastForm form = step.stage != Stage::kFused ? CastForm::kInserted
-                        : step.emit == Emit::kQdq   ? CastForm::kFolded
-                                                    : CastForm::kFused;
+  const CastForm form =
+      step.stage != Stage::kFused ? CastForm::kInserted
+      : step.emit == Emit::kQdq || step.emit == Emit::kStablehloQdq
+          ? CastForm::kFolded
+          : CastForm::kFused;
   QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned), form));
   // The plan covers only the ports that came as floats.
   for (const EntryPoint& entry : EntryPoints(model)) {
@@ -95,8 +97,10 @@ absl::StatusOr<Finished> Finish(const LoadedModel& source,
   // TFLite Micro finds no weights that follow the flatbuffer.
   if (target.runtime == Runtime::kMicro) model.uses_offset_buffers = false;
   Quantized result = {.summary = std::move(summary)};
-  QCAST_RETURN_IF_ERROR(Package(model, source, step.emit, result));
-  if (step.is_final()) {
+  QCAST_RETURN_IF_ERROR(
+      Package(model, source, step.emit, result,
+              {step.elides_weights, step.stage == Stage::kCasts}));
+  if (step.is_final() && !IsStablehlo(step.emit)) {
     ModelInfo& info = result.summary.model;
     QCAST_RETURN_IF_ERROR(step.CheckSize(info.size_bytes));
     QCAST_RETURN_IF_ERROR(

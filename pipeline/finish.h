@@ -11,7 +11,10 @@ namespace qcast {
 // The parts of QuantizeOptions that say what to write.
 struct ExportStep {
   // The other forms stand for the integer model, and do not run as it does.
-  bool is_final() const { return emit == Emit::kTflite || emit == Emit::kC; }
+  bool is_final() const {
+    return emit == Emit::kTflite || emit == Emit::kC ||
+           emit == Emit::kStablehlo;
+  }
   // Fails if that size is beyond --max-size.
   absl::Status CheckSize(int64_t size) const;
 
@@ -20,6 +23,7 @@ struct ExportStep {
   // If set, even ports that came quantized get this type; nothing for float.
   std::optional<std::optional<StorageType>> io;
   std::optional<int64_t> max_bytes;
+  bool elides_weights = false;
 };
 
 struct Finished {

@@ -21,7 +21,7 @@
 namespace qcast {
 namespace {
 
-constexpr size_t kMostBytesToEvaluate = 2'000'000'000;
+constexpr int64_t kMostBytesToEvaluate = 2'000'000'000;
 // Outputs that vary by less than 1% of their size hardly depend on the input.
 constexpr double kLeastVariation = 1e-4;
 constexpr int64_t kLeastSamplesForVariation = 4;
@@ -64,7 +64,7 @@ class Job {
                 options_.io || options_.float_io
                     ? std::make_optional(options_.io)
                     : std::nullopt,
-                options_.MaxBytes(static_cast<int64_t>(source.file.size()))} {
+                options_.MaxBytes(source.size()), options_.elide_weights} {
     start_.summary.accuracy.repair = std::move(repair);
   }
 
@@ -142,7 +142,7 @@ class Job {
   bool is_fast() const { return options_.effort == Effort::kFast; }
   bool may_evaluate() const {
     // Texts need no room for either model.
-    return source_.file.size() <= kMostBytesToEvaluate ||
+    return source_.size() <= kMostBytesToEvaluate ||
            (!splits_.empty() && splits_[0].has_texts());
   }
 
@@ -193,7 +193,7 @@ class Job {
         {options_.run, options_.effort, options_.estimator, options_.ranges,
          options_.contents, options_.input_ranges, options_.output_ranges,
          splits_.empty() ? std::vector<Sample>() : splits_[0].fit},
-        source_.file, candidate, start_.summary));
+        source_, candidate, start_.summary));
     if (splits_.empty())
       splits_ = SplitSamples(candidate.model, candidate.calibration.reservoir);
     if (has_samples && !splits_.empty()) QCAST_RETURN_IF_ERROR(WriteTexts());

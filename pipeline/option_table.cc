@@ -14,7 +14,8 @@ using enum Command;
 
 constexpr CommandName kCommands[] = {
     {kQuantize, "",
-     "Turns a float .tflite model into a quantized one that LiteRT runs."},
+     "Turns a float .tflite or StableHLO model into a quantized one that "
+     "LiteRT or XLA runs."},
     {kCalibrate, "calibrate",
      "Collects the ranges of a model's tensors, for `quantize --ranges`."},
     {kCompare, "compare",
@@ -244,9 +245,11 @@ std::vector<Group> Table(Request& request) {
       {"html", {kCompare}, html, "Also write a report, as one HTML page"},
       {"emit", main,
        Choice(options.emit, {{"tflite", Emit::kTflite}, {"qdq", Emit::kQdq},
-                             {"mlir", Emit::kMlir}, {"c", Emit::kC}}),
-       "qdq: float operators between cast pairs; mlir: text; c: an array and "
-       "its header"},
+                             {"mlir", Emit::kMlir}, {"c", Emit::kC},
+                             {"stablehlo", Emit::kStablehlo},
+                             {"stablehlo-qdq", Emit::kStablehloQdq}}),
+       "qdq: float operators between cast pairs; mlir: the tfl dialect; c: an "
+       "array and its header. A .mlir file gets StableHLO by default"},
       {"stage", main,
        Choice(options.stage, {{"fused", Stage::kFused},
                               {"normalized", Stage::kNormalized},
@@ -254,6 +257,11 @@ std::vector<Group> Table(Request& request) {
                               {"calibrated", Stage::kCalibrated},
                               {"casts", Stage::kCasts}}),
        "The step after which --emit mlir prints"},
+      {"elide-weights", main, Switch(options.elide_weights),
+       "Leave large constants out of --emit mlir"},
+      {"params", {kQuantize, kCalibrate, kCompare, kInspect, kRun, kOptimize},
+       Text("FILE", request.params),
+       "An .npz or safetensors file, for StableHLO that takes its weights as arguments"},
       {"target", {kCompare, kRun}, target,
        "micro, npu: TFLite Micro's arithmetic, on --device reference"},
       {"target", {kInspect}, target, "Say which operators would not run there"},

@@ -20,7 +20,11 @@
 namespace qcast {
 
 // kC makes the same bytes as kTflite, for EncodeCArray.
-enum class Emit { kTflite, kQdq, kMlir, kC };
+enum class Emit { kTflite, kQdq, kMlir, kC, kStablehlo, kStablehloQdq };
+
+inline bool IsStablehlo(Emit emit) {
+  return emit == Emit::kStablehlo || emit == Emit::kStablehloQdq;
+}
 
 // The points of the main job at which its graph can be printed.
 enum class Stage { kNormalized, kOptimized, kCalibrated, kCasts, kFused };
@@ -32,6 +36,8 @@ struct GraphOptions {
   Target target = DefaultTarget();
   // Replace, where it can be, an operator that the target has only in float.
   bool integer_only = false;
+  // Fix a batch size that LiteRT would leave open. The entry points set this.
+  bool for_xla = false;
 };
 
 struct CalibrateOptions {
@@ -87,6 +93,7 @@ struct QuantizeOptions {
   Emit emit = Emit::kTflite;
   Stage stage = Stage::kFused;  // For Emit::kMlir.
   MetricOptions metric;
+  bool elide_weights = false;  // For Emit::kMlir.
 };
 
 struct CompareOptions {

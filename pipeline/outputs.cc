@@ -18,10 +18,11 @@ namespace {
 std::vector<std::string> Inputs(const Request& request) {
   const QuantizeOptions& options = request.options;
   std::vector<std::string> inputs = RecipeFiles(options.recipe);
-  inputs.insert(inputs.end(),
-                {request.model, request.quantized_model, options.labels,
-                 options.metric.vocabulary, options.metric.anchors,
-                 options.run.data.tokenizer, request.target.value_or("")});
+  inputs.insert(
+      inputs.end(),
+      {request.model, request.quantized_model, request.params, options.labels,
+       options.metric.vocabulary, options.metric.anchors,
+       options.run.data.tokenizer, request.target.value_or("")});
   for (const std::string& path : options.ranges) {
     inputs.insert(inputs.end(), {path, ReservoirPath(path)});
   }
@@ -49,14 +50,20 @@ absl::Status CheckExtension(const Request& request) {
       std::filesystem::path(request.output).extension();
   const bool is_c = HeaderPath(request.output).ok() || extension == ".h" ||
                     extension == ".hpp";
-  if ((!is_c && extension != ".mlir") ||
-      request.options.emit == (is_c ? Emit::kC : Emit::kMlir)) {
+  const Emit emit = request.options.emit;
+  if (extension == ".tflite" && IsStablehlo(emit)) {
+    return UsageError(request.output,
+                      " would hold StableHLO text. Name it .mlir instead.");
+  }
+  if (is_c ? emit == Emit::kC
+           : extension != ".mlir" || emit == Emit::kMlir || IsStablehlo(emit)) {
     return absl::OkStatus();
   }
   return UsageError(
       request.output, " would not hold ", is_c ? "C" : "MLIR", ". ",
       request.command == Command::kQuantize
-          ? absl::StrCat("Give --emit ", is_c ? "c" : "mlir", ", or choose")
+          ? absl::StrCat("Give --emit ", is_c ? "c" : "stablehlo or mlir",
+                         ", or choose")
           : "Choose",
       " another name.");
 }

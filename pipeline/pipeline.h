@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "base/os/file.h"
 #include "calibrate/statistics.h"
+#include "pipeline/model_file.h"
 #include "pipeline/options.h"
 #include "report/summary.h"
 
@@ -23,7 +23,7 @@ struct Quantized {
   std::string recipe;  // JSON, with which QuantizeModel does the same again.
 };
 
-absl::StatusOr<Quantized> QuantizeModel(const InputFile& input,
+absl::StatusOr<Quantized> QuantizeModel(const ModelFile& input,
                                         const QuantizeOptions& options);
 
 struct Calibrated {
@@ -31,27 +31,29 @@ struct Calibrated {
   std::vector<std::string> warnings;
 };
 
-absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
+absl::StatusOr<Calibrated> CalibrateModel(const ModelFile& input,
                                           const CalibrateOptions& options);
 
 // Normalizes and optimizes only. The result computes what the model did.
-absl::StatusOr<Quantized> OptimizeModel(const InputFile& input,
-                                        const GraphOptions& options);
+absl::StatusOr<Quantized> OptimizeModel(const ModelFile& input,
+                                        const GraphOptions& options,
+                                        Emit emit = Emit::kTflite);
 
 // The summary is of the quantized model, and has a check.
-absl::StatusOr<Summary> CompareModels(const InputFile& float_model,
-                                      const InputFile& quantized_model,
+absl::StatusOr<Summary> CompareModels(const ModelFile& float_model,
+                                      const ModelFile& quantized_model,
                                       const CompareOptions& options);
 
 // The raw outputs, by name, with the samples along their first axis.
 absl::StatusOr<std::vector<Tensor>> RunModel(
-    const InputFile& input, RunOptions options,
+    const ModelFile& input, RunOptions options,
     std::vector<std::string>* warnings = nullptr);
 
 // With a target, it also says which operators would not run there.
-absl::StatusOr<ModelInfo> InspectModel(const InputFile& input,
+absl::StatusOr<ModelInfo> InspectModel(const ModelFile& input,
                                        const Target* target = nullptr);
-absl::StatusOr<std::string> ModelToMlir(const InputFile& input);
+// For people to read: large constants are left out.
+absl::StatusOr<std::string> ModelToMlir(const ModelFile& input);
 
 }  // namespace qcast
 

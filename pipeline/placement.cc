@@ -37,7 +37,7 @@ PlacementInfo DescribePlan(const gpu::Plan& plan) {
 
 }  // namespace
 
-absl::StatusOr<PlacementInfo> InspectPlacement(const InputFile& input) {
+absl::StatusOr<PlacementInfo> InspectPlacement(const ModelFile& input) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
   QCAST_ASSIGN_OR_RETURN(Model model, PrepareGraph(source.model, {}));
   gpu::PlanOptions options = {.subgraph = EntryPoints(model)[0].subgraph};

@@ -6,14 +6,14 @@
 
 #include <string>
 
-#include "base/os/file.h"
 #include "base/status.h"
+#include "pipeline/model_file.h"
 #include "report/json.h"
 
 namespace qcast {
 
 // Of the first signature's optimized graph, at its declared shapes.
-absl::StatusOr<PlacementInfo> InspectPlacement(const InputFile& input);
+absl::StatusOr<PlacementInfo> InspectPlacement(const ModelFile& input);
 
 }  // namespace qcast
 

@@ -6,7 +6,6 @@
 #include "formats/bundle/container.h"
 #include "pipeline/container_job.h"
 #include "pipeline/job.h"
-#include "rewrite/finalize.h"
 
 namespace qcast {
 namespace {
@@ -45,6 +44,14 @@ absl::Status CheckOptions(const QuantizeOptions& options) {
   if (options.stage != Stage::kFused && options.emit != Emit::kMlir) {
     return UsageError("--stage goes only with --emit mlir");
   }
+  if (options.elide_weights && options.emit != Emit::kMlir) {
+    return UsageError("--elide-weights goes only with --emit mlir");
+  }
+  if (options.max_size && IsStablehlo(options.emit)) {
+    return UsageError(
+        "--max-size does not go with StableHLO, whose text takes two digits "
+        "for a byte. Choose the bits with --weights or --recipe.");
+  }
   if (options.report && options.emit == Emit::kMlir) {
     return UsageError("--report does not go with --emit mlir");
   }
@@ -60,7 +67,7 @@ absl::Status CheckOptions(const QuantizeOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<Quantized> QuantizeModel(const InputFile& input,
+absl::StatusOr<Quantized> QuantizeModel(const ModelFile& input,
                                         const QuantizeOptions& options) {
   QCAST_ASSIGN_OR_RETURN(auto settings, LoadJobSettings(options));
   for (auto& [section, own] : settings) {
@@ -68,7 +75,7 @@ absl::StatusOr<Quantized> QuantizeModel(const InputFile& input,
     QCAST_RETURN_IF_ERROR(CheckOptions(own.options));
   }
   QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
-  if (IsContainer(file)) {
+  if (IsContainer(file) && !input.params) {
     return At(RunContainerJob(file, std::move(settings)), input.path);
   }
   QCAST_REQUIRE(
@@ -77,10 +84,15 @@ absl::StatusOr<Quantized> QuantizeModel(const InputFile& input,
       "takes a list of rules, or the key '",
       kDefaultSection, "'.");
   JobSettings& own = settings[kDefaultSection];
-  QCAST_ASSIGN_OR_RETURN(const LoadedModel source,
-                         ParseRunnableModel(file, input.path));
-  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), input.path));
+  ModelFile mapped = input;
+  mapped.content = file;
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(mapped));
+  QCAST_RETURN_IF_ERROR(At(
+      PrepareOutput(source, own.options.emit, own.options.graph), input.path));
   QCAST_ASSIGN_OR_RETURN(Quantized made, RunJob(source, own));
+  if (std::string hint = ParamsHint(source); !hint.empty()) {
+    made.summary.warnings.push_back(std::move(hint));
+  }
   made.recipe = EncodeJobSettings({{kDefaultSection, own}});
   return made;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "pipeline/model_file.h"
 #include "pipeline/options.h"
 
 namespace qcast {
@@ -27,9 +28,16 @@ constexpr const char* kStandardOutput = "-";
 // What a client asks for. The models and the target may be in
 // `options.contents`.
 struct Request {
+  ModelFile model_file() const {
+    ModelFile file(model, options.contents);
+    if (!params.empty()) file.params.emplace(params, options.contents);
+    return file;
+  }
+
   Command command = Command::kQuantize;
   std::string model;
   std::string quantized_model;
+  std::string params;  // Of `model`.
   std::string
       output;  // If it is empty, the result is returned and not written.
   std::string json;

@@ -156,7 +156,7 @@ absl::Status Misfit(const Container& container,
       ModelNames(container), ".");
 }
 
-InputFile FileOf(const InputFile& input, const Section& section) {
+ModelFile FileOf(const ModelFile& input, const Section& section) {
   const std::string name = input.path + ": " + Describe(section);
   return {name, {{name, section.pieces[0]}}};
 }
@@ -262,7 +262,7 @@ absl::Status ShareOutData(const Container& container,
   return absl::OkStatus();
 }
 
-absl::StatusOr<InputFile> ChooseModel(const InputFile& input,
+absl::StatusOr<ModelFile> ChooseModel(const ModelFile& input,
                                       DataOptions& data) {
   QCAST_ASSIGN_OR_RETURN(const Container container, ReadContainer(input));
   if (container.sections.empty()) return input;
@@ -271,11 +271,11 @@ absl::StatusOr<InputFile> ChooseModel(const InputFile& input,
   return FileOf(input, *section);
 }
 
-absl::StatusOr<std::pair<InputFile, InputFile>> ChooseModels(
-    const InputFile& first, const InputFile& second, DataOptions& data) {
+absl::StatusOr<std::pair<ModelFile, ModelFile>> ChooseModels(
+    const ModelFile& first, const ModelFile& second, DataOptions& data) {
   QCAST_ASSIGN_OR_RETURN(const Container one, ReadContainer(first));
   if (one.sections.empty()) {
-    QCAST_ASSIGN_OR_RETURN(const InputFile chosen, ChooseModel(second, data));
+    QCAST_ASSIGN_OR_RETURN(const ModelFile chosen, ChooseModel(second, data));
     return std::pair(first, chosen);
   }
   QCAST_ASSIGN_OR_RETURN(const Section* section,
@@ -291,7 +291,7 @@ absl::StatusOr<std::pair<InputFile, InputFile>> ChooseModels(
       FileOf(second, twin != nullptr ? *twin : other.main_model()));
 }
 
-absl::StatusOr<std::vector<NamedInput>> ListInputs(const InputFile& input) {
+absl::StatusOr<std::vector<NamedInput>> ListInputs(const ModelFile& input) {
   std::vector<NamedInput> inputs;
   QCAST_ASSIGN_OR_RETURN(const LoadedModel largest, ReadModel(input));
   AddInputs(largest.model, "", inputs);

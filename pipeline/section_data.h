@@ -30,12 +30,12 @@ absl::Status ShareOutData(const Container& container,
 // a .task which it fits, or the
 // largest of a .litertlm. Takes the name out of the data. A .tflite file is
 // itself.
-absl::StatusOr<InputFile> ChooseModel(const InputFile& input,
+absl::StatusOr<ModelFile> ChooseModel(const ModelFile& input,
                                       DataOptions& data);
 
 // The same for a float file and a quantized one, which gives that model's twin.
-absl::StatusOr<std::pair<InputFile, InputFile>> ChooseModels(
-    const InputFile& first, const InputFile& second, DataOptions& data);
+absl::StatusOr<std::pair<ModelFile, ModelFile>> ChooseModels(
+    const ModelFile& first, const ModelFile& second, DataOptions& data);
 
 struct NamedInput {
   std::string place;  // What may stand before :INPUT= in the data.
@@ -46,7 +46,7 @@ struct NamedInput {
 
 // Each input under each of its places. The largest model's signatures are
 // first.
-absl::StatusOr<std::vector<NamedInput>> ListInputs(const InputFile& input);
+absl::StatusOr<std::vector<NamedInput>> ListInputs(const ModelFile& input);
 
 }  // namespace qcast
 

@@ -8,11 +8,10 @@
 #include "data/survey.h"
 #include "data/text/decoder.h"
 #include "evaluate/evaluator.h"
-#include "formats/bundle/container.h"
-#include "formats/mlir/mlir_text.h"
-#include "formats/tflite/reader.h"
+#include "formats/mlir/reader.h"
+#include "formats/stablehlo/kept.h"
+#include "formats/stablehlo/writer.h"
 #include "formats/tflite/writer.h"
-#include "ir/control_flow.h"
 #include "ir/match.h"
 #include "rewrite/finalize.h"
 #include "rewrite/passes.h"
@@ -22,19 +21,11 @@ namespace qcast {
 
 namespace {
 
-absl::StatusOr<Buffer> MapModel(const InputFile& input) {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
-  if (!IsContainer(file)) return file;
-  QCAST_ASSIGN_OR_RETURN(const Container container,
-                         At(ParseContainer(file), input.path));
-  return container.main_model().pieces[0];
-}
-
 using InputShapes =
     std::map<int, std::vector<Shape>>;  // By subgraph and input.
 
 // Adds a shape for each input that has none.
-absl::Status FixOpenBatches(const Model& model, const Target& target,
+absl::Status FixOpenBatches(const Model& model, const std::string& who,
                             InputShapes& shapes) {
   for (const EntryPoint& entry : EntryPoints(model)) {
     const Subgraph& graph = model.subgraphs[entry.subgraph];
@@ -44,9 +35,8 @@ absl::Status FixOpenBatches(const Model& model, const Target& target,
       Shape& shape = shapes[entry.subgraph][i];
       if (!shape.empty() || IsStatic(input)) continue;
       QCAST_REQUIRE(IsStatic(input, 1), "input '", entry.inputs[i],
-                    "' has the shape ", ToString(input.open_shape()),
-                    ", and the target '", target.name,
-                    "' needs it fixed. Give it with --input-shape.");
+                    "' has the shape ", ToString(input.open_shape()), ", and ",
+                    who, " needs it fixed. Give it with --input-shape.");
       shape = input.open_shape();
       shape[0] = 1;
     }
@@ -55,29 +45,6 @@ absl::Status FixOpenBatches(const Model& model, const Target& target,
 }
 
 }  // namespace
-
-absl::StatusOr<LoadedModel> ReadModel(const InputFile& input) {
-  LoadedModel loaded;
-  QCAST_ASSIGN_OR_RETURN(loaded.file, MapModel(input));
-  QCAST_ASSIGN_OR_RETURN(loaded.model, At(ParseModel(loaded.file), input.path));
-  return loaded;
-}
-
-absl::StatusOr<LoadedModel> ReadRunnableModel(const InputFile& input) {
-  QCAST_ASSIGN_OR_RETURN(const Buffer file, MapModel(input));
-  return ParseRunnableModel(file, input.path);
-}
-
-absl::StatusOr<LoadedModel> ParseRunnableModel(const Buffer& file,
-                                               const std::string& name) {
-  LoadedModel loaded = {file};
-  QCAST_ASSIGN_OR_RETURN(loaded.model, At(ParseModel(file), name));
-  const absl::Status structure = CheckStructure(loaded.model);
-  QCAST_REQUIRE(structure.ok(), name, ": ", structure.message(),
-                ". The model is not valid: convert it again.");
-  QCAST_RETURN_IF_ERROR(At(MakeRunnable(loaded.model), name));
-  return loaded;
-}
 
 absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
                                                    const std::string& name,
@@ -161,8 +128,10 @@ absl::Status OptimizeGraph(Model& model, const GraphOptions& options) {
     }
   }
   const Target& target = options.target;
-  if (target.NeedsFixedShapes()) {
-    QCAST_RETURN_IF_ERROR(FixOpenBatches(model, target, shapes));
+  if (target.NeedsFixedShapes() || options.for_xla) {
+    QCAST_RETURN_IF_ERROR(FixOpenBatches(
+        model, options.for_xla ? "XLA" : "the target '" + target.name + "'",
+        shapes));
     if (target.Runs(OpCode::DYNAMIC_UPDATE_SLICE, Form::kInt8)) {
       for (Subgraph& graph : model.subgraphs) UpdateListsInPlace(graph);
     }
@@ -188,18 +157,28 @@ absl::StatusOr<Model> PrepareGraph(Model model, const GraphOptions& options,
   return model;
 }
 
+absl::Status PrepareOutput(const LoadedModel& source, Emit emit,
+                           GraphOptions& options) {
+  QCAST_RETURN_IF_ERROR(CheckRewritable(source.model));
+  options.for_xla =
+      IsStablehlo(emit) && source.model.extras.As<StablehloSource>() == nullptr;
+  return IsStablehlo(emit) ? absl::OkStatus() : CheckNoneKept(source.model);
+}
+
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
-                     Quantized& result) {
+                     Quantized& result, const MlirOptions& mlir) {
   RemoveLoopCopies(model);
   Finalize(model, source.model);
   QCAST_RETURN_IF_ERROR(Verify(model));
   if (emit == Emit::kMlir) {
-    result.pieces = {Buffer::Own(ToMlir(model))};
+    result.pieces = {Buffer::Own(ToMlir(model, mlir))};
+  } else if (IsStablehlo(emit)) {
+    QCAST_ASSIGN_OR_RETURN(result.pieces, ToStablehlo(model));
   } else {
     QCAST_ASSIGN_OR_RETURN(result.pieces, SerializeModel(model));
   }
   const uint64_t size = TotalSize(result.pieces);
-  result.summary.source_size_bytes = static_cast<int64_t>(source.file.size());
+  result.summary.source_size_bytes = source.size();
   result.summary.model = DescribeModel(model, static_cast<int64_t>(size));
   return absl::OkStatus();
 }

@@ -6,23 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "formats/mlir/mlir_text.h"
 #include "kernels/program.h"
+#include "pipeline/load.h"
 #include "pipeline/pipeline.h"
 
 namespace qcast {
-
-struct LoadedModel {
-  Buffer file;
-  Model model;
-};
-
-// As it is in the file. Of a container, the largest model.
-absl::StatusOr<LoadedModel> ReadModel(const InputFile& input);
-
-// Checked, and in a form that qcast's kernels run as LiteRT runs the original.
-absl::StatusOr<LoadedModel> ReadRunnableModel(const InputFile& input);
-absl::StatusOr<LoadedModel> ParseRunnableModel(const Buffer& file,
-                                               const std::string& name);
 
 Program MakeProgram(Model model, const RunOptions& options);
 
@@ -62,9 +51,14 @@ absl::StatusOr<std::vector<InputPlace>> FindInputs(const Model& model,
                                                    const std::string& name,
                                                    const char* flag);
 
+// Fails if the source has what that output would lose. Else adds to the options
+// what it needs.
+absl::Status PrepareOutput(const LoadedModel& source, Emit emit,
+                           GraphOptions& options);
+
 // Finalizes and serializes `model`, and describes it in the summary.
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
-                     Quantized& result);
+                     Quantized& result, const MlirOptions& mlir = {});
 
 }  // namespace qcast
 

@@ -6,16 +6,13 @@
 #include "base/os/file.h"
 #include "calibrate/calibrator.h"
 #include "calibrate/gpu/outputs.h"
-#include "calibrate/ranges_file.h"
 #include "data/sample_runner.h"
 #include "data/survey.h"
 #include "formats/bundle/container.h"
 #include "formats/mlir/mlir_text.h"
-#include "formats/tflite/reader.h"
 #include "pipeline/calibration.h"
 #include "pipeline/section_data.h"
 #include "pipeline/steps.h"
-#include "rewrite/finalize.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
@@ -67,17 +64,19 @@ absl::StatusOr<gpu::Outputs> RunOnCpu(const Program& program,
   return results;
 }
 
-absl::StatusOr<ModelInfo> Inspect(const Buffer& file, const Target* target) {
-  QCAST_ASSIGN_OR_RETURN(const Model model, ParseModel(file));
-  ModelInfo info = DescribeModel(model, static_cast<int64_t>(file.size()));
-  if (target != nullptr) AddObstacles(model, *target, info);
+absl::StatusOr<ModelInfo> Inspect(const ModelFile& input,
+                                  const Target* target) {
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(input));
+  ModelInfo info = DescribeModel(source.model, source.size());
+  if (target != nullptr) AddObstacles(source.model, *target, info);
   return info;
 }
 
 absl::StatusOr<ModelInfo> Inspect(const Container& container,
                                   const Target* target) {
   const auto inspect = [&](const Container::Section& section) {
-    return At(Inspect(section.pieces[0], target), Describe(section));
+    const std::string name = Describe(section);
+    return Inspect(ModelFile(name, {{name, section.pieces[0]}}), target);
   };
   QCAST_ASSIGN_OR_RETURN(ModelInfo info, inspect(container.main_model()));
   if (container.format != Container::Format::kTask) return info;
@@ -93,7 +92,7 @@ absl::StatusOr<ModelInfo> Inspect(const Container& container,
 
 }  // namespace
 
-absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
+absl::StatusOr<Calibrated> CalibrateModel(const ModelFile& input,
                                           const CalibrateOptions& options) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
   QCAST_ASSIGN_OR_RETURN(Model model,
@@ -114,36 +113,37 @@ absl::StatusOr<Calibrated> CalibrateModel(const InputFile& input,
   if (run.data.shard.count == 1) {
     QCAST_RETURN_IF_ERROR(CheckSamplesDiffer(result.calibration));
   }
-  result.calibration.model_hash = ModelHash(source.file);
+  result.calibration.model_hash = source.Hash();
   std::ranges::copy(CalibrationWarnings(program, result.calibration),
                     std::back_inserter(result.warnings));
   return result;
 }
 
-absl::StatusOr<Quantized> OptimizeModel(const InputFile& input,
-                                        const GraphOptions& options) {
+absl::StatusOr<Quantized> OptimizeModel(const ModelFile& input,
+                                        const GraphOptions& options,
+                                        Emit emit) {
   // Of a container it would keep only one model.
   QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
   if (IsContainer(file)) {
-    return UsageError("optimize takes a .tflite file, and ", input.path,
+    return UsageError("optimize takes one model, and ", input.path,
                       " is a .litertlm or .task file");
   }
-  QCAST_ASSIGN_OR_RETURN(LoadedModel source,
-                         ParseRunnableModel(file, input.path));
-  QCAST_RETURN_IF_ERROR(At(CheckRewritable(source.model), input.path));
+  QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(input));
+  GraphOptions own = options;
+  QCAST_RETURN_IF_ERROR(At(PrepareOutput(source, emit, own), input.path));
   // Hybrid operators stay, because in float they would compute something else.
   Model model = source.model;
   for (Subgraph& graph : model.subgraphs) PinFakeQuant(graph);
-  QCAST_RETURN_IF_ERROR(OptimizeGraph(model, options));
+  QCAST_RETURN_IF_ERROR(OptimizeGraph(model, own));
   Quantized result;
-  QCAST_RETURN_IF_ERROR(Package(model, source, Emit::kTflite, result));
+  QCAST_RETURN_IF_ERROR(Package(model, source, emit, result));
   return result;
 }
 
 absl::StatusOr<std::vector<Tensor>> RunModel(
-    const InputFile& input, RunOptions options,
+    const ModelFile& input, RunOptions options,
     std::vector<std::string>* warnings) {
-  QCAST_ASSIGN_OR_RETURN(const InputFile chosen,
+  QCAST_ASSIGN_OR_RETURN(const ModelFile chosen,
                          ChooseModel(input, options.data));
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadRunnableModel(chosen));
   QCAST_ASSIGN_OR_RETURN(std::vector<std::string> of_data,
@@ -184,18 +184,18 @@ absl::StatusOr<std::vector<Tensor>> RunModel(
   return arrays;
 }
 
-absl::StatusOr<ModelInfo> InspectModel(const InputFile& input,
+absl::StatusOr<ModelInfo> InspectModel(const ModelFile& input,
                                        const Target* target) {
   QCAST_ASSIGN_OR_RETURN(const Buffer file, input.Read());
-  if (!IsContainer(file)) return At(Inspect(file, target), input.path);
+  if (!IsContainer(file)) return Inspect(input, target);
   QCAST_ASSIGN_OR_RETURN(const Container container,
                          At(ParseContainer(file), input.path));
   return At(Inspect(container, target), input.path);
 }
 
-absl::StatusOr<std::string> ModelToMlir(const InputFile& input) {
+absl::StatusOr<std::string> ModelToMlir(const ModelFile& input) {
   QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ReadModel(input));
-  return ToMlir(source.model);
+  return ToMlir(source.model, {.elides = true});
 }
 
 }  // namespace qcast

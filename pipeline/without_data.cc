@@ -17,11 +17,11 @@ constexpr int kToCheck = 4;
 constexpr int kToFit = 48;
 // A job without data takes moments, and the check is not to change that.
 constexpr double kMostMacs = 5e9;
-constexpr size_t kMostBytes = 128 << 20;
+constexpr int64_t kMostBytes = 128 << 20;
 
 // A loop may never end on noise.
 bool IsSuited(const LoadedModel& source, int subgraph) {
-  return source.file.size() <= kMostBytes &&
+  return source.size() <= kMostBytes &&
          WorkOf(source.model.subgraphs[subgraph]) <= kMostMacs &&
          std::ranges::none_of(
              source.model.subgraphs, [](const Subgraph& graph) {

@@ -122,16 +122,11 @@ py::dict Run(Request request, const std::stop_source& stop,
           Text(outcome.summary ? ToHtml(*outcome.summary, "qcast") : ""));
 }
 
-absl::StatusOr<LoadedModel> ModelOf(const Request& request) {
-  return ReadModel({request.model, request.options.contents});
-}
-
 // For each input: its signature, its name there, its tensor's, and its shape.
 py::list Inputs(const Request& request) {
   py::list inputs;
-  for (const NamedInput& input : Call([&] {
-         return ListInputs({request.model, request.options.contents});
-       })) {
+  for (const NamedInput& input :
+       Call([&] { return ListInputs(request.model_file()); })) {
     inputs.append(py::make_tuple(Text(input.place), Text(input.name),
                                  Text(input.tensor_name), input.shape));
   }
@@ -140,8 +135,9 @@ py::list Inputs(const Request& request) {
 
 py::list MergeRanges(const Request& request) {
   return ContentsOf(Call([&]() -> absl::StatusOr<std::vector<OutputFile>> {
-    QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ModelOf(request));
-    Calibration whole = {.model_hash = ModelHash(source.file)};
+    QCAST_ASSIGN_OR_RETURN(const LoadedModel source,
+                           ReadModel(request.model_file()));
+    Calibration whole = {.model_hash = source.Hash()};
     for (const std::string& name : request.options.ranges) {
       QCAST_ASSIGN_OR_RETURN(
           const Calibration part,

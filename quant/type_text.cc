@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
@@ -76,13 +77,15 @@ class Scanner {
 
  private:
   void SkipSpaces() {
-    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    while (!rest_.empty() && absl::ascii_isspace(rest_[0]))
+      rest_.remove_prefix(1);
   }
 
   void Fail(const std::string& expected) {
+    constexpr size_t kMostShown = 100;
     status_.Update(Invalid("expected ", expected, " at column ",
                            text_.size() - rest_.size() + 1, " of ",
-                           std::string(text_)));
+                           std::string(text_.substr(0, kMostShown))));
   }
 
   std::string_view text_;
@@ -91,8 +94,8 @@ class Scanner {
 };
 
 absl::StatusOr<StorageType> ParseStorage(Scanner& scanner) {
-  const bool is_signed = !scanner.Accept("u");
-  if (is_signed) scanner.Expect("i");
+  const bool is_signed = !scanner.Accept("ui") && !scanner.Accept("u");
+  if (is_signed && !scanner.Accept("si")) scanner.Expect("i");
   auto whole = StorageType::Create(scanner.Number<int>(), is_signed);
   if (!scanner.Accept("<")) return whole;
   const auto [min, max] = scanner.Bounds<int64_t>();
@@ -134,7 +137,7 @@ absl::StatusOr<UniformType> ParseUniformType(std::string_view text) {
   scanner.Expect("!quant.uniform<");
   const absl::StatusOr<StorageType> storage = ParseStorage(scanner);
   scanner.Expect(":");
-  scanner.Expect("f32");
+  if (!scanner.Accept("f16") && !scanner.Accept("bf16")) scanner.Expect("f32");
   const bool per_axis = scanner.Accept(":");
   const int axis = per_axis ? scanner.Number<int>() : 0;
   scanner.Expect(",");

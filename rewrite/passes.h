@@ -15,6 +15,11 @@ namespace qcast {
 // Groups of passes, in the order in which they run. The model has passed
 // CheckStructure.
 
+// Gives a model that was read from StableHLO the operators that a converter
+// would have written. With `has_halves`, its constants may be rounded to 16
+// bits.
+void RaisePatterns(Model& model, bool has_halves);
+
 // Lets qcast's kernels compute what LiteRT computes for the model as it is.
 absl::Status MakeRunnable(Model& model);
 
@@ -53,6 +58,8 @@ void RemoveLoopCopies(Model& model);
 // Normalizing.
 
 void LowerStablehlo(Subgraph& graph);
+// Elementwise operators that together compute an activation become its builtin.
+void RaiseActivations(Subgraph& graph, float tolerance);
 // The Flex delegate's list, which a loop fills, becomes a tensor.
 void LowerTensorLists(Model& model);
 // FAKE_QUANT becomes a pinned qcast and dcast.

@@ -1,174 +1,195 @@
 #include "formats/mlir/mlir_text.h"
 
-#include <bit>
-#include <cmath>
-#include <map>
+#include <algorithm>
+#include <set>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "formats/mlir/metadata.h"
+#include "formats/mlir/scanner.h"
+#include "formats/mlir/text.h"
+#include "formats/mlir/tfl_dialect.h"
 #include "formats/tflite/fields.h"
+#include "formats/tflite/sparse.h"
+#include "ir/edit.h"
+#include "ir/op_description.h"
 #include "quant/type_text.h"
 
 namespace qcast {
+namespace mlir {
 namespace {
 
-constexpr int64_t kMaxPrintedElements = 16;
+using enum OpCode;
+using Items = std::vector<std::string>;
 
-std::string Quoted(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    const bool is_plain = absl::ascii_isprint(c) && c != '"' && c != '\\';
-    quoted += is_plain ? std::string(1, c)
-                       : absl::StrFormat("\\%02X", static_cast<uint8_t>(c));
-  }
-  return quoted + "\"";
-}
+constexpr int64_t kMostShownElements = 16;
 
-// MLIR writes infinity and NaN as their bits.
-std::string Real(float value) {
-  return std::isfinite(value)
-             ? RealToString(value)
-             : absl::StrFormat("0x%08X", std::bit_cast<uint32_t>(value));
-}
-
-std::string StorageName(ElementType type) {
-  const std::string name = ToString(type);
-  if (type == ElementType::BOOL) return "i1";
-  if (type == ElementType::BFLOAT16) return "bf16";
-  if (name.starts_with("int")) return "i" + name.substr(3);
-  if (name.starts_with("uint")) return "ui" + name.substr(4);
-  if (name.starts_with("float") && BitWidth(type) > 8) {
-    return "f" + name.substr(5);
-  }
-  if (name.starts_with("complex")) {
-    return absl::StrCat("complex<f", BitWidth(type) / 2, ">");
-  }
-  return absl::StrCat("!tfl.type<", Quoted(name), ">");
-}
-
-// MLIR has none for the 64-bit bias, nor before version 21 for blocks.
+// MLIR has none for the 64-bit bias.
 bool HasQuantType(const Tensor& tensor) {
-  return tensor.quantization && BitWidth(tensor.type) <= 32 &&
-         !tensor.has_blocks();
+  return tensor.quantization && BitWidth(tensor.type) <= 32;
 }
 
-std::string ElementName(const Tensor& tensor) {
-  if (HasQuantType(tensor)) {
-    return ToString(*tensor.quantization);
-  }
-  if (const Range range = tensor.stored_range;
-      tensor.is_float() && !tensor.is_constant() && range.min < range.max) {
-    return ToString(*CalibratedType::Create(range));
-  }
-  return StorageName(tensor.type);
-}
-
-std::string TensorType(const Shape& shape, const std::string& element) {
-  std::string text = "tensor<";
-  for (const int size : shape) {
-    absl::StrAppend(&text, size < 0 ? "?" : absl::StrCat(size), "x");
-  }
-  return absl::StrCat(text, element, ">");
+bool HasRange(const Tensor& tensor) {
+  return tensor.is_float() &&
+         tensor.stored_range.min < tensor.stored_range.max &&
+         CalibratedType::Create(tensor.stored_range).ok();
 }
 
 std::string TypeOf(const Tensor& tensor) {
-  return TensorType(tensor.open_shape(), ElementName(tensor));
+  const std::string element = HasQuantType(tensor)
+                                  ? ToString(*tensor.quantization)
+                                  : ElementName(tensor.type);
+  if (tensor.is_constant() || tensor.is_variable) {
+    return TensorText(tensor.shape, element);
+  }
+  // A file that leaves shapes open gives them rank zero.
+  return tensor.rank() == 0 && !tensor.has_rank
+             ? "tensor<*x" + element + ">"
+             : TensorText(tensor.open_shape(), element);
 }
 
-std::string Nested(std::span<const std::string> items,
-                   std::span<const int> shape) {
-  if (shape.empty()) return items[0];
-  const size_t size = items.size() / shape[0];
-  std::vector<std::string> parts;
-  for (size_t start = 0; start < items.size(); start += size) {
-    parts.push_back(Nested(items.subspan(start, size), shape.subspan(1)));
+// A symbol for each subgraph. The dialect needs the first to be `main`.
+std::vector<std::string> FunctionNames(const Model& model) {
+  std::vector<std::string> names;
+  std::set<std::string> taken;
+  for (const Subgraph& graph : model.subgraphs) {
+    std::string name = names.empty() ? "main" : graph.name;
+    while (name.empty() || !taken.insert(name).second) {
+      absl::StrAppend(&name, "subgraph_", names.size());
+    }
+    names.push_back(name);
   }
-  return absl::StrCat("[", absl::StrJoin(parts, ", "), "]");
-}
-
-std::string ValueOf(const Tensor& tensor) {
-  std::vector<std::string> items;
-  if (tensor.is_dense_constant() &&
-      tensor.num_elements() <= kMaxPrintedElements) {
-    VisitElementType(tensor.type, [&]<typename T>(T) {
-      for (const T value : tensor.values<T>()) {
-        if constexpr (std::is_same_v<T, float>) {
-          items.push_back(Real(value));
-        } else if constexpr (std::is_integral_v<T>) {
-          items.push_back(tensor.type != ElementType::BOOL
-                              ? std::to_string(value)
-                          : value != 0 ? "true"
-                                       : "false");
-        }
-      }
-    });
-  }
-  if (items.empty()) return "\"elided\"";
-  return absl::StrCat("dense<", Nested(items, tensor.shape), "> : ",
-                      TensorType(tensor.shape, StorageName(tensor.type)));
-}
-
-std::string AttributeValue(const std::string& name, const Table::Value& value) {
-  if (const auto* number = std::get_if<int64_t>(&value)) {
-    const std::map<std::string, std::vector<std::string>> enumerations = {
-        {"padding", {"SAME", "VALID"}},
-        {"fused_activation_function",
-         {"NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"}}};
-    const auto names = enumerations.find(name);
-    return names != enumerations.end() && *number >= 0 &&
-                   *number < std::ssize(names->second)
-               ? Quoted(names->second[*number])
-               : absl::StrCat(*number);
-  }
-  if (const auto* real = std::get_if<float>(&value)) {
-    return Real(*real) + " : f32";
-  }
-  if (const auto* text = std::get_if<std::string>(&value)) return Quoted(*text);
-  if (const auto* bytes = std::get_if<Buffer>(&value)) {
-    return Quoted("0x" + absl::BytesToHexString(std::string(bytes->view())));
-  }
-  std::vector<std::string> items;
-  if (const auto* ints = std::get_if<Table::Ints>(&value)) {
-    for (const int64_t item : *ints) items.push_back(absl::StrCat(item));
-  } else if (const auto* reals = std::get_if<Table::Reals>(&value)) {
-    for (const float item : *reals) items.push_back(Real(item) + " : f32");
-  }
-  return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
+  return names;
 }
 
 class FunctionPrinter {
  public:
-  explicit FunctionPrinter(const Subgraph& graph)
-      : graph_(graph), values_(graph.tensors.size()) {}
+  FunctionPrinter(const Model& model, int index, const MlirOptions& options,
+                  const std::vector<std::string>& functions, std::string& text)
+      : model_(model),
+        index_(index),
+        graph_(model.subgraphs[index]),
+        options_(options),
+        functions_(functions),
+        text_(text),
+        values_(graph_.tensors.size()) {}
 
-  std::string Print(int index) && {
-    std::vector<std::string> arguments;
-    for (const TensorId id : graph_.inputs) {
-      values_[id] = absl::StrCat("%arg", arguments.size());
-      arguments.push_back(absl::StrCat(
-          values_[id], ": ", TypeOf(graph_.tensors[id]), Location(id)));
-    }
+  void Print() && {
+    PrintHeading();
+    for (const TensorId id : graph_.inputs) PrintRange(id);
     for (const Operator& op : graph_.operators) PrintOperator(op);
     const std::string results = Values(graph_.outputs);
-    return absl::StrCat(
-        "  func.func @subgraph_", index, "(", absl::StrJoin(arguments, ", "),
-        ") -> (", Types(graph_.outputs), ") {\n", body_, "    return",
-        results.empty()
-            ? ""
-            : absl::StrCat(" ", results, " : ", Types(graph_.outputs)),
-        "\n  }\n");
+    absl::StrAppend(&text_, "    return",
+                    results.empty() ? ""
+                                    : absl::StrCat(" ", results, " : ",
+                                                   Types(graph_.outputs)),
+                    "\n  }\n");
   }
 
  private:
-  std::string Location(TensorId id) const {
-    const std::string& name = graph_.tensors[id].name;
-    return name.empty() ? "" : absl::StrCat(" loc(", Quoted(name), ")");
+  std::string Symbol(int64_t subgraph) const {
+    if (subgraph == 0) return "@main";
+    const bool exists = subgraph > 0 && subgraph < std::ssize(functions_);
+    return "@" + Quoted(exists ? functions_[subgraph] : "absent");
+  }
+
+  std::string NamesOf(const std::vector<TensorId>& ids) const {
+    return Quoted(absl::StrJoin(ids, ",", [&](std::string* out, TensorId id) {
+      const std::string& name = graph_.tensors[id].name;
+      *out += name.empty() ? absl::StrCat("tensor_", id)
+                           : absl::StrReplaceAll(name, {{",", "_"}});
+    }));
+  }
+
+  void PrintHeading() {
+    Items attributes;
+    EntryPoint entry;
+    const bool is_entry = IsEntryPoint(model_, index_);
+    if (is_entry) {
+      attributes.push_back(
+          absl::StrCat("tf.entry_function = {inputs = ", NamesOf(graph_.inputs),
+                       ", outputs = ", NamesOf(graph_.outputs), "}"));
+    }
+    if (is_entry && !model_.signatures.empty()) {
+      entry = EntryOf(model_, index_);
+      attributes.push_back("tf_saved_model.exported_names = [" +
+                           Quoted(entry.key) + "]");
+    }
+    const auto port = [&](TensorId id, const Items& names, size_t position) {
+      return TypeOf(graph_.tensors[id]) +
+             (names.empty() ? ""
+                            : " {tf_saved_model.index_path = [" +
+                                  Quoted(names[position]) + "]}");
+    };
+    Items arguments;
+    for (const TensorId id : graph_.inputs) {
+      values_[id] = absl::StrCat("%arg", arguments.size());
+      arguments.push_back(absl::StrCat(values_[id], ": ",
+                                       port(id, entry.inputs, arguments.size()),
+                                       Location(graph_.tensors[id].name)));
+    }
+    Items results;
+    for (const TensorId id : graph_.outputs) {
+      results.push_back(port(id, entry.outputs, results.size()));
+    }
+    absl::StrAppend(&text_, "  func.func ", is_entry ? "" : "private ",
+                    Symbol(index_), "(", absl::StrJoin(arguments, ", "),
+                    ") -> (", absl::StrJoin(results, ", "), ")",
+                    Braced(" attributes ", attributes), " {\n");
   }
 
   std::string NewValue() { return absl::StrCat("%", count_++); }
+
+  // What MLIR's quantized types cannot say.
+  void AddOwnType(const Tensor& tensor, Items& attributes) const {
+    if (tensor.quantization && !HasQuantType(tensor)) {
+      attributes.push_back(absl::StrCat(
+          kTypeAttribute, " = ", Quoted(ToString(*tensor.quantization))));
+    }
+    if (!tensor.has_blocks()) return;
+    attributes.push_back(absl::StrCat(kBlockAttribute, " = ",
+                                      tensor.quantization->block_size()));
+    if (!options_.elides) {
+      attributes.push_back(absl::StrCat(
+          kScalesAttribute, " = ", Hex(tensor.quantization->block_scales())));
+    }
+  }
+
+  void PrintConstant(const std::string& value, Tensor tensor) {
+    if (tensor.is_sparse && tensor.is_constant() && !options_.elides) {
+      tensor = Densify(tensor).value_or(tensor);
+    }
+    const bool is_quantized = HasQuantType(tensor);
+    const std::string stored =
+        TensorText(tensor.shape, ElementName(tensor.type));
+    const std::string type =
+        is_quantized ? TensorText(tensor.shape, ToString(*tensor.quantization))
+                     : stored;
+    absl::StrAppend(&text_, "    ", value, " = \"tfl.pseudo_",
+                    is_quantized ? "qconst" : "const", "\"() {value = ");
+    Items attributes = {""};
+    if (!tensor.is_constant() && !tensor.is_external) {
+      absl::StrAppend(&text_, "dense<", tensor.is_float() ? "0.0" : "0",
+                      "> : ", stored);
+      attributes.emplace_back("tfl.is_variable");
+    } else if (tensor.type == ElementType::STRING) {
+      absl::StrAppend(&text_, "dense<\"\"> : ", stored);
+      attributes.push_back(
+          absl::StrCat(kBytesAttribute, " = ", Hex(tensor.data)));
+    } else if (!tensor.is_dense_constant() || BitWidth(tensor.type) == 0 ||
+               (options_.elides &&
+                tensor.num_elements() > kMostShownElements)) {
+      absl::StrAppend(&text_, "dense_resource<__elided__> : ", stored);
+    } else {
+      AppendElements(tensor, text_);
+    }
+    if (is_quantized) attributes.push_back("qtype = " + type);
+    AddOwnType(tensor, attributes);
+    absl::StrAppend(&text_, absl::StrJoin(attributes, ", "), "} : () -> ", type,
+                    Location(tensor.name), "\n");
+  }
 
   // Prints a constant, a state or the absent operand where it is first used.
   const std::string& Value(TensorId id) {
@@ -176,17 +197,15 @@ class FunctionPrinter {
     if (!value.empty()) return value;
     value = NewValue();
     if (id == kNoTensor) {
-      absl::StrAppend(&body_, "    ", value,
-                      " = \"tfl.no_value\"() : () -> none\n");
-      return value;
+      absl::StrAppend(&text_, "    ", value,
+                      " = \"tfl.no_value\"() {value} : () -> none\n");
+    } else {
+      Tensor& tensor = graph_.tensors[id];
+      tensor.has_rank = true;
+      tensor.shape_signature.clear();
+      PrintConstant(value, tensor);
+      if (!tensor.is_constant()) PrintRange(id);
     }
-    const Tensor& tensor = graph_.tensors[id];
-    absl::StrAppend(
-        &body_, "    ", value, " = ",
-        tensor.is_constant()
-            ? absl::StrCat("\"tfl.const\"() {value = ", ValueOf(tensor), "}")
-            : "\"tfl.state\"()",
-        " : () -> ", TypeOf(tensor), Location(id), "\n");
     return value;
   }
 
@@ -201,66 +220,217 @@ class FunctionPrinter {
     });
   }
 
+  void PrintRange(TensorId id) {
+    const Tensor& tensor = graph_.tensors[id];
+    if (!HasRange(tensor)) return;
+    const std::string plain = std::exchange(values_[id], NewValue());
+    absl::StrAppend(
+        &text_, "    ", values_[id], " = \"quantfork.stats\"(", plain,
+        ") {layerStats = dense<[", FloatText(tensor.stored_range.min), ", ",
+        FloatText(tensor.stored_range.max), "]> : tensor<2xf32>} : (",
+        TypeOf(tensor), ") -> ", TypeOf(tensor), "\n");
+  }
+
   std::string Name(const Operator& op) const {
-    if (IsCast(op) && op.input(0) != kNoTensor && !op.outputs.empty()) {
+    if (options_.shows_casts && IsCast(op) && op.input(0) != kNoTensor &&
+        !op.outputs.empty()) {
       const Tensor& from = graph_.tensors[op.inputs[0]];
       const Tensor& to = graph_.tensors[op.outputs[0]];
       if (from.is_float() && HasQuantType(to)) return "quant.qcast";
       if (HasQuantType(from) && to.is_float()) return "quant.dcast";
     }
-    return IsCustom(op.code) ? "tfl.custom"
-                             : "tfl." + absl::AsciiStrToLower(op.name());
+    if (IsCustom(op.code) || !HasTflForm(op)) return "tfl.custom";
+    if (op.code == IF) return "tf.If";
+    if (op.code == STABLEHLO_COMPOSITE) return "stablehlo.composite";
+    return "tfl." + absl::AsciiStrToLower(op.name());
   }
 
-  std::string Attributes(const Operator& op) const {
-    std::vector<std::string> items;
-    if (IsCustom(op.code)) {
-      items.push_back("custom_code = " + Quoted(op.custom_code));
+  Items Options(const Operator& op) const {
+    const Table options = OptionsOf(op);
+    Items items;
+    for (const FieldInfo& field : FieldsOf(OptionsType(op.code))) {
+      const auto own =
+          std::ranges::find(options.fields(), field.name, &Table::Field::first);
+      const Table::Value& value =
+          own != options.fields().end() ? own->second : field.fallback;
+      std::optional<std::string> text = OptionText(field, value);
+      if (NamesSubgraphs(field)) {
+        text =
+            field.bits > 0
+                ? Symbol(options.Int(field.name))
+                : "[" +
+                      absl::StrJoin(options.Get<Table::Ints>(field.name), ", ",
+                                    [&](std::string* out, int64_t index) {
+                                      *out += Symbol(index);
+                                    }) +
+                      "]";
+      }
+      if (text) items.push_back(absl::StrCat(field.name, " = ", *text));
     }
-    Table options = OptionsOf(op);
-    if (op.attributes.stride_h > 0 && !IsCustom(op.code))
-      options.Set("padding", static_cast<int>(op.attributes.padding));
-    for (const auto& [name, value] : options.fields()) {
-      // Zero is what an absent option means. Padding is the one where it says
-      // much.
-      if (value == Table::Value(0) && name != "padding") continue;
-      items.push_back(absl::StrCat(name, " = ", AttributeValue(name, value)));
+    return items;
+  }
+
+  Items OwnAttributes(const Operator& op) const {
+    const qcast::Attributes& attributes = op.attributes;
+    switch (op.code) {
+      case WHILE:
+        return {};
+      case IF:
+        return {"then_branch = " + Symbol(attributes.then_subgraph_index),
+                "else_branch = " + Symbol(attributes.else_subgraph_index),
+                "is_stateless = false"};
+      case CALL_ONCE:
+        return {
+            "session_init_function = " +
+            Quoted(Unquote(Symbol(attributes.init_subgraph_index).substr(1)))};
+      case STABLEHLO_COMPOSITE: {
+        const Table options = OptionsOf(op);
+        return {"name = " + Quoted(attributes.name),
+                "composite_attributes = " +
+                    CompositeAttributesText(
+                        options.Get<Buffer>("composite_attributes")),
+                "decomposition = " +
+                    Symbol(attributes.decomposition_subgraph_index),
+                absl::StrCat("version = ", options.Int("version"), " : i32")};
+      }
+      default:
+        return IsCustom(op.code) ? Items() : Options(op);
     }
-    if (!op.intermediates.empty()) {
-      items.push_back("intermediates = [" + Types(op.intermediates) + "]");
+  }
+
+  Items Attributes(const Operator& op, const std::string& name) const {
+    Items items = OwnAttributes(op);
+    if (name == "tfl.custom") {
+      items.push_back("custom_code = " + Quoted(op.name()));
+      items.push_back(
+          "custom_option = #tfl<const_bytes : " + Hex(op.custom_options) + ">");
+      if (!IsCustom(op.code)) {
+        items.push_back(
+            absl::StrCat(kBuiltinAttribute, " = ", static_cast<int>(op.code)));
+      }
+      if (op.version > 1) {
+        items.push_back(absl::StrCat(kVersionAttribute, " = ", op.version));
+      }
+    }
+    if (name == "tfl.quantize") items.push_back("qtype = " + Types(op.outputs));
+    if (op.outputs.size() == 1)
+      AddOwnType(graph_.tensors[op.outputs[0]], items);
+    for (size_t i = 0;
+         i < std::min(op.intermediates.size(), kIntermediates.size()); ++i) {
+      const Tensor& tensor = graph_.tensors[op.intermediates[i]];
+      items.push_back(absl::StrCat(
+          kIntermediates[i], " = ",
+          HasRange(tensor)
+              ? TensorText(tensor.shape, ToString(*CalibratedType::Create(
+                                             tensor.stored_range)))
+              : TypeOf(tensor)));
     }
     if (op.is_volatile) items.emplace_back("volatile");
-    return items.empty() ? ""
-                         : absl::StrCat(" {", absl::StrJoin(items, ", "), "}");
+    return items;
+  }
+
+  // A region of a WHILE, which calls that subgraph.
+  std::string CallingRegion(int index) {
+    if (index < 0 || index >= std::ssize(model_.subgraphs)) return "{}";
+    const Subgraph& callee = model_.subgraphs[index];
+    const auto list = [&](const std::vector<TensorId>& ids) {
+      std::pair<Items, Items> values;
+      for (const TensorId id : ids) {
+        values.first.push_back(NewValue());
+        values.second.push_back(TypeOf(callee.tensors[id]));
+      }
+      return values;
+    };
+    const auto [inputs, input_types] = list(callee.inputs);
+    const auto [outputs, output_types] = list(callee.outputs);
+    Items arguments;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      arguments.push_back(inputs[i] + ": " + input_types[i]);
+    }
+    const std::string results = absl::StrJoin(outputs, ", ");
+    const std::string types = "(" + absl::StrJoin(output_types, ", ") + ")";
+    return absl::StrCat(
+        "{\n    ^bb0(", absl::StrJoin(arguments, ", "), "):\n      ", results,
+        results.empty() ? "" : " = ", "func.call ", Symbol(index), "(",
+        absl::StrJoin(inputs, ", "), ") : (", absl::StrJoin(input_types, ", "),
+        ") -> ", types, "\n      \"tfl.yield\"(", results, ") : ", types,
+        " -> ()\n    }");
+  }
+
+  // The dialect has every optional operand, and no option for a shape.
+  std::vector<TensorId> Operands(const Operator& op) {
+    std::vector<TensorId> ids = op.inputs;
+    const OpDescription* description = FindDescription(op.code);
+    if (description == nullptr || IsCustom(op.code)) return ids;
+    ids.resize(std::max(ids.size(), description->inputs.size()), kNoTensor);
+    if (op.code == RESHAPE &&
+        (ids[1] == kNoTensor || graph_.tensors[ids[1]].rank() != 1)) {
+      const auto& sizes = op.attributes.new_shape;
+      ids[1] =
+          AddInt32Constant(graph_, "",
+                           sizes == qcast::Attributes::Ints{0}
+                               ? std::vector<int>()
+                               : std::vector<int>(sizes.begin(), sizes.end()));
+      values_.emplace_back();
+    }
+    return ids;
   }
 
   void PrintOperator(const Operator& op) {
-    const std::string operands = Values(op.inputs);
-    for (const TensorId id : op.outputs) values_[id] = NewValue();
+    const std::vector<TensorId> inputs = Operands(op);
+    const std::string operands = Values(inputs);
+    const std::string name = Name(op);
+    std::string regions = name == "tfl.lstm" ? " ({})" : "";
+    if (op.code == WHILE) {
+      regions = " (" + CallingRegion(op.attributes.cond_subgraph_index);
+      regions += ", " + CallingRegion(op.attributes.body_subgraph_index) + ")";
+    }
+    Items names;
+    for (const TensorId id : op.outputs) {
+      values_[id] = NewValue();
+      names.push_back(Quoted(graph_.tensors[id].name));
+    }
     const std::string results = Values(op.outputs);
-    absl::StrAppend(&body_, "    ", results, results.empty() ? "" : " = ",
-                    Quoted(Name(op)), "(", operands, ")", Attributes(op),
-                    " : (", Types(op.inputs), ") -> ",
-                    op.outputs.size() == 1 ? Types(op.outputs)
-                                           : "(" + Types(op.outputs) + ")",
-                    op.outputs.empty() ? "" : Location(op.outputs[0]), "\n");
+    const bool is_single = op.outputs.size() == 1;
+    absl::StrAppend(
+        &text_, "    ", results, results.empty() ? "" : " = ", Quoted(name),
+        "(", operands, ")", regions, Braced(" ", Attributes(op, name)), " : (",
+        Types(inputs), ") -> ",
+        is_single ? Types(op.outputs) : "(" + Types(op.outputs) + ")",
+        is_single       ? Location(graph_.tensors[op.outputs[0]].name)
+        : names.empty() ? ""
+                        : " loc(fused[" + absl::StrJoin(names, ", ") + "])",
+        "\n");
+    for (const TensorId id : op.outputs) PrintRange(id);
   }
 
-  const Subgraph& graph_;
+  const Model& model_;
+  int index_;
+  Subgraph graph_;
+  const MlirOptions& options_;
+  const std::vector<std::string>& functions_;
+  std::string& text_;
   std::vector<std::string> values_;  // By tensor.
   std::string none_;
-  std::string body_;
   int count_ = 0;
 };
 
 }  // namespace
+}  // namespace mlir
 
-std::string ToMlir(const Model& model) {
-  std::string text = "module {\n";
+std::string ToMlir(const Model& model, const MlirOptions& options) {
+  std::vector<std::string> attributes;
+  if (!options.elides) attributes = mlir::MetadataAttributes(model);
+  if (!model.signatures.empty())
+    attributes.emplace_back("tf_saved_model.semantics");
+  std::string text =
+      "module" + mlir::Braced(" attributes ", attributes) + " {\n";
+  const std::vector<std::string> functions = mlir::FunctionNames(model);
   for (int index = 0; index < std::ssize(model.subgraphs); ++index) {
-    text += FunctionPrinter(model.subgraphs[index]).Print(index);
+    mlir::FunctionPrinter(model, index, options, functions, text).Print();
   }
-  return text + "}\n";
+  text += "}\n";
+  return text;
 }
 
 }  // namespace qcast

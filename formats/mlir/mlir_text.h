@@ -7,10 +7,16 @@
 
 namespace qcast {
 
-// The model as MLIR, for people and tests to read. Operators are in the generic
-// form, so `mlir-opt --allow-unregistered-dialect` parses it. Large constants
-// are elided.
-std::string ToMlir(const Model& model);
+struct MlirOptions {
+  // Leaves out large constants, so that people can read the rest.
+  bool elides = false;
+  // Writes the casts between floats and codes as quant.qcast and quant.dcast.
+  bool shows_casts = false;
+};
+
+// The model in the `tfl` dialect. Operators are in the generic form, so
+// `mlir-opt --allow-unregistered-dialect` parses it too.
+std::string ToMlir(const Model& model, const MlirOptions& options = {});
 
 }  // namespace qcast
 

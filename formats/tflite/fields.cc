@@ -99,30 +99,12 @@ Table OptionsIn(const Table& stored) {
 // XNNPACK reads options without checking that they are there, so an operator
 // gets them even if all are at their defaults.
 Table NewOptions(OpCode code) {
-  using enum OpCode;
-  switch (code) {
-    case RESHAPE:  // Its second input says the same.
-      return {};
-    case UNIDIRECTIONAL_SEQUENCE_RNN:
-      return Table("SequenceRNNOptions");
-    case DYNAMIC_UPDATE_SLICE:
-      return Table("DynamicUpdateSliceOptions");
-    case SHAPE:
-      return Table("ShapeOptions")
-          .Set("out_type", static_cast<int64_t>(ElementType::INT32));
-    case AVERAGE_POOL_2D:
-    case MAX_POOL_2D:
-      return Table("Pool2DOptions");
-    case MEAN:
-    case REDUCE_ALL:
-    case REDUCE_MAX:
-    case REDUCE_MIN:
-    case REDUCE_PROD:
-    case SUM:
-      return Table("ReducerOptions");
-    default:
-      return Table(FindTableType(ToString(code) + "Options"));
+  if (code == OpCode::RESHAPE) return {};  // Its second input says the same.
+  Table options(OptionsType(code));
+  if (code == OpCode::SHAPE) {
+    options.Set("out_type", static_cast<int64_t>(ElementType::INT32));
   }
+  return options;
 }
 
 Range RangeIn(const Table& parameters) {
@@ -135,6 +117,53 @@ Range RangeIn(const Table& parameters) {
 constexpr const char* kParameterTensors[] = {"scales", "zero_points"};
 
 }  // namespace
+
+bool IsOutputType(const std::string& field) {
+  return field == "output_type" || field == "out_type" ||
+         field == "idx_out_type";
+}
+
+std::string OptionsType(OpCode code) {
+  using enum OpCode;
+  // clang-format off
+  switch (code) {
+    case UNIDIRECTIONAL_SEQUENCE_RNN: return "SequenceRNNOptions";
+    case DYNAMIC_UPDATE_SLICE: return "DynamicUpdateSliceOptions";
+    case L2_NORMALIZATION: return "L2NormOptions";
+    case CONV_3D_TRANSPOSE: return "Conv3DOptions";
+    case AVERAGE_POOL_2D: case L2_POOL_2D: case MAX_POOL_2D:
+      return "Pool2DOptions";
+    case MULTINOMIAL: case RANDOM_STANDARD_NORMAL: case RANDOM_UNIFORM:
+      return "RandomOptions";
+    case MEAN: case REDUCE_ALL: case REDUCE_ANY: case REDUCE_MAX:
+    case REDUCE_MIN: case REDUCE_PROD: case SUM:
+      return "ReducerOptions";
+    default: return FindTableType(ToString(code) + "Options");
+  }
+  // clang-format on
+}
+
+// The format has two unions of option tables. The second began with StableHLO.
+const char* OptionsField(const Table& options) {
+  const std::string& type = options.type();
+  const bool second = type.starts_with("Stable") || type == "DilateOptions" ||
+                      type == "ReduceWindowOptions";
+  return second ? "builtin_options_2" : "builtin_options";
+}
+
+void SetOptions(const Subgraph& graph, Table options, Operator& op) {
+  for (const FieldInfo& field : FieldsOf(options.type())) {
+    const std::string& name = field.name;
+    if (IsOutputType(name) && !op.outputs.empty()) {
+      options.Set(name,
+                  static_cast<int>(graph.tensors[op.outputs.back()].type));
+    }
+    if (name == "values_count") options.Set(name, std::ssize(op.inputs));
+  }
+  if (options.type().empty()) return;
+  op.extras =
+      Extras::Of(Table("Operator").Set(OptionsField(options), Tables{options}));
+}
 
 void ReadAttributes(const Table& stored, Operator& op) {
   op.attributes = AttributesIn(OptionsIn(stored));

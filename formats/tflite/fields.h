@@ -15,6 +15,18 @@ void ReadAttributes(const Table& stored, Operator& op);
 // The table of an operator's options. It has no type if there is none.
 Table OptionsOf(const Operator& op);
 
+// The name of the table that holds the options of such operators, or nothing.
+std::string OptionsType(OpCode code);
+
+// The field of an Operator table that holds these options.
+const char* OptionsField(const Table& options);
+
+// Whether that option repeats the type of the operator's last output.
+bool IsOutputType(const std::string& field);
+
+// Gives a new operator these options, and those that follow from its operands.
+void SetOptions(const Subgraph& graph, Table options, Operator& op);
+
 // Sets the fields that a Tensor table holds in nested tables, or seldom.
 void ReadRareFields(const Table& stored, Tensor& tensor);
 

@@ -304,6 +304,35 @@ std::string FindTableType(const std::string& name) {
   return "";
 }
 
+std::vector<FieldInfo> FieldsOf(const std::string& type) {
+  const reflection::Object* object =
+      Schema().objects()->LookupByKey((std::string(kNamespace) + type).c_str());
+  std::vector<FieldInfo> fields;
+  if (object == nullptr) return fields;
+  for (const reflection::Field* field : *object->fields()) {
+    FieldInfo& info = fields.emplace_back(FieldInfo{field->name()->str()});
+    const reflection::BaseType kind = field->type()->base_type();
+    const reflection::BaseType element = field->type()->element();
+    if (fb::IsInteger(kind)) {
+      info.bits = kind == reflection::Bool
+                      ? 1
+                      : 8 * static_cast<int>(fb::GetTypeSize(kind));
+      info.fallback = field->default_integer();
+    } else if (fb::IsFloat(kind)) {
+      info.fallback = static_cast<float>(field->default_real());
+    } else if (kind == reflection::String) {
+      info.fallback = std::string();
+    } else if (element == reflection::UByte) {
+      info.fallback = Buffer();
+    } else if (element == reflection::Float) {
+      info.fallback = Table::Reals();
+    } else {
+      info.fallback = Table::Ints();
+    }
+  }
+  return fields;
+}
+
 absl::StatusOr<Buffer> PointBuffersAt(const std::map<size_t, uint64_t>& places,
                                       const Buffer& model, uint64_t file_size) {
   if (places.empty()) return model;

@@ -5,6 +5,8 @@
 #define QCAST_FORMATS_TFLITE_FLATBUFFER_H_
 
 #include <map>
+#include <string>
+#include <vector>
 
 #include "base/buffer.h"
 #include "base/status.h"
@@ -30,6 +32,14 @@ absl::StatusOr<Buffer> EncodeFlatbuffer(const Table& model);
 // The type of the table with that name, whatever its case and its underscores.
 // Empty if there is none, or it has no fields.
 std::string FindTableType(const std::string& name);
+
+// A field of a table, as the schema has it.
+struct FieldInfo {
+  std::string name;
+  int bits = 0;           // Of an integer; one for a bool.
+  Table::Value fallback;  // Its default, which also shows its kind.
+};
+std::vector<FieldInfo> FieldsOf(const std::string& type);
 
 // Makes some of an encoded model's buffers, by index, take their data from
 // lists at those places in a file that starts with the model.

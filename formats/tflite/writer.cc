@@ -33,14 +33,6 @@ uint64_t Aligned(uint64_t offset) {
   return (offset + kAlignment - 1) / kAlignment * kAlignment;
 }
 
-// The format has two unions of option tables. The second began with StableHLO.
-const char* OptionsField(const Table& options) {
-  const std::string& type = options.type();
-  const bool second = type.starts_with("Stable") || type == "DilateOptions" ||
-                      type == "ReduceWindowOptions";
-  return second ? "builtin_options_2" : "builtin_options";
-}
-
 void StoreUniformType(const UniformType& type, Table& tensor) {
   auto stored = tensor.Take<Tables>("quantization");
   if (stored.empty()) stored.emplace_back("QuantizationParameters");

@@ -1,52 +1,43 @@
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "ir/control_flow.h"
 #include "ir/edit.h"
-#include "kernels/dispatch.h"
 #include "kernels/executor.h"
+#include "rewrite/activations.h"
 #include "rewrite/passes.h"
 
 namespace qcast {
 namespace {
 
-Operator Gelu(TensorId input, TensorId output, bool approximate) {
-  return {.code = OpCode::GELU,
-          .inputs = {input},
-          .outputs = {output},
-          .attributes = {.approximate = approximate}};
-}
-
 // Converters name the two forms of GELU in several ways, so the decomposition
-// is asked instead. The forms differ by up to 5e-4.
-bool ComputesGelu(const Program& program, int subgraph, bool approximate) {
-  constexpr int kProbes = 64;
-  constexpr float kTolerance = 2e-5F;
+// is asked instead.
+std::optional<Operator> FindActivation(const Program& program, int subgraph) {
   const Subgraph& graph = program.model().subgraphs[subgraph];
-  Subgraph twin = {.tensors = {graph.tensors[graph.inputs[0]], Tensor()}};
-  Tensor& probe = twin.tensors[0];
-  const int64_t size = probe.num_elements();
-  if (size == 0 || !program.schedule(subgraph).obstacle.ok()) return false;
-  Executor executor(program);
-  for (int64_t first = 0; first < kProbes; first += size) {
-    std::vector<float> values(size);
-    for (int64_t i = 0; i < size; ++i) {
-      values[i] = static_cast<float>((first + i) * 37 % kProbes) / 4 - 8;
-    }
-    probe.data = Buffer::Own(std::move(values));
-    const auto expected = Evaluate(twin, Gelu(0, 1, approximate));
-    const auto actual = executor.Run(subgraph, {&probe, 1});
-    if (!expected.ok() || !actual.ok() || !actual->at(0).is_float() ||
-        actual->at(0).shape != probe.shape ||
-        !std::ranges::equal(
-            expected->at(0).values<float>(), actual->at(0).values<float>(),
-            [](float a, float b) { return std::abs(a - b) < kTolerance; })) {
-      return false;
-    }
+  const std::span<const float> probes = ActivationProbes().values<float>();
+  Tensor input = graph.tensors[graph.inputs[0]];
+  if (input.num_elements() == 0 || !program.schedule(subgraph).obstacle.ok()) {
+    return std::nullopt;
   }
-  return true;
+  Executor executor(program);
+  std::vector<float> results;
+  while (results.size() < probes.size()) {
+    std::vector<float> values(input.num_elements());
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = probes[(results.size() + i) % probes.size()];
+    }
+    input.data = Buffer::Own(std::move(values));
+    const auto outputs = executor.Run(subgraph, {&input, 1});
+    if (!outputs.ok() || !outputs->at(0).is_float() ||
+        outputs->at(0).shape != input.shape) {
+      return std::nullopt;
+    }
+    std::ranges::copy(outputs->at(0).values<float>(),
+                      std::back_inserter(results));
+  }
+  results.resize(probes.size());
+  return MatchActivation(results);
 }
 
 }  // namespace
@@ -65,9 +56,11 @@ void ReplaceGeluComposites(Model& model) {
       }
       if (!program) program.emplace(model, Device::kCpu);
       const int decomposition = CalledSubgraphs(op)[0];
-      const bool is_exact = ComputesGelu(*program, decomposition, false);
-      if (!is_exact && !ComputesGelu(*program, decomposition, true)) continue;
-      ReplaceOperator(graph, op, Gelu(op.inputs[0], op.outputs[0], !is_exact));
+      const std::optional<Operator> gelu =
+          FindActivation(*program, decomposition);
+      if (!gelu || gelu->code != OpCode::GELU) continue;
+      ReplaceOperator(graph, op,
+                      {gelu->code, op.inputs, op.outputs, gelu->attributes});
       // It is emptied, not removed, so that the others keep their numbers.
       if (--callers[decomposition] == 0) {
         model.subgraphs[decomposition] = Subgraph();
