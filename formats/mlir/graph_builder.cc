@@ -24,6 +24,21 @@ Tensor Shaped(Tensor like, const Shape& shape) {
   return like;
 }
 
+// What it takes to see through the clamping of a slice's starts.
+std::optional<Size> Combine(OpCode code, const Size& a, const Size& b) {
+  if (a.fixed && b.fixed && std::in_range<int>(*a.fixed) &&
+      std::in_range<int>(*b.fixed)) {
+    if (code == ADD) return Size{*a.fixed + *b.fixed};
+    if (code == SUB) return Size{*a.fixed - *b.fixed};
+    if (code == MINIMUM) return Size{std::min(a.fixed, b.fixed)};
+    if (code == MAXIMUM) return Size{std::max(a.fixed, b.fixed)};
+  }
+  if (code == SUB && !a.fixed && a.list == b.list) return Size{0};
+  if (code == ADD && (a.fixed == 0 || b.fixed == 0))
+    return a.fixed == 0 ? b : a;
+  return std::nullopt;
+}
+
 }  // namespace
 
 Layout PlainLayout(int64_t rank) {
@@ -100,16 +115,17 @@ TensorId GraphBuilder::Scalar(double value, ElementType type) {
   return Add(std::move(scalar));
 }
 
-// Shapes are made of sizes by joining, casting and reshaping them.
+// Follows the lists from which shapes and slices are made.
 void GraphBuilder::NoteSizes(const Operator& op) {
   const TensorId result = op.outputs[0];
-  if (!IsInteger(type(result)) ||
-      std::ranges::none_of(op.inputs,
-                           [&](TensorId id) { return sizes_.contains(id); })) {
+  const auto is_noted = [&](TensorId id) { return sizes_.contains(id); };
+  const int count = OpenProduct(shape(result));
+  if (!IsInteger(type(result)) || count == kOpen || count > kMaxRank ||
+      (op.code != CONCATENATION && std::ranges::none_of(op.inputs, is_noted))) {
     return;
   }
-  if (op.code == RESHAPE || op.code == CAST) {
-    if (sizes_.contains(op.inputs[0])) sizes_[result] = sizes_[op.inputs[0]];
+  if (op.code == CAST) {
+    sizes_[result] = sizes_[op.inputs[0]];
   } else if (op.code == CONCATENATION && tensor(result).rank() == 1) {
     std::vector<Size> all;
     for (const TensorId id : op.inputs) {
@@ -118,7 +134,18 @@ void GraphBuilder::NoteSizes(const Operator& op) {
     sizes_[result] = std::move(all);
   } else if (op.code == ADD || op.code == SUB || op.code == MUL ||
              op.code == DIV || op.code == MINIMUM || op.code == MAXIMUM) {
-    NoteOtherOpenSize();
+    const std::vector<Size> left = Sizes(op.inputs[0]);
+    const std::vector<Size> right = Sizes(op.inputs[1]);
+    std::vector<Size> all = Sizes(result);
+    for (size_t i = 0; i < all.size() && !left.empty() && !right.empty(); ++i) {
+      const Size& a = left[i % left.size()];
+      const Size& b = right[i % right.size()];
+      const std::optional<Size> known = Combine(op.code, a, b);
+      if (known) all[i] = *known;
+      if (!known && (a.is_of_input || b.is_of_input)) NoteOtherOpenSize();
+    }
+    if (tensor(result).rank() <= 1 && !all.empty())
+      sizes_[result] = std::move(all);
   }
 }
 
@@ -140,7 +167,6 @@ std::vector<TensorId> GraphBuilder::Emit(Operator op,
   }
   op.precision = precision_;
   graph_.operators.push_back(op);
-  if (op.outputs.size() == 1 && ok()) NoteSizes(op);
   return op.outputs;
 }
 
@@ -163,8 +189,9 @@ TensorId GraphBuilder::Emit(OpCode code, std::vector<TensorId> inputs,
   graph_.tensors.pop_back();
   op.outputs.clear();
   Fail(shapes.status());
-  return EmitShaped(std::move(op), shapes.ok() ? shapes->at(0) : Shape(),
-                    *type);
+  op.outputs = {EmitShaped(op, shapes.ok() ? shapes->at(0) : Shape(), *type)};
+  if (ok()) NoteSizes(op);
+  return op.outputs[0];
 }
 
 TensorId GraphBuilder::Cast(TensorId id, ElementType to) {
@@ -264,6 +291,7 @@ TensorId GraphBuilder::Reshape(TensorId id, const Shape& to) {
     result = Reshaped(Real(id), to);
   }
   if (codes != kNoTensor) result = Real(result);
+  if (sizes_.contains(id)) sizes_[result] = sizes_[id];
   if (ok()) made_[key] = result;
   return result;
 }

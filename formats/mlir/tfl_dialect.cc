@@ -129,6 +129,8 @@ bool HasTflForm(const Operator& op) {
     case RNN:
     case SKIP_GRAM:
       return false;
+    case BIDIRECTIONAL_SEQUENCE_LSTM:
+      return !op.attributes.merge_outputs;
     case LSTM:
       return op.attributes.kernel_type == 0;
     case STABLEHLO_COMPOSITE:

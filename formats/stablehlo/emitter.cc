@@ -115,11 +115,21 @@ std::string Emitter::TakeText() {
 
 Value Emitter::Argument(Value type) {
   type.data = {};
+  type.order.clear();
   type.name = absl::StrCat("%", count_++);
   return type;
 }
 
 std::string Emitter::NameOf(const Value& value) {
+  if (!value.order.empty()) {
+    Value source = value;
+    for (int i = 0; i < value.rank(); ++i)
+      source.shape[value.order[i]] = value.shape[i];
+    source.order.clear();
+    return Op("transpose", {source}, value,
+              "permutation = " + ArrayText(value.order))
+        .name;
+  }
   if (!value.is_constant()) return value.name;
   const std::string type = TypeText(value);
   auto& [name, owner] = written_[type][value.data.view()];
@@ -142,11 +152,11 @@ std::string Emitter::Names(const Values& values) {
 Values Emitter::Emit(const std::string& operation, const Values& operands,
                      Values results, const std::string& attributes,
                      const std::vector<std::string>& regions) {
+  const std::string names = Names(operands);
   for (Value& result : results) result = Argument(result);
   absl::StrAppend(
       &body_, std::string(2 * static_cast<size_t>(depth_), ' '), Names(results),
-      results.empty() ? "" : " = ", mlir::Quoted(operation), "(",
-      Names(operands), ")",
+      results.empty() ? "" : " = ", mlir::Quoted(operation), "(", names, ")",
       regions.empty() ? "" : " (" + absl::StrJoin(regions, ", ") + ")",
       attributes.empty() ? "" : " {" + attributes + "}", " : (",
       Types(operands), ") -> ",
@@ -162,7 +172,8 @@ Value Emitter::Op(const std::string& name, const Values& operands,
 }
 
 void Emitter::Locate(const Value& value, const std::string& name) {
-  if (value.is_constant() || std::exchange(last_result_, {}) != value.name)
+  if (value.is_constant() || !value.order.empty() ||
+      std::exchange(last_result_, {}) != value.name)
     return;
   body_.insert(body_.size() - 1, mlir::Location(name));
 }
@@ -196,6 +207,15 @@ Value Emitter::Real(const Value& value) {
   if (!value.quantization) return value;
   if (value.is_constant() && BitWidth(value.type) > 16) {
     return Value::Of(*ToFloat32(value.constant()));
+  }
+  // StableHLO's own lowering takes scales only along the last axis.
+  if (const int axis = value.quantization->axis().value_or(value.rank() - 1);
+      axis + 1 < value.rank() && value.is_constant()) {
+    Axes order = Counting(0, value.rank());
+    std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+    Axes back = Counting(0, value.rank());
+    std::rotate(back.begin() + axis, back.end() - 1, back.end());
+    return Transpose(Real(Transpose(value, order)), back);
   }
   const int block = value.quantization->block_size();
   if (block == 0)
@@ -364,10 +384,14 @@ Value Emitter::Transpose(const Value& value, const Axes& order) {
     return Value::Of(Transposed(value.constant(), order));
   }
   const Value x = HasChannels(value) ? Real(value) : value;
-  Shape shape;
-  for (const int axis : order) shape.push_back(x.shape[axis]);
-  return Op("transpose", {x}, x.With(shape),
-            "permutation = " + ArrayText(order));
+  Value result = x;
+  result.order = order;
+  for (int i = 0; i < x.rank(); ++i) {
+    result.shape[i] = x.shape[order[i]];
+    if (!x.order.empty()) result.order[i] = x.order[order[i]];
+  }
+  if (std::ranges::is_sorted(result.order)) result.order.clear();
+  return result;
 }
 
 Value Emitter::Reverse(const Value& value, const Axes& axes) {

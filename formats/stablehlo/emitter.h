@@ -36,6 +36,8 @@ struct Value {
   std::optional<UniformType> quantization;
   Buffer data;  // A constant is written when it is first used.
   std::string name;
+  // If set, it is that transpose of the named value, written where it is used.
+  Axes order;
 };
 using Values = std::vector<Value>;
 

@@ -70,9 +70,15 @@ absl::StatusOr<Value> DynamicSlice(const Site& site) {
   }
   if (sizes.size() != x.shape.size()) return Unsupported("");
   if (site.op.code == SLICE) {
-    if (OpenProduct(sizes) == kOpen)
-      return Unsupported("its size is known only at run time");
-    return out.DynamicSlice(x, starts, sizes);
+    if (OpenProduct(sizes) != kOpen) return out.DynamicSlice(x, starts, sizes);
+    // A size of -1 takes the rest.
+    const Value given = out.Convert(site.stored(2), kIndex);
+    const Value limits = out.Select(out.Compare("LT", given, List({0})),
+                                    out.Concatenate(out.SizesOf(x), 0),
+                                    out.Binary("add", starts, given));
+    return out.Op("real_dynamic_slice",
+                  {x, starts, limits, List(std::vector(x.rank(), 1))},
+                  x.With(shape));
   }
   const Value all = out.Concatenate(out.SizesOf(x), 0);
   // A masked place is the axis's own end, and a negative one counts from there.
@@ -304,6 +310,26 @@ Value GatherWindows(const Site& site) {
           ">, slice_sizes = ", ArrayText(Narrow(attributes.slice_sizes))));
 }
 
+// A gather takes no scales by row, so they are gathered beside the codes. The
+// table is then never whole in float.
+Value Lookup(const Site& site) {
+  Emitter& out = site.out;
+  const Value ids = site.stored(0);
+  Value table = site.stored(1);
+  const std::optional<UniformType> type = table.quantization;
+  if (!type || type->axis() != 0 || !table.is_constant() ||
+      std::ranges::count(type->zero_points(), 0) != table.shape[0]) {
+    return out.Gather(table, ids, 0);
+  }
+  table.quantization = *UniformType::PerTensor(type->storage(), 1, 0);
+  Value scales = {Shape(table.rank(), 1)};
+  scales.shape[0] = table.shape[0];
+  scales.data = Buffer::Own(
+      std::vector<float>(type->scales().begin(), type->scales().end()));
+  const Value codes = out.Real(out.Gather(table, ids, 0));
+  return out.Binary("multiply", codes, out.Gather(scales, ids, 0));
+}
+
 Value OneHot(const Site& site) {
   Emitter& out = site.out;
   const Value indices = out.Convert(site.stored(0), kIndex);
@@ -381,10 +407,8 @@ absl::StatusOr<Value> Lower(const Site& site) {
       const Value indices = site.stored(1);
       return out.Gather(site.data(0), indices, 0, 0, indices.shape.back());
     }
-    case EMBEDDING_LOOKUP: {
-      const Value table = site.stored(1);
-      return out.Gather(table, site.stored(0), 0);
-    }
+    case EMBEDDING_LOOKUP:
+      return Lookup(site);
     case DYNAMIC_UPDATE_SLICE: {
       const Values operands = {site.real(0), site.real(1), site.stored(2)};
       return out.Update(operands[0], operands[1], operands[2]);

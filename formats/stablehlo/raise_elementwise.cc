@@ -151,6 +151,15 @@ Raised Remainder(Site& site) {
                  f(FLOOR_MOD, {f(ABS, {x}), f(ABS, {site.operands[1]})})});
 }
 
+// LiteRT's kernel does not broadcast.
+Raised Angle(Site& site) {
+  QCAST_RETURN_IF_ERROR(Conform(site, 2, {FLOAT32}));
+  GraphBuilder& builder = site.builder;
+  const TensorId y = builder.Dense(site.operands[0]);
+  return builder.Whole(
+      builder.Emit(ATAN2, {y, builder.Dense(site.operands[1])}));
+}
+
 Raised Clamp(Site& site) {
   QCAST_RETURN_IF_ERROR(ConformNumbers(site, 3));
   const Formula f(site.builder);
@@ -215,7 +224,7 @@ constexpr std::pair<std::string_view, Raise> kOperations[] = {
     {"abs", OfNumbers<ABS, 1>},
     {"add", Arithmetic<ADD, LOGICAL_OR>},
     {"and", OfTruths<LOGICAL_AND, 2>},
-    {"atan2", OfFloats<ATAN2, 2>},
+    {"atan2", Angle},
     {"cbrt", Derived<CubeRoot>},
     {"ceil", OfFloats<CEIL, 1>},
     {"clamp", Clamp},

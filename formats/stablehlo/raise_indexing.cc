@@ -12,8 +12,6 @@ namespace {
 using enum OpCode;
 constexpr ElementType kIndex = ElementType::INT32;
 
-Attributes::Ints Wide(const Axes& axes) { return {axes.begin(), axes.end()}; }
-
 // The indices, with a last axis for the `size` places that each one starts.
 TensorId Window(GraphBuilder& builder, TensorId starts, int size,
                 TensorId table, int axis) {
@@ -99,20 +97,8 @@ class Gather {
 
   Raised Raise() {
     QCAST_RETURN_IF_ERROR(Read());
-    if (batch_.empty()) return OfOneWindow();
-    if (indexed_.size() == 1) return AlongOneAxis();
-    if (!table_batch_.empty() || std::ranges::count(sizes_, kOpen) > 0) {
-      return Unsupported("");
-    }
-    return builder_.Whole(
-        builder_.Emit(STABLEHLO_GATHER,
-                      {builder_.Dense(table_),
-                       builder_.Cast(builder_.Dense(indices_), kIndex)},
-                      {.index_vector_dim = vector_axis_,
-                       .offset_dims = Wide(offsets_),
-                       .collapsed_slice_dims = Wide(collapsed_),
-                       .start_index_map = Wide(indexed_),
-                       .slice_sizes = Wide(sizes_)}));
+    QCAST_RETURN_IF_ERROR(builder_.TakeStatus());
+    return batch_.empty() ? OfOneWindow() : OfManyWindows();
   }
 
  private:
@@ -124,15 +110,37 @@ class Gather {
                     "a size is negative");
       return absl::OkStatus();
     }
-    QCAST_ASSIGN_OR_RETURN(const auto sizes,
+    QCAST_ASSIGN_OR_RETURN(std::vector<Size> sizes,
                            ReadSizes(site_, 2, table_.rank()));
-    for (const Size& size : sizes) {
-      if (size.fixed ? !std::in_range<int>(*size.fixed)
-                     : !IsWhole(builder_, size)) {
-        return Unsupported("");
+    Shape cut = table_.shape;
+    std::vector<Size> starts(cut.size(), {0});
+    bool cuts = false;
+    for (int axis = 0; axis < table_.rank(); ++axis) {
+      Size& size = sizes[axis];
+      QCAST_REQUIRE(std::in_range<int>(size.fixed.value_or(0)),
+                    "a size is too large");
+      const size_t index = PositionOf(axis, indexed_);
+      if (!size.fixed && index < indexed_.size()) {
+        if (!batch_.empty()) return Unsupported("");
+        QCAST_ASSIGN_OR_RETURN(
+            const auto given,
+            ReadSizes(site_, 1, static_cast<int>(indexed_.size())));
+        starts[axis] = given[index];
       }
       sizes_.push_back(static_cast<int>(size.fixed.value_or(kOpen)));
+      if (size.fixed || (IsWhole(builder_, size) && cut[axis] == kOpen)) {
+        size = {kOpen};
+      } else {
+        cuts = true;
+        cut[axis] = kOpen;
+      }
     }
+    if (!cuts) return absl::OkStatus();
+    // Then each open size is that of the table.
+    const TensorId id = builder_.Dense(table_);
+    table_ = builder_.Whole(builder_.EmitShaped(
+        {SLICE, {id, builder_.ListOf(starts), builder_.ListOf(sizes)}}, cut,
+        builder_.type(id)));
     return absl::OkStatus();
   }
 
@@ -152,9 +160,9 @@ class Gather {
         AxesOf(numbers["start_indices_batching_dims"], indices_.rank()));
     QCAST_ASSIGN_OR_RETURN(const auto vector_axis,
                            NumbersOf(numbers["index_vector_dim"], 1, 0));
-    QCAST_RETURN_IF_ERROR(ReadSliceSizes());
     vector_axis_ = vector_axis[0];
     batch_ = OtherAxes(indices_.rank(), vector_axis);
+    QCAST_RETURN_IF_ERROR(ReadSliceSizes());
     kept_ = OtherAxes(rank, collapsed_, table_batch_);
     QCAST_REQUIRE(
         vector_axis_ >= 0 && vector_axis_ <= indices_.rank() &&
@@ -196,13 +204,47 @@ class Gather {
     return builder_.View(window.id, window.layout, shape_.size());
   }
 
-  Raised AlongOneAxis() {
-    const int axis = indexed_[0];
-    const int size = sizes_[axis];
+  // The place of each element of each window, where the indexed axes of `table`
+  // are joined. They start at `first`.
+  TensorId Places(TensorId table, int first, const Axes& picks) {
+    const bool has_vectors = indexed_.size() > 1;
+    const Shape shape = Picked(indices_.shape, picks);
+    const TensorId all = builder_.Dense(
+        indices_, has_vectors ? Joined(picks, {vector_axis_}) : picks);
+    TensorId places = kNoTensor;
+    Shape units;  // For the windows' axes so far.
+    for (int i = 0; i < std::ssize(indexed_) && builder_.ok(); ++i) {
+      const int size = sizes_[indexed_[i]];
+      const TensorId starts =
+          has_vectors ? Slice(builder_, all, Joined(Axes(shape.size()), {i}),
+                              Joined(shape, {1}))
+                      : all;
+      const TensorId own =
+          Window(builder_, builder_.Reshape(starts, Joined(shape, units)), size,
+                 table, first + i);
+      if (size > 1) units.push_back(1);
+      if (i == 0) {
+        places = own;
+        continue;
+      }
+      if (size > 1)
+        places = builder_.Reshape(places, Joined(builder_.shape(places), {1}));
+      const TensorId length =
+          builder_.Scalar(table_.shape[indexed_[i]], kIndex);
+      places = builder_.Emit(ADD, {builder_.Emit(MUL, {places, length}), own});
+    }
+    return places;
+  }
+
+  Raised OfManyWindows() {
     Shape whole = sizes_;
-    for (const int each : Joined(table_batch_, {axis}))
-      whole[each] = table_.shape[each];
-    if (size <= 0) return Unsupported("");
+    for (const int axis : Joined(table_batch_, indexed_))
+      whole[axis] = table_.shape[axis];
+    const int joined = OpenProduct(Picked(table_.shape, indexed_));
+    if (indexed_.empty() || std::ranges::min(Picked(sizes_, indexed_)) <= 0 ||
+        (indexed_.size() > 1 && joined == kOpen)) {
+      return Unsupported("");
+    }
     QCAST_ASSIGN_OR_RETURN(
         const Value cut,
         whole == table_.shape
@@ -210,29 +252,33 @@ class Gather {
             : SliceAt(builder_, table_, std::vector(whole.size(), Size{0}),
                       whole));
     QCAST_RETURN_IF_ERROR(builder_.TakeStatus());
-    const Axes order =
+    // The indexed axes go together, where the first of them lies.
+    Axes order =
         table_batch_.empty()
             ? builder_.FullLayout(cut)
             : Joined(table_batch_, OtherAxes(cut.rank(), table_batch_));
+    for (size_t i = 1; i < indexed_.size(); ++i) std::erase(order, indexed_[i]);
+    const int first = PositionOf(indexed_[0], order);
+    const Axes before(order.begin(), order.begin() + first);
+    const Axes after(order.begin() + first + 1, order.end());
+    const TensorId table = builder_.Dense(cut, Joined(before, indexed_, after),
+                                          &site_.importer.budget());
     const Axes others =
         OtherAxes(indices_.rank(), index_batch_, {vector_axis_});
-    const TensorId table = builder_.Dense(cut, order, &site_.importer.budget());
-    const int position = PositionOf(axis, order);
-    const TensorId places =
-        Window(builder_, builder_.Dense(indices_, Joined(index_batch_, others)),
-               size, table, position);
+    const TensorId places = Places(table, first, Joined(index_batch_, others));
+    QCAST_RETURN_IF_ERROR(builder_.TakeStatus());
     Layout layout;
-    for (int i = 0; i < std::ssize(order); ++i) {
-      if (i == position) {
-        for (const int each : others) layout.push_back(OfIndices(each));
-        if (size > 1) layout.push_back(OfTable(axis));
-      } else {
-        layout.push_back(i < std::ssize(index_batch_)
-                             ? OfIndices(index_batch_[i])
-                             : OfTable(order[i]));
-      }
+    for (const int axis : index_batch_) layout.push_back(OfIndices(axis));
+    for (size_t i = layout.size(); i < before.size(); ++i)
+      layout.push_back(OfTable(before[i]));
+    for (const int axis : others) layout.push_back(OfIndices(axis));
+    for (const int axis : indexed_) {
+      if (sizes_[axis] > 1) layout.push_back(OfTable(axis));
     }
-    return builder_.View(Take(table, places, position), layout, shape_.size());
+    for (const int axis : after) layout.push_back(OfTable(axis));
+    const TensorId rows = builder_.Reshape(
+        table, Joined(Picked(whole, before), {joined}, Picked(whole, after)));
+    return builder_.View(Take(rows, places, first), layout, shape_.size());
   }
 
   // A table of embeddings counts as weights.
@@ -253,7 +299,7 @@ class Gather {
 
   Site& site_;
   GraphBuilder& builder_;
-  const Value& table_;
+  Value table_;
   const Value& indices_;
   Shape shape_;  // Of the result.
   Shape sizes_;  // Of a window.

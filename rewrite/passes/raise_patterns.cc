@@ -370,6 +370,7 @@ void RaisePatterns(Model& model, bool has_halves) {
   for (Subgraph& graph : model.subgraphs) {
     if (graph.is_region) continue;
     FoldConstants(graph);
+    RemoveIdentities(graph);
     RaiseActivations(graph, tolerance);
     Raiser(graph, tolerance).Run();
     FoldBatchNorm(graph);

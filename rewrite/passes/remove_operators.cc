@@ -58,6 +58,15 @@ TensorId Unchanged(const Subgraph& graph, const Operator& op) {
   if (FindDescription(op.code) == nullptr) return kNoTensor;
   const Tensor& input = graph.tensors[op.inputs[0]];
   const Tensor& output = graph.tensors[op.outputs[0]];
+  if (op.code == OpCode::SELECT_V2 && input.is_dense_constant() &&
+      input.type == ElementType::BOOL && input.num_elements() == 1) {
+    const TensorId id = op.inputs[input.values<uint8_t>()[0] != 0 ? 1 : 2];
+    const Tensor& chosen = graph.tensors[id];
+    const bool is_whole = output.rank() > 0 && !chosen.is_constant() &&
+                          chosen.open_shape() == output.open_shape() &&
+                          chosen.type == output.type && !chosen.quantization;
+    return is_whole ? id : kNoTensor;
+  }
   if (input.type != output.type || input.quantization != output.quantization) {
     return kNoTensor;
   }
