@@ -97,6 +97,7 @@ void Use(const std::string& path, size_t way, QuantizeOptions options) {
     default:
       std::ignore = InspectModel(path, micro);
       std::ignore = OptimizeModel(path, {});
+      std::ignore = OptimizeModel(path, {}, Emit::kStablehlo);
       return;
   }
   std::ignore = QuantizeModel(path, options);

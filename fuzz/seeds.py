@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +11,14 @@ from typing import Any
 import numpy as np
 
 import exact_cases
+import functions
 import test_containers
 import test_hazards
 import test_recipes
 import test_structure
 import test_text
+import test_tfl
+import xla
 from builder import Graph, Model, new_graph, options
 from harness import ROOT
 from models import small_cnn
@@ -116,9 +120,18 @@ def tokenizers() -> Iterator[bytes]:
     return (make().to_str().encode() for make in makers.values())
 
 
+def modules() -> Iterator[bytes]:
+    for index, (function, shape, _) in enumerate(functions.FUNCTIONS.values()):
+        text = xla.text_of(function, np.zeros(shape, np.float32), batch=index % 2)
+        text = xla.generic(text) if index % 5 == 0 else text
+        yield re.sub(rb"^#loc.*\n| loc\(#loc\d*\)", b"", text, flags=re.MULTILINE)
+    yield test_tfl.TRAINED.encode()
+
+
 def main() -> None:
     makers = {
         "model": models,
+        "mlir": modules,
         "npy": arrays,
         "csv": tables,
         "ranges": ranges,

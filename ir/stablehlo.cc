@@ -82,6 +82,11 @@ absl::StatusOr<IndexedWindows> IndexedWindows::Of(const Node& node) {
   return windows;
 }
 
+bool IndexedWindows::CanOverhang() const {
+  return std::ranges::any_of(indexed,
+                             [&](int64_t axis) { return sizes[axis] > 1; });
+}
+
 absl::StatusOr<Spread> Spread::Of(const Node& node) {
   const Attributes& attributes = node.attributes();
   const Shape& input = node.input(0).shape;

@@ -18,6 +18,10 @@ namespace qcast {
 struct IndexedWindows {
   static absl::StatusOr<IndexedWindows> Of(const Node& node);
 
+  // Whether a window can lie partly outside. LiteRT scatters the rest of such a
+  // window, and XLA none of it.
+  bool CanOverhang() const;
+
   std::vector<int64_t> shape;  // Of the windows' tensor.
   // For each of its axes, the first input's axis; -1 for one of the indices'.
   std::vector<int> input_axes;

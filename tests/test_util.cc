@@ -4,8 +4,10 @@
 
 #include <deque>
 #include <filesystem>
+#include <regex>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "formats/mlir/mlir_text.h"
 #include "ir/edit.h"
@@ -99,16 +101,28 @@ std::vector<float> RunOnce(const Model& model,
 }
 
 std::string Listing(const Model& model) {
+  static const auto* const noise = new std::vector<
+      std::pair<std::regex, std::string>>{
+      {std::regex(
+           R"((\w+ = (false|0\b(?!\.)|"NONE"|"DEFAULT")|dilation\w+ = 1\b|qtype = \S+(, \S+>>)?)(, )?)"),
+       ""},
+      {std::regex(R"(, \})"), "}"},
+      {std::regex(R"( \{\})"), ""}};
   std::string listing;
-  for (const auto line : absl::StrSplit(ToMlir(model), '\n')) {
+  const std::string text =
+      absl::StrReplaceAll(ToMlir(model, {.shows_casts = true}),
+                          {{" : i32", ""}, {"= true", "= 1"}});
+  for (const auto line : absl::StrSplit(text, '\n')) {
     if (line.find(" = \"") == line.npos ||
-        line.find("\"tfl.const\"") != line.npos ||
+        line.find("\"tfl.pseudo_") != line.npos ||
         line.find("no_value") != line.npos) {
       continue;
     }
-    absl::StrAppend(
-        &listing, "\n",
+    std::string own(
         absl::StripAsciiWhitespace(line.substr(0, line.rfind(" : ("))));
+    for (const auto& [pattern, rest] : *noise)
+      own = std::regex_replace(own, pattern, rest);
+    absl::StrAppend(&listing, "\n", own);
   }
   return listing;
 }

@@ -54,7 +54,8 @@ std::vector<float> RunOnce(const Model& model,
                            const std::vector<Tensor>& inputs,
                            bool tuned = true);
 
-// The MLIR of the operators, one to a line, without constants, types or names.
+// The MLIR of the operators, one to a line, without constants, types, names or
+// default options.
 std::string Listing(const Model& model);
 
 // A path in a folder that is the running test's own.

@@ -266,7 +266,10 @@ absl::StatusOr<Values> ImportTfl(Site& site) {
                     site.operands[0].id != kNoTensor,
                 "it needs an operand and a result");
   if (name == "tf.Identity") return Values{site.operands[0]};
-  return is_fake ? ImportFakeQuant(site) : ImportStats(site);
+  QCAST_ASSIGN_OR_RETURN(Values results,
+                         is_fake ? ImportFakeQuant(site) : ImportStats(site));
+  site.builder.NameResult(results[0].id);
+  return results;
 }
 
 }  // namespace qcast::mlir

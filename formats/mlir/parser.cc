@@ -211,13 +211,16 @@ class Parser {
     Leave(scope);
   }
 
+  void ReadProperties(Operation& op) {
+    if (!in_.Accept("<")) return;
+    attributes_.ReadEntries(op.attributes);
+    in_.Expect(">");
+  }
+
   std::vector<Type> ReadGeneric(Operation& op) {
     in_.Expect("(");
     in_.List(")", [&] { ReadOperand(op); });
-    if (in_.Accept("<")) {
-      attributes_.ReadEntries(op.attributes);
-      in_.Expect(">");
-    }
+    ReadProperties(op);
     if (in_.Accept("(")) {
       in_.List(")", [&] { ReadRegion(op.regions.emplace_back()); });
     }
@@ -333,7 +336,8 @@ class Parser {
       if (in_.Accept(",") || in_.Accept("(") || in_.Accept(")")) continue;
       if (next == '%') {
         ReadOperand(op);
-      } else if (next == '{') {
+      } else if (next == '{' || (next == '<' && !op.name.starts_with("sdy."))) {
+        ReadProperties(op);
         attributes_.ReadEntries(op.attributes);
       } else if (op.name == "stablehlo.slice" && in_.Accept("[")) {
         ReadRanges(op);

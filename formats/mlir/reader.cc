@@ -145,9 +145,12 @@ class Entry {
 
   std::string InputName(size_t index) const {
     const ValueId id = body_.arguments[index];
-    return FirstOf({module_.NameAt(module_.values[id].location),
-                    ListedName("inputs", index), PortName("arg_attrs", index),
-                    WrappedName(id), absl::StrCat("arg", index)});
+    const std::string located = module_.NameAt(module_.values[id].location);
+    if (located.find(',') != std::string::npos)
+      return located;  // No list holds it.
+    return FirstOf({ListedName("inputs", index), located,
+                    PortName("arg_attrs", index), WrappedName(id),
+                    absl::StrCat("arg", index)});
   }
 
   // Returns its name in the signature.

@@ -115,6 +115,7 @@ bool HasTflForm(const Operator& op) {
   using enum OpCode;
   const std::string name = ToString(op.code);
   switch (op.code) {
+    case BIDIRECTIONAL_SEQUENCE_LSTM:  // The dialect refuses most of its forms.
     case BIDIRECTIONAL_SEQUENCE_RNN:
     case CALL:
     case CONCAT_EMBEDDINGS:
@@ -129,8 +130,9 @@ bool HasTflForm(const Operator& op) {
     case RNN:
     case SKIP_GRAM:
       return false;
-    case BIDIRECTIONAL_SEQUENCE_LSTM:
-      return !op.attributes.merge_outputs;
+    case CONV_3D_TRANSPOSE:  // The dialect looks for its bias along another
+                             // axis.
+      return op.input(3) == kNoTensor;
     case LSTM:
       return op.attributes.kernel_type == 0;
     case STABLEHLO_COMPOSITE:

@@ -102,23 +102,33 @@ absl::StatusOr<Value> Pool(const Site& site) {
                                     Buffer::Own(std::move(counts))}));
 }
 
+// It pads first, since runtimes differ in whether padding counts as the start.
 absl::StatusOr<Value> GeneralWindows(const Site& site) {
   QCAST_ASSIGN_OR_RETURN(const SlidingWindows sliding,
                          SlidingWindows::Of(site.node));
   const Value x = site.real(0);
-  Windows windows = {
-      Narrow(sliding.sizes), Narrow(sliding.strides),
-      Narrow(site.attributes().window_padding),
-      absl::StrCat(
-          ", base_dilations = ", ArrayText(Narrow(sliding.spread.steps)),
-          ", window_dilations = ", ArrayText(Narrow(sliding.dilations)))};
-  windows.pads.resize(2 * x.shape.size());
-  return ReduceWindows(site.out, NameOf(sliding.reducer), x,
-                       site.out.Reshape(site.real(1), {}), windows,
-                       site.outputs[0].shape);
+  const Value start = site.out.Reshape(site.real(1), {});
+  std::vector<int> gaps = Narrow(sliding.spread.steps);
+  std::vector<int> high;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    --gaps[axis];
+    const auto& pads = site.attributes().window_padding;
+    high.push_back(pads.empty() ? 0 : static_cast<int>(pads[2 * axis + 1]));
+  }
+  return ReduceWindows(
+      site.out, NameOf(sliding.reducer),
+      site.out.Pad(x, start, Narrow(sliding.spread.starts), high, gaps), start,
+      {Narrow(sliding.sizes), Narrow(sliding.strides),
+       std::vector<int>(2 * high.size()),
+       ", window_dilations = " + ArrayText(Narrow(sliding.dilations))},
+      site.outputs[0].shape);
 }
 
-Value Scatter(const Site& site) {
+absl::StatusOr<Value> Scatter(const Site& site) {
+  QCAST_ASSIGN_OR_RETURN(const IndexedWindows windows,
+                         IndexedWindows::Of(site.node));
+  if (windows.CanOverhang())
+    return Unsupported("its windows could overhang its input");
   Emitter& out = site.out;
   const Attributes& attributes = site.attributes();
   const Values operands = {site.real(0), site.stored(1), site.real(2)};

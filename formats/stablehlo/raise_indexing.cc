@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "formats/stablehlo/raise.h"
+#include "ir/stablehlo.h"
 
 namespace qcast::mlir {
 namespace {
@@ -85,6 +86,41 @@ absl::StatusOr<std::vector<Size>> ReadStarts(Site& site, size_t first) {
 // Whether a size that is known only at run time is that of an open axis.
 bool IsWhole(const GraphBuilder& builder, const Size& size) {
   return size.is_of_input && builder.has_one_open_size();
+}
+
+// JAX writes x.at[1:3].set(y) as a scatter of one window, at a constant place.
+std::optional<Value> AsUpdate(Site& site, const Attributes& attributes) {
+  GraphBuilder& builder = site.builder;
+  const Value& whole = site.operands[0];
+  const std::vector<Size> given =
+      builder.Sizes(builder.Dense(site.operands[1]));
+  const Attributes::Ints& indexed = attributes.scatter_dims_to_operand_dims;
+  const Value& update = site.operands[2];
+  Layout layout;
+  for (int axis = 0, next = 0; axis < whole.rank(); ++axis) {
+    layout.push_back(
+        std::ranges::count(attributes.inserted_window_dims, axis) > 0 ? kSpare
+                                                                      : next++);
+  }
+  if (given.size() != indexed.size() ||
+      whole.rank() - std::ranges::count(layout, kSpare) != update.rank()) {
+    return std::nullopt;
+  }
+  const Shape sizes = Picked(update.shape, layout);
+  std::vector<Size> starts(sizes.size(), {0});
+  for (size_t i = 0; i < given.size(); ++i) {
+    const int64_t axis = indexed[i];
+    if (axis < 0 || axis >= whole.rank() || !(given[i].fixed >= 0) ||
+        sizes[axis] == kOpen ||
+        *given[i].fixed > whole.shape[axis] - sizes[axis]) {
+      return std::nullopt;
+    }
+    starts[axis] = given[i];
+  }
+  const TensorId id = builder.Dense(whole);
+  const TensorId part = builder.Dense(update, layout);
+  return builder.Whole(
+      builder.Emit(DYNAMIC_UPDATE_SLICE, {id, part, builder.ListOf(starts)}));
 }
 
 class Gather {
@@ -420,13 +456,24 @@ Raised RaiseScatter(Site& site) {
       .inserted_window_dims = list("inserted_window_dims"),
       .scatter_dims_to_operand_dims = list("scatter_dims_to_operand_dims"),
       .region = reducer};
+  if (reducer == Reducer::REPLACE && site.operands[1].rank() == 1 &&
+      vector_axis[0] == 0) {
+    if (const auto update = AsUpdate(site, attributes)) return *update;
+  }
   QCAST_ASSIGN_OR_RETURN(attributes.update_computation_subgraph_index,
                          AddReducer(site, reducer, type));
   const TensorId whole = builder.Dense(site.operands[0]);
   const TensorId places = builder.Cast(builder.Dense(site.operands[1]), kIndex);
-  return builder.Whole(builder.Emit(
+  const TensorId result = builder.Emit(
       STABLEHLO_SCATTER, {whole, places, builder.Dense(site.operands[2])},
-      attributes));
+      attributes);
+  QCAST_RETURN_IF_ERROR(builder.TakeStatus());
+  const DeclaredNode node(builder.graph(), *builder.Producer(result));
+  const absl::StatusOr<IndexedWindows> windows = IndexedWindows::Of(node);
+  if (!windows.ok() || windows->CanOverhang()) {
+    return Unsupported("");
+  }
+  return builder.Whole(result);
 }
 
 }  // namespace qcast::mlir

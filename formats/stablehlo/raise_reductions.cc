@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "formats/stablehlo/raise.h"
+#include "ir/convert.h"
 #include "ir/node.h"
 
 namespace qcast::mlir {
@@ -161,8 +162,7 @@ class WindowReduction {
     if (is_plain && type == ElementType::FLOAT32 && FindImageLayout() &&
         (row->reducer == Reducer::ADD
              ? start == 0
-             : row->reducer == Reducer::MAXIMUM &&
-                   start.value_or(0) <= std::numeric_limits<float>::lowest())) {
+             : row->reducer == Reducer::MAXIMUM && StartsLowest())) {
       return Pool(row->reducer == Reducer::ADD);
     }
     const auto wide = [](const Axes& list) {
@@ -203,6 +203,21 @@ class WindowReduction {
       }
     }
     return absl::OkStatus();
+  }
+
+  // As a float, or as a code of its operand's type.
+  bool StartsLowest() const {
+    const Value& start = site_.operands[1];
+    const TensorId code = builder_.CodesOf(start.id);
+    const TensorId codes = builder_.CodesOf(value_.id);
+    if (code == kNoTensor || codes == kNoTensor) {
+      return builder_.ScalarOf(start).value_or(0) <=
+             std::numeric_limits<float>::lowest();
+    }
+    const Tensor& lowest = builder_.tensor(code);
+    return lowest.is_constant() && lowest.num_elements() == 1 &&
+           ToFloat32(lowest)->values<float>()[0] <=
+               builder_.tensor(codes).quantization->range().min;
   }
 
   int before(size_t axis) const { return pads_[2 * axis]; }

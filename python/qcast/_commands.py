@@ -41,7 +41,9 @@ def quantize(
     metric: Metric | Callable[[bytes], float] | None = None,
     **options: Unpack[QuantizeOptions],
 ) -> Result:
-    """Quantizes a .tflite, .litertlm or .task file, given as a path or as bytes.
+    """Quantizes a .tflite, .mlir, .litertlm or .task file, or a jax.export.Exported.
+
+    A file is given as a path or as bytes.
 
     `data` is an array or a dict of arrays with the samples along the first axis, a path, or an
     iterable of samples or batches, or a function that returns one. `metric` is a name, or a
@@ -96,10 +98,10 @@ def compare(
 
 
 def inspect(
-    model: Model, *, target: Target | None = None, placement: bool = False
+    model: Model, *, target: Target | None = None, placement: bool = False, params: Any = None
 ) -> dict[str, Any]:
     """What `quantize inspect --json` holds."""
-    job = Job("inspect", model, {"target": target, "placement": placement})
+    job = Job("inspect", model, {"target": target, "placement": placement, "params": params})
     return dict(json.loads(job.run()["json"]))
 
 

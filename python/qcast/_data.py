@@ -1,9 +1,11 @@
 """Sorts Python's data by signature and input."""
 
+import io
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +29,29 @@ def as_array(value: Any) -> np.ndarray:
         return np.asarray(array, dtype if dtype.itemsize <= 8 else "f8", order="C")
     except (TypeError, ValueError) as error:
         raise Error(f"a {type(value).__name__} is no array of numbers: {error}") from None
+
+
+def _leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, Mapping):
+        branches = list(tree.items())
+    elif isinstance(tree, list | tuple):
+        branches = list(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    else:
+        yield path, tree
+        return
+    for key, branch in branches:
+        yield from _leaves(branch, f"{path}/{key}" if path else str(key))
+
+
+def encode_params(tree: Any) -> bytes:
+    """An .npz of the arrays in nested dicts and lists, by their paths."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for path, leaf in _leaves(tree):
+            if leaf is not None:
+                with archive.open(f"{path}.npy", "w", force_zip64=True) as member:
+                    np.save(member, as_array(leaf))
+    return file.getvalue()
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,18 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from numbers import Real
-from typing import Any, SupportsBytes
+from typing import Any, Protocol, SupportsBytes
 
 from qcast import _core
 from qcast._errors import QuantizationWarning, UsageError
 from qcast._results import Ranges
 
-Model = str | os.PathLike[str] | bytes | bytearray | memoryview | SupportsBytes
+
+class Exported(Protocol):
+    def mlir_module(self) -> str: ...
+
+
+Model = str | os.PathLike[str] | bytes | bytearray | memoryview | SupportsBytes | Exported
 
 
 def is_path(value: Any) -> bool:
@@ -26,8 +31,10 @@ def read_model(model: Any) -> bytes:
     if is_path(model):
         with open(model, "rb") as file:
             return file.read()
+    if hasattr(model, "mlir_module"):  # A jax.export.Exported.
+        return str(model.mlir_module()).encode()
     if not isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
-        raise UsageError(f"the model is a {type(model).__name__}. Give a path, or bytes.")
+        raise UsageError(f"the model is a {type(model).__name__}. Give a path, bytes, or a jax.export.Exported.")
     return bytes(model)
 
 
@@ -74,6 +81,10 @@ class Job:
             if value.reservoir:
                 self.request.add_content(_core.reservoir_path(name.encode()), value.reservoir)
             self.set(option, name)
+        elif option == "params":
+            from qcast._data import encode_params  # The program starts without NumPy.
+
+            self.set(option, self._add_content(option, encode_params(value)))
         elif option in ("recipe", "target"):
             self.set(option, self._add_content(option, json.dumps(value).encode()))
         elif option == "vocabulary" or (option == "labels" and isinstance(value, Mapping)):

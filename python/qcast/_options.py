@@ -11,6 +11,7 @@ Metric = Literal["top-1", "map", "miou", "keypoints", "cosine", "wer"]
 
 
 class DataOptions(TypedDict, total=False):
+    params: Any
     mean: Numbers | Mapping[str, Numbers]
     std: Numbers | Mapping[str, Numbers]
     sample_rate: int
@@ -67,7 +68,8 @@ class QuantizeOptions(GraphOptions, LabelOptions, total=False):
     max_drop: float
     estimator: Literal["auto", "minmax", "mse", "percentile", "entropy"]
     ranges: Path | Ranges | Sequence[Path | Ranges]
-    emit: Literal["tflite", "qdq", "mlir", "c"]
+    emit: Literal["tflite", "qdq", "mlir", "c", "stablehlo", "stablehlo-qdq"]
+    elide_weights: bool
     stage: Literal["fused", "normalized", "optimized", "calibrated", "casts"]
     output: Path
     json: Path

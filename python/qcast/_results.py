@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qcast import _core
+from qcast._errors import UsageError
 
 Path = str | os.PathLike[str]
 
@@ -28,6 +29,12 @@ class Result:
 
     def save(self, path: Path) -> None:
         """Replaces the file in one step."""
+        is_text = self.content.startswith(b"module ")
+        if os.path.splitext(path)[1] == (".tflite" if is_text else ".mlir"):
+            raise UsageError(
+                f"{os.fspath(path)} would hold {'MLIR text' if is_text else 'a flatbuffer'}. "
+                f"Quantize with emit='{'tflite' if is_text else 'stablehlo'}', or choose another name."
+            )
         _core.write([(os.fsencode(path), self.content, False)])
 
     def __bytes__(self) -> bytes:

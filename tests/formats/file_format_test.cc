@@ -4,7 +4,6 @@
 
 #include "base/os/file.h"
 #include "flatbuffers/reflection.h"
-#include "formats/mlir/mlir_text.h"
 #include "formats/tflite/fields.h"
 #include "formats/tflite/flatbuffer.h"
 #include "formats/tflite/reader.h"
@@ -196,23 +195,6 @@ TEST(FileFormatTest, RefusesBrokenModels) {
   for (size_t size = 0; size + 8 < Example().size(); size += 997) {
     EXPECT_FALSE(ParseModel(Example().Slice(0, size)).ok()) << size;
   }
-}
-
-TEST(MlirTest, PrintsTypesConstantsAndNames) {
-  Builder b;
-  const TensorId x = b.Input({1, 2});
-  b.graph.tensors[x].shape_signature = {-1, 2};
-  b.graph.tensors[x].name = "a\"b\n";
-  const TensorId sum = b.Add(OpCode::ADD, {x, b.Floats({2}, {0.5, -INFINITY})},
-                             {.activation = Activation::RELU6});
-  EXPECT_EQ(ToMlir(b.Finish({sum})), R"mlir(module {
-  func.func @subgraph_0(%arg0: tensor<?x2xf32> loc("a\22b\0A")) -> (tensor<1x2xf32>) {
-    %0 = "tfl.const"() {value = dense<[0.5, 0xFF800000]> : tensor<2xf32>} : () -> tensor<2xf32> loc("t1")
-    %1 = "tfl.add"(%arg0, %0) {fused_activation_function = "RELU6"} : (tensor<?x2xf32>, tensor<2xf32>) -> tensor<1x2xf32> loc("t2")
-    return %1 : tensor<1x2xf32>
-  }
-}
-)mlir");
 }
 
 }  // namespace

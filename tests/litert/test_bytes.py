@@ -170,7 +170,7 @@ def test_a_model_on_standard_output_has_it_to_itself(tool, here, name):
     [
         ("model.tflite -o fw.cc", "Give --emit c"),
         ("model.tflite -o fw.h", "Give --emit c"),
-        ("model.tflite -o fw.mlir", "Give --emit mlir"),
+        ("model.tflite --emit tflite -o fw.mlir", "Give --emit stablehlo or mlir"),
         ("optimize model.tflite -o fw.c", "would not hold C"),
     ],
 )

@@ -157,9 +157,9 @@ def test_emit_mlir_prints_each_stage(tool, random):
             capture_output=True,
         )
     assert "quant." not in texts["normalized"] + texts["optimized"]
-    assert "intermediates = [tensor<0x!quant.calibrated<f32<" in texts["calibrated"]
-    assert texts["casts"].count("{volatile}") > texts["fused"].count("{volatile}") == 2
-    assert "intermediates = [tensor<0x!quant.uniform<i16:f32, " in texts["fused"]
+    assert "_intermediate = tensor<0x!quant.calibrated<f32<" in texts["calibrated"]
+    assert texts["casts"].count("volatile}") > texts["fused"].count("volatile}") == 2
+    assert "_intermediate = tensor<0x!quant.uniform<i16:f32, " in texts["fused"]
 
 
 def test_auto_clips_inner_tails_but_not_logits(tool, random):

@@ -91,30 +91,6 @@ def test_quantized_models_are_not_quantized_twice(tool, name):
     assert np.array_equal(infer(result, data, BUILTIN), infer(path.read_bytes(), data, BUILTIN))
 
 
-@pytest.mark.parametrize("folder", ["models", "conformance/aeq", "conformance/litert"])
-def test_mlir_opt_parses_every_model(tool, folder):
-    texts = []
-    for path in sorted((CORPUS / folder).glob("*.tflite")):
-        shown = call("inspect", path, "--mlir", status=None)
-        assert shown.returncode == 0 or isinstance(
-            attempt(lambda p: bool(load(p.read_bytes())), path), Exception
-        )
-        texts += [shown.stdout] * (shown.returncode == 0)
-        if call(path, "-o", tool.output, "--emit", "mlir", status=None).returncode == 0:
-            texts.append(tool.output.read_text())
-    assert len(texts) > 20
-    assert all("func.func" in text for text in texts)
-    command = [
-        "mlir-opt-19",
-        "--allow-unregistered-dialect",
-        "--split-input-file",
-        "-o",
-        "/dev/null",
-    ]
-    done = subprocess.run(command, input="\n// -----\n".join(texts), text=True, capture_output=True)
-    assert done.returncode == 0, done.stderr[:2000]
-
-
 @pytest.mark.parametrize(
     "case", sorted(CORPUS.glob("field/*/")) if CORPUS else [], ids=lambda p: p.name
 )

@@ -149,6 +149,7 @@ FUNCTIONS = {
     "moving window": (lambda x: lax.dynamic_slice_in_dim(x, places(x.sum(), 7) - 1, 3, 1), ROWS, "GATHER"),
     "update": (lambda x: lax.dynamic_update_slice_in_dim(x, -x[:, :2], places(x.sum(), 6), 1), ROWS, "DYNAMIC_UPDATE_SLICE"),
     "set": (lambda x: x.at[:, 1].set(2.0).at[:, np.array([0, 0, 3])].add(1.0), ROWS, "STABLEHLO_SCATTER"),
+    "set a slice": (lambda x: x.at[:, 1:3, 2:].set(-x[:, :2, :4]), ROWS, "DYNAMIC_UPDATE_SLICE"),
     "cond": (lambda x: lax.cond(x.sum() > 0, lambda y: y @ STACK[0], jnp.tanh, x), ROWS, "IF"),
     "switch": (lambda x: lax.switch(places(x.sum(), 3), [jnp.sin, lambda y: y, jnp.ones_like], x), ROWS, "STABLEHLO_CASE"),
     "while": (lambda x: lax.while_loop(lambda y: jnp.abs(y).max() < 50, lambda y: y * 2 + x, x), ROWS, "WHILE"),

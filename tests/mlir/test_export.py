@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 from corpus import corpus_samples
-from harness import BUILTIN, CORPUS, NO_FLOOR, call, infer, samples, sqnr
+from harness import BUILTIN, CORPUS, NO_FLOOR, ROOT, call, infer, operators, samples, sqnr
 from networks import NETWORKS
 from operator_cases import CASES
 from xla import in_jax, in_xla, text_of
@@ -79,7 +79,7 @@ def test_a_fused_module_is_read_back_as_integer_operators(tool):
     text = text_of(network.closed(), network.data()["x"][0])
     module, flatbuffer = both(tool, text, network.data(), "--effort", "fast")
     layers = [
-        [layer for layer in tool.compare(text, result, network.data())["layers"] if "CONV" in layer["operator"]]
+        [layer for layer in tool.compare(text, result, network.data())["layers"] if "CONV" in layer["type"]]
         for result in (module, flatbuffer)
     ]
     assert len(layers[0]) == 6
@@ -111,7 +111,7 @@ def test_halves_compute_in_float32_and_keep_their_ports(tool, dtype):
     (actual,) = in_xla(module, halves)
     assert actual.dtype == dtype
     assert sqnr(expected, actual) > 28
-    assert "GELU" in [op["type"] for op in flatbuffer.summary["model"]["operators"]]
+    assert "GELU" in operators(flatbuffer)
 
 
 def test_what_cannot_be_raised_stays_as_it_is(tool, random):
@@ -128,14 +128,15 @@ def test_what_cannot_be_raised_stays_as_it_is(tool, random):
     module = tool.quantize(text, data)
     for kept in (b"stablehlo.sort", b"stablehlo.fft", b"stablehlo.popcnt"):
         assert kept in bytes(module)
-    assert all("i8" in types for types in products(module))
+    assert ("i8", "i8", "i32") in products(module)
+    assert "layers: 2 in int8" in module.text
     assert sqnr(*in_jax(function, data), *in_xla(module, data)) > 30
     tool.output = tool.folder / "out.tflite"
     assert "LiteRT has no operators for stablehlo.sort" in tool.refusal(text, data)
 
 
-# Those that the manual says have no StableHLO form.
-PAGE = (CORPUS and None) or None
+MANUAL = (ROOT / "docs/stablehlo.md").read_text()
+WITHOUT_FORM = set(re.findall(r"`(\w+)`", MANUAL.split("have no StableHLO form")[1].split("##")[0]))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -144,8 +145,9 @@ def test_each_operator_of_litert(tool, case):
     tool.output = tool.folder / "out.mlir"
     done = call("optimize", tool.save(case.model), "-o", tool.output, status=None)
     if done.returncode != 0:
-        assert f"cannot write {case.name}" in done.stderr
-        pytest.xfail(done.stderr)
+        assert re.search(r"cannot write (\w+)", done.stderr)[1] in WITHOUT_FORM
+        assert not tool.output.exists()
+        return
     expected = infer(case.model, data, BUILTIN)
     for wanted, got in zip(expected, in_xla(tool.output.read_bytes(), data), strict=True):
         assert got.dtype == wanted.dtype
@@ -162,5 +164,4 @@ def test_corpus_model(tool, name):
     module, flatbuffer = both(tool, path, seen, "--effort", "fast", *NO_FLOOR)
     expected = infer(path.read_bytes(), unseen)
     for wanted, got, theirs in zip(expected, in_xla(module, unseen), infer(flatbuffer, unseen), strict=True):
-        print(name, sqnr(wanted, got), sqnr(wanted, theirs))
         assert sqnr(wanted, got) > sqnr(wanted, theirs) - 1.5

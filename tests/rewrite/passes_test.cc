@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "formats/mlir/mlir_text.h"
+#include "formats/mlir/reader.h"
 #include "ir/control_flow.h"
 #include "tests/test_util.h"
 
@@ -324,6 +325,53 @@ TEST_F(PassTest, LowerStablehlo) {
   EXPECT_EQ(RunOnce(model, {MakeConstant("", ElementType::FLOAT32, {2},
                                          std::vector{2.0F, 3.0F})}),
             (std::vector{49.0F, 4.0F, 9.0F}));
+}
+
+// Text in, and text out.
+std::string Raised(const std::string& lines) {
+  absl::StatusOr<Model> model = ParseMlir(
+      "!x = tensor<2x4xf32>\n!row = tensor<2xf32>\n!one = tensor<f32>\n"
+      "func.func @main(%x: !x) -> !x {" +
+      lines + "\nreturn %y : !x }");
+  EXPECT_OK(model.status());
+  if (!model.ok()) return "";
+  RaisePatterns(*model, /*has_halves=*/false);
+  return Listing(*model);
+}
+
+TEST(RaiseTest, AnActivationIsKnownByAllItsValues) {
+  const auto clamped = [](const std::string& limit) {
+    return Raised(R"mlir(
+%low = stablehlo.constant dense<0.0> : !one
+%high = stablehlo.constant dense<)mlir" +
+                  limit + R"mlir(> : !one
+%y = stablehlo.clamp %low, %x, %high : (!one, !x, !one) -> !x)mlir");
+  };
+  EXPECT_EQ(clamped("6.0"), "\n%0 = \"tfl.relu6\"(%arg0)");
+  for (const char* limit : {"6.01", "1.0e9"}) {
+    EXPECT_EQ(clamped(limit), R"mlir(
+%0 = "tfl.relu"(%arg0)
+%2 = "tfl.minimum"(%0, %1))mlir");
+  }
+}
+
+TEST(RaiseTest, ASoftmaxDividesByTheSumOfItsOwnPowers) {
+  const auto divided = [](const std::string& summed) {
+    return Raised(R"mlir(
+%zero = stablehlo.constant dense<0.0> : !one
+%powers = stablehlo.exponential %x : !x
+%sums = stablehlo.reduce()mlir" +
+                  summed + R"mlir( init: %zero) applies stablehlo.add
+    across dimensions = [1] : (!x, !one) -> !row
+%wide = stablehlo.broadcast_in_dim %sums, dims = [0] : (!row) -> !x
+%y = stablehlo.divide %powers, %wide : !x)mlir");
+  };
+  EXPECT_EQ(divided("%powers"),
+            "\n%0 = \"tfl.softmax\"(%arg0) {beta = 1.0 : f32}");
+  EXPECT_EQ(divided("%x"), R"mlir(
+%0 = "tfl.exp"(%arg0)
+%2 = "tfl.sum"(%arg0, %1) {keep_dims = 1}
+%3 = "tfl.div"(%0, %2))mlir");
 }
 
 }  // namespace
