@@ -105,11 +105,9 @@ void Absorb(const Subgraph& graph, Operator& op, const Operator& next) {
 }
 
 void EraseOperators(Subgraph& graph, const std::vector<bool>& erase) {
-  std::vector<Operator> kept;
-  for (size_t i = 0; i < graph.operators.size(); ++i) {
-    if (!erase[i]) kept.push_back(std::move(graph.operators[i]));
-  }
-  graph.operators = std::move(kept);
+  std::erase_if(graph.operators, [&](const Operator& op) {
+    return erase[&op - graph.operators.data()];
+  });
 }
 
 void DropUnusedTensors(Subgraph& graph) {

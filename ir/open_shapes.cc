@@ -62,7 +62,8 @@ bool KeepsOpenAxes(const Shape& from, const Shape& to) {
 }
 
 Subgraph WithOpenSizesAt(const Subgraph& graph, const Operator& op, int size) {
-  Subgraph alone = {.operators = {op}};
+  Subgraph alone;
+  alone.operators.push_back(op);
   for (auto* ids : {&alone.operators[0].inputs, &alone.operators[0].outputs}) {
     for (TensorId& id : *ids) {
       if (id == kNoTensor) continue;
@@ -79,12 +80,12 @@ absl::StatusOr<std::vector<Shape>> OpenOutputShapes(const Subgraph& graph,
                                                     const Operator& op) {
   // Above the sizes of filters and their strides.
   constexpr int kSize = 48;
-  QCAST_ASSIGN_OR_RETURN(std::vector<Shape> shapes, ShapesAt(graph, op, kSize));
   if (std::ranges::all_of(op.inputs, [&](TensorId id) {
         return id == kNoTensor || IsStatic(graph.tensors[id]);
       })) {
-    return shapes;
+    return OutputShapes(graph, op);
   }
+  QCAST_ASSIGN_OR_RETURN(std::vector<Shape> shapes, ShapesAt(graph, op, kSize));
   QCAST_ASSIGN_OR_RETURN(const std::vector<Shape> others,
                          ShapesAt(graph, op, 2 * kSize));
   for (size_t i = 0; i < shapes.size(); ++i) {

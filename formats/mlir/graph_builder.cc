@@ -120,7 +120,7 @@ void GraphBuilder::NoteSizes(const Operator& op) {
   const TensorId result = op.outputs[0];
   const auto is_noted = [&](TensorId id) { return sizes_.contains(id); };
   const int count = OpenProduct(shape(result));
-  if (!IsInteger(type(result)) || count == kOpen || count > kMaxRank ||
+  if (count == kOpen || count > kMaxRank ||
       (op.code != CONCATENATION && std::ranges::none_of(op.inputs, is_noted))) {
     return;
   }
@@ -166,8 +166,7 @@ std::vector<TensorId> GraphBuilder::Emit(Operator op,
     SetOptions(graph_, Table(OptionsType(op.code)), op);
   }
   op.precision = precision_;
-  graph_.operators.push_back(op);
-  return op.outputs;
+  return graph_.operators.emplace_back(std::move(op)).outputs;
 }
 
 TensorId GraphBuilder::EmitShaped(Operator op, const Shape& shape,
@@ -184,14 +183,13 @@ TensorId GraphBuilder::Emit(OpCode code, std::vector<TensorId> inputs,
     type = this->type(data.empty() ? op.inputs.back() : data[0]);
   }
   op.outputs = {AddTensor(graph_, {.type = *type})};
-  const auto shapes = ok() ? OpenOutputShapes(graph_, op)
-                           : decltype(OpenOutputShapes({}, {}))(status_);
+  const absl::StatusOr<std::vector<Shape>> shapes = ok() ? OpenOutputShapes(graph_, op) : status_;
   graph_.tensors.pop_back();
   op.outputs.clear();
   Fail(shapes.status());
-  op.outputs = {EmitShaped(op, shapes.ok() ? shapes->at(0) : Shape(), *type)};
-  if (ok()) NoteSizes(op);
-  return op.outputs[0];
+  const TensorId result = EmitShaped(std::move(op), shapes.ok() ? shapes->at(0) : Shape(), *type);
+  if (ok() && IsInteger(*type)) NoteSizes(Operator(graph_.operators.back()));
+  return result;
 }
 
 TensorId GraphBuilder::Cast(TensorId id, ElementType to) {

@@ -45,6 +45,7 @@ def folder(tmp_path, monkeypatch, random):
         os.makedirs(f"photos/{label}", exist_ok=True)
         Image.fromarray(picture.reshape(28, 28)).save(f"photos/{label}/{index}.png")
     call("model.tflite", "-o", "any.tflite", "--data", "samples.npz")
+    call("optimize", "model.tflite", "-o", "model.mlir")
     decoder = bytes(Decoder(random, depth=8).add())
     Path("llm.tflite").write_bytes(decoder)
     Path("model.litertlm").write_bytes(bundle(Cached(random).language_model(), byte_level()))

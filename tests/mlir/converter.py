@@ -21,6 +21,6 @@ if __name__ == "__main__":
                 continue
             module = ir.Module.parse(path.read_text(), context)
             if command == "convert":
-                converter_api_ext.export_flatbuffer_to_file(module, f"{path}.tflite")
+                converter_api_ext.export_flatbuffer_to_file(module.operation, f"{path}.tflite")
         except ir.MLIRError as error:
             print(path.name, " ".join(str(error).split())[:400])

@@ -116,7 +116,7 @@ def test_the_converter_s_own_text_is_read(tool):
     assert converter("print", *paths) == {}
     for case, path in zip(cases, paths, strict=True):
         data = samples(case.model, 2, **case.bounds)
-        assert closeness(case.model, tool.optimize(Path(f"{path}.mlir")), data) == np.inf
+        assert closeness(case.model, tool.optimize(Path(f"{path}.mlir")), data, kernels=[BUILTIN]) == np.inf
 
 
 @pytest.mark.parametrize(("stage", "marker"), [("calibrated", b"quantfork.stats"), ("casts", b"quant.qcast")])
