@@ -16,28 +16,22 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-# The hot loops are vector code already, and -O3 only slows the build.
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-
-find_program(CCACHE ccache)
-if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With a base folder, another checkout shares this one's cached objects.
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
-endif()
+include(cmake/build_time.cmake)
 
 # Without contraction, scalar results do not depend on the instruction set.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
-                    -ffp-contract=off -fno-semantic-interposition)
+                    -ffp-contract=off -fno-semantic-interposition -fopenmp-simd)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these falsely for std::optional and std::string.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-array-bounds
+                      -Wno-stringop-overread)
 endif()
 if(QCAST_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(QCAST_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  set(CMAKE_CXX_FLAGS_DEBUG -g1)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
@@ -112,7 +106,7 @@ target_sources(qcast_formats PRIVATE ${schema_headers})
 target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
 qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})
 qcast_library(kernels PUBLIC qcast_targets
-                      PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
+                      PRIVATE hwy::hwy ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS}
                               Eigen3::Eigen ${FARMHASH_LIBRARY})
 target_include_directories(qcast_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 qcast_library(data PUBLIC qcast_kernels
@@ -126,15 +120,19 @@ qcast_library(rewrite PUBLIC qcast_evaluate PRIVATE ${json})
 qcast_library(improve PUBLIC qcast_rewrite PRIVATE Eigen3::Eigen PkgConfig::libxxhash)
 qcast_library(report PUBLIC qcast_improve PRIVATE ${json})
 qcast_library(pipeline PUBLIC qcast_report PRIVATE ${json})
-foreach(folder quant data calibrate evaluate rewrite improve)
-  target_compile_options(qcast_${folder} PRIVATE -fopenmp-simd)
-endforeach()
 
 find_package(CLI11 REQUIRED)
 qcast_library(cli PUBLIC qcast_pipeline PRIVATE CLI11::CLI11)
 target_compile_definitions(qcast_cli PUBLIC QCAST_VERSION="${PROJECT_VERSION}")
 add_executable(quantize cli/main.cc)
 target_link_libraries(quantize PRIVATE qcast_cli)
+
+qcast_precompile(graph HOT base quant ir formats kernels data calibrate evaluate)
+qcast_precompile(graph COLD targets rewrite)
+qcast_precompile(candidate HOT improve)
+qcast_precompile(candidate COLD report pipeline cli)
+# SentencePiece's header has an absl::string_view of its own.
+set_property(SOURCE data/text/sentencepiece.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(kernel_bench EXCLUDE_FROM_ALL bench/kernels.cc)
 target_link_libraries(kernel_bench PRIVATE qcast_pipeline hwy::hwy)
@@ -148,12 +146,13 @@ if(QCAST_BUILD_TESTS)
   list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/[^/]+$") # They link cuDNN.
   add_library(qcast_test_gpu SHARED ${test_gpu})
   target_include_directories(qcast_test_gpu PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(qcast_test_gpu PRIVATE -O1) # Even in a debug build: it is the slowest.
   add_executable(qcast_tests ${test_sources})
   target_link_libraries(qcast_tests PRIVATE qcast_pipeline qcast_test_gpu hwy::hwy
                                             GTest::gtest_main)
   target_compile_definitions(qcast_tests PRIVATE QCAST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  # Tests compile twice as fast unoptimized, and spend their time in the libraries.
-  target_compile_options(qcast_tests PRIVATE -O0)
+  qcast_precompile(test UNOPTIMIZED tests)
+  target_link_libraries(precompiled_test_unoptimized PRIVATE GTest::gtest)
   enable_testing()
   add_test(NAME qcast_tests COMMAND qcast_tests)
 endif()

@@ -10,6 +10,13 @@
 
 namespace qcast {
 
+Candidate::Candidate() = default;
+Candidate::Candidate(const Candidate& other) = default;
+Candidate::Candidate(Candidate&& other) noexcept = default;
+Candidate& Candidate::operator=(const Candidate& other) = default;
+Candidate& Candidate::operator=(Candidate&& other) noexcept = default;
+Candidate::~Candidate() = default;
+
 void Candidate::ChooseRanges(int subgraph) {
   if (options.mode != Mode::kStatic) return;
   ranges[subgraph] =

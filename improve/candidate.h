@@ -24,6 +24,14 @@ struct RoundedLayer {
 // A float model with all that decides its quantized form. The steps that seek
 // accuracy change copies of it, and keep the best.
 struct Candidate {
+  // Out of line, because they would cost each user seconds to compile.
+  Candidate();
+  Candidate(const Candidate& other);
+  Candidate(Candidate&& other) noexcept;
+  Candidate& operator=(const Candidate& other);
+  Candidate& operator=(Candidate&& other) noexcept;
+  ~Candidate();
+
   // From the calibration, in static mode.
   void ChooseRanges(int subgraph);
   // The values of an output that count: those within its pin, if it has one.

@@ -9,6 +9,7 @@ find_package(pybind11 REQUIRED CONFIG)
 
 pybind11_add_module(_core NO_EXTRAS core.cc)
 target_link_libraries(_core PRIVATE qcast_cli)
+target_compile_options(_core PRIVATE ${QCAST_COLD})
 # Other extensions in the process may have their own oneDNN, Abseil and FlatBuffers.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ OLD_LIBRARY = "-Wno-deprecated-declarations"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "qcast" / "tidy"
 INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+# clang-tidy cannot read GCC's precompiled headers. Without them it also finds a missing include.
+PRECOMPILED = re.compile(r" -Winvalid-pch .*cmake_pch\.hxx")
 
 
 @cache
@@ -35,14 +38,16 @@ def with_headers(path: Path, found: set[Path]) -> set[Path]:
     return found
 
 
-def passes(entry: dict[str, str], build: str) -> bool:
-    digest = hashlib.sha256(common_inputs() + entry["command"].replace(str(ROOT), "").encode())
+def passes(entry: dict[str, str]) -> bool:
+    compiling = PRECOMPILED.sub("", entry["command"])
+    digest = hashlib.sha256(common_inputs() + compiling.replace(str(ROOT), "").encode())
     for path in sorted(with_headers(Path(entry["file"]), set())):
         digest.update(path.read_bytes())
     stamp = CACHE / digest.hexdigest()
     if stamp.exists():
         return True
-    command = [TIDY, "--quiet", "-p", build, f"--extra-arg={OLD_LIBRARY}", entry["file"]]
+    flags = shlex.split(compiling.partition(" -o ")[0])[1:]
+    command = [TIDY, "--quiet", entry["file"], "--", *flags, OLD_LIBRARY]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
@@ -52,11 +57,10 @@ def passes(entry: dict[str, str], build: str) -> bool:
 
 
 def main() -> None:
-    build = sys.argv[1]
-    entries = json.loads((Path(build) / "compile_commands.json").read_text())
+    entries = json.loads((Path(sys.argv[1]) / "compile_commands.json").read_text())
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda entry: passes(entry, build), entries))
+        results = list(pool.map(passes, entries))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     sys.exit(not all(results))
 

@@ -13,8 +13,8 @@ namespace qcast {
 namespace {
 
 // A group, with how many of the uses of each matrix it accounts for.
-struct Candidate {
-  void Merge(const Candidate& other) {
+struct TracedGroup {
+  void Merge(const TracedGroup& other) {
     const auto append = [](auto& list, const auto& more) {
       list.insert(list.end(), more.begin(), more.end());
     };
@@ -46,13 +46,13 @@ class Tracer {
         uses_(graph_) {}
 
   // Nothing unless dense layers alone read the tensor, and it can be scaled.
-  std::optional<Candidate> FromInput(TensorId id) const {
+  std::optional<TracedGroup> FromInput(TensorId id) const {
     const Tensor& input = graph_.tensors[id];
     if (uses_.is_output(id) || uses_.consumers(id).empty() ||
         input.rank() == 0) {
       return std::nullopt;
     }
-    Candidate found;
+    TracedGroup found;
     for (const int index : uses_.consumers(id)) {
       const Operator& op = graph_.operators[index];
       if (!IsDenseLayer(graph_, op) || !IsFree(op.inputs[1]) ||
@@ -78,13 +78,13 @@ class Tracer {
   }
 
   bool TraceOperand(const Operator& op, TensorId id, int channels,
-                    Candidate& found) const {
+                    TracedGroup& found) const {
     return uses_.sole_consumer(id) != Uses::kNone &&
            std::ranges::count(op.inputs, id) == 1 && Trace(id, channels, found);
   }
 
   // Adds to `found` only if it succeeds.
-  bool Trace(TensorId id, int channels, Candidate& found) const {
+  bool Trace(TensorId id, int channels, TracedGroup& found) const {
     const int index = uses_.producer(id);
     if (index == Uses::kNone || !HasChannels(id, channels)) return false;
     const Operator& op = graph_.operators[index];
@@ -103,7 +103,7 @@ class Tracer {
     return true;
   }
 
-  bool TraceOperator(int index, int channels, Candidate& found) const {
+  bool TraceOperator(int index, int channels, TracedGroup& found) const {
     const Operator& op = graph_.operators[index];
     if (IsDenseLayer(graph_, op)) {
       if (!IsFree(op.inputs[1])) return false;
@@ -140,8 +140,8 @@ class Tracer {
 };
 
 // Groups that share a matrix become one.
-void Add(Candidate found, std::list<Candidate>& candidates) {
-  std::erase_if(candidates, [&](const Candidate& other) {
+void Add(TracedGroup found, std::list<TracedGroup>& candidates) {
+  std::erase_if(candidates, [&](const TracedGroup& other) {
     const bool overlaps =
         std::ranges::any_of(found.group.matrices, [&](const ConstantKey& key) {
           return other.group.matrices.contains(key);
@@ -208,12 +208,12 @@ Operator UndoLookup(Subgraph& graph, Operator& lookup,
 
 std::vector<ColumnGroup> FindColumnGroups(const Model& model) {
   std::map<ConstantKey, int> uses;
-  std::list<Candidate> candidates;
+  std::list<TracedGroup> candidates;
   for (int subgraph = 0; subgraph < std::ssize(model.subgraphs); ++subgraph) {
     const Subgraph& graph = model.subgraphs[subgraph];
     const Tracer tracer(model, subgraph);
     for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
-      if (std::optional<Candidate> found = tracer.FromInput(id)) {
+      if (std::optional<TracedGroup> found = tracer.FromInput(id)) {
         Add(*std::move(found), candidates);
       }
     }
@@ -240,7 +240,7 @@ std::vector<ColumnGroup> FindColumnGroups(const Model& model) {
     return uses.at(entry.first) == entry.second;
   };
   std::vector<ColumnGroup> groups;
-  for (Candidate& candidate : candidates) {
+  for (TracedGroup& candidate : candidates) {
     if (!candidate.group.results.empty() &&
         std::ranges::all_of(candidate.column_uses, has_all_uses) &&
         std::ranges::all_of(candidate.row_uses, has_all_uses)) {
