@@ -29,6 +29,7 @@ class BatchRunner {
         plan_(setup.plan),
         graph_(plan_.graph()),
         capacity_(setup.batch),
+        fill_(std::min(setup.fill, capacity_)),
         observer_(observer),
         layout_(plan_),
         program_(plan_.model, Device::kCpu),
@@ -47,7 +48,7 @@ class BatchRunner {
   absl::Status Add(Sample sample) {
     std::vector<Sample>& samples = slots_[turn_].batch.samples;
     samples.push_back(std::move(sample));
-    return std::ssize(samples) == capacity_ ? Advance() : absl::OkStatus();
+    return std::ssize(samples) == fill_ ? Advance() : absl::OkStatus();
   }
 
   absl::Status Flush() {
@@ -228,6 +229,7 @@ class BatchRunner {
   const Plan& plan_;
   const Subgraph& graph_;
   int capacity_;
+  int fill_;
   BatchObserver& observer_;
   Layout layout_;
   Program program_;

@@ -43,6 +43,8 @@ struct Setup {
   Session& session;
   const Plan& plan;
   int batch;
+  // A batch leaves once it has so many, even if there is room for more.
+  int fill = batch;
 };
 
 // For the signature and the shapes of this sample.

@@ -220,14 +220,16 @@ bool Matches(const TensorStatistics& on_gpu, const TensorStatistics& on_cpu,
              const std::vector<Sample>& samples) {
   const auto agree = [magnitude = on_cpu.range().magnitude()](
                          float a, float b) { return Agree(a, b, magnitude); };
-  const auto agree_without = [&](const std::set<int64_t>& left_out) {
-    const Range a = on_gpu.range(left_out);
-    const Range b = on_cpu.range(left_out);
+  const auto agree_on = [&](const Sample& sample) {
+    std::set<int64_t> others;
+    for (const Sample& other : samples) others.insert(other.index);
+    others.erase(sample.index);
+    const Range a = on_gpu.range(others);
+    const Range b = on_cpu.range(others);
     return agree(a.min, b.min) && agree(a.max, b.max);
   };
-  // Of two samples, leaving out one shows the other's own range.
-  return agree_without({}) && agree_without({samples.front().index}) &&
-         agree_without({samples.back().index}) &&
+  static_assert(Job::kCheckedSamples <= Peaks::kCapacity);
+  return std::ranges::all_of(samples, agree_on) &&
          std::ranges::equal(on_gpu.channels.lows, on_cpu.channels.lows,
                             agree) &&
          std::ranges::equal(on_gpu.channels.highs, on_cpu.channels.highs,

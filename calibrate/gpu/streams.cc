@@ -30,7 +30,7 @@ absl::Status OfferStream(Session& session, const Program& program,
   const int64_t total = stream->size();
   if (total == 0) return absl::OkStatus();
   std::vector<Sample> first;
-  for (int64_t i = 0; i < std::min<int64_t>(total, 2); ++i) {
+  for (int64_t i = 0; i < std::min<int64_t>(total, Job::kCheckedSamples); ++i) {
     QCAST_ASSIGN_OR_RETURN(const SampleStream::Finish finish, stream->Take(i));
     QCAST_ASSIGN_OR_RETURN(first.emplace_back(), finish());
   }
@@ -38,7 +38,7 @@ absl::Status OfferStream(Session& session, const Program& program,
   Job offer = {PlanOptionsFor(first[0]), total};
   offer.plan.returns_outputs = job.returns_outputs;
   offer.check = [&](const Plan& plan, int batch) {
-    return job.check({session, plan, batch}, first);
+    return job.check({session, plan, batch, Job::kCheckedBatch}, first);
   };
   offer.run = [&](const Plan& plan, int batch) -> absl::Status {
     QCAST_ASSIGN_OR_RETURN(const auto samples, open());

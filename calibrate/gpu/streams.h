@@ -29,7 +29,7 @@ struct Setup;
 struct StreamJob {
   StateOptions state;
   bool returns_outputs = false;
-  // Gets the first two samples, so that it can tell those of a batch apart.
+  // Gets the first few samples.
   std::function<absl::Status(const Setup&, const std::vector<Sample>&)> check;
   std::function<absl::Status(const Setup&, SampleStream&)> run;
 };

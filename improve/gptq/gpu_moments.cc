@@ -305,11 +305,11 @@ bool Matches(const LayerMoments& on_gpu, const LayerMoments& on_cpu) {
 }
 
 absl::Status Check(const Setup& setup, const Program& program,
-                   const Sample& sample, int threads) {
+                   const std::vector<Sample>& samples, int threads) {
   QCAST_ASSIGN_OR_RETURN(const GraphMoments on_cpu,
-                         MeasureMoments(program, {sample}, threads));
+                         MeasureMoments(program, samples, threads));
   QCAST_ASSIGN_OR_RETURN(const GraphMoments on_gpu,
-                         MeasureInBatches(setup, program, {sample}));
+                         MeasureInBatches(setup, program, samples));
   for (const auto& [id, expected] : on_cpu) {
     if (!Matches(on_gpu.at(id), expected)) {
       return absl::InternalError(
@@ -332,7 +332,10 @@ absl::StatusOr<std::optional<GraphMoments>> TryToMeasure(
   }
   std::optional<GraphMoments> moments;
   job.check = [&](const Plan& plan, int batch) {
-    return Check({session, plan, batch}, program, samples[0], threads);
+    // Hessians are slow on the CPU, so each slot gets only one sample.
+    const int64_t count = std::min<int64_t>(job.samples, Backend::kSlots);
+    return Check({session, plan, batch, /*fill=*/1}, program,
+                 {samples.begin(), samples.begin() + count}, threads);
   };
   job.run = [&](const Plan& plan, int batch) -> absl::Status {
     QCAST_ASSIGN_OR_RETURN(

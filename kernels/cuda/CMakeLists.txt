@@ -2,9 +2,14 @@
 
 find_package(CUDAToolkit 12 QUIET)
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
-if(NOT (CUDAToolkit_FOUND AND TARGET CUDA::cublas AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY))
-  set(needs "The GPU back end needs CUDA 12 and cuDNN 9, or later.")
+# cuDNN loads these by itself, and aborts if one is missing. Linked, they fail the loading of the
+# module instead. It has to be release 9, which already marks its convolution calls as deprecated.
+foreach(part graph ops cnn heuristic engines_precompiled engines_runtime_compiled)
+  find_library(CUDNN_${part} libcudnn_${part}.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR})
+  list(APPEND cudnn ${CUDNN_${part}})
+endforeach()
+if(NOT (CUDAToolkit_FOUND AND TARGET CUDA::cublas AND CUDNN_INCLUDE_DIR) OR cudnn MATCHES NOTFOUND)
+  set(needs "The GPU back end needs CUDA 12 or later, and cuDNN 9.")
   if(NOT QCAST_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "${needs} Install them, or set QCAST_CUDA to AUTO or OFF.")
   endif()
@@ -12,7 +17,7 @@ if(NOT (CUDAToolkit_FOUND AND TARGET CUDA::cublas AND CUDNN_INCLUDE_DIR AND CUDN
   return()
 endif()
 
-set(QCAST_CUDA_ARCHITECTURES 80 90 CACHE STRING "Compute capabilities, in rising order")
+set(QCAST_CUDA_ARCHITECTURES 75 80 90 CACHE STRING "Compute capabilities, in rising order")
 # Without contraction, the kernels round as they do in the tests on the host.
 set(flags -std=c++17 -O2 -fmad=false --expt-relaxed-constexpr
           -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC -I${PROJECT_SOURCE_DIR})
@@ -39,12 +44,13 @@ add_custom_command(
 add_library(qcast_cudnn STATIC convolution.cc)
 target_include_directories(qcast_cudnn PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(qcast_cudnn SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(qcast_cudnn PUBLIC ${CUDNN_LIBRARY})
+target_link_libraries(qcast_cudnn PUBLIC ${cudnn})
 
 add_library(qcast_cuda MODULE backend.cc ${object})
 target_link_libraries(qcast_cuda PRIVATE qcast_cudnn CUDA::cudart_static CUDA::cublas)
-target_link_options(qcast_cuda PRIVATE LINKER:--no-undefined)
-set_target_properties(qcast_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_options(qcast_cuda PRIVATE LINKER:--no-undefined,--no-as-needed)
+set_target_properties(qcast_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                            INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(quantize qcast_cuda)
 
 if(QCAST_BUILD_TESTS)

@@ -44,6 +44,7 @@ class CudaBackend final : public gpu::Backend {
     }
     Check(found, "cudaGetDeviceCount");
     QCAST_CALL(cudaGetDeviceProperties, &properties_, 0);
+    if (ok()) CheckCapability();
     for (Stream* stream : {&work_, &uploads_}) {
       QCAST_CALL(cudaStreamCreateWithFlags, &stream->value,
                  cudaStreamNonBlocking);
@@ -119,6 +120,19 @@ class CudaBackend final : public gpu::Backend {
   }
 
  private:
+  // A GPU that is too old is as good as none, and worth no warning.
+  void CheckCapability() {
+    const cudaError_t error = FindCode();
+    if (error == cudaErrorNoKernelImageForDevice ||
+        error == cudaErrorInvalidDeviceFunction) {
+      Fail(Fault::kNoDevice, std::string("this build has no code for the ") +
+                                 properties_.name + ", of compute capability " +
+                                 std::to_string(properties_.major) + "." +
+                                 std::to_string(properties_.minor));
+    }
+    Check(error, "cudaFuncGetAttributes");
+  }
+
   void Note(bool lacks_memory, const char* call, const char* text) {
     // Or the next launch would report this error as its own.
     cudaGetLastError();

@@ -58,6 +58,11 @@ void Start(const HistogramTask& task, cudaStream_t stream) {
 
 }  // namespace
 
+cudaError_t FindCode() {
+  cudaFuncAttributes attributes;
+  return cudaFuncGetAttributes(&attributes, Count);
+}
+
 cudaError_t Launch(const gpu::OwnTask& task, cudaStream_t stream) {
   std::visit([&](const auto& own) { Start(own, stream); }, task);
   return cudaGetLastError();

@@ -7,6 +7,9 @@
 
 namespace qcast::cuda {
 
+// Fails if the module has no code for the current device.
+cudaError_t FindCode();
+
 cudaError_t Launch(const gpu::OwnTask& task, cudaStream_t stream);
 
 }  // namespace qcast::cuda

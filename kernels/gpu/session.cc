@@ -13,12 +13,11 @@ namespace {
 // result.
 bool IsFaster(const Plan& plan, int64_t samples, bool is_open) {
   constexpr double kStartSeconds = 2;
-  constexpr double kCheckedSamples = 2;
   const double cores = std::max(std::thread::hardware_concurrency(), 1U);
   const double gain = plan.cpu_only_seconds() / cores - plan.seconds();
   return gain * static_cast<double>(samples) >
          (is_open ? 0 : kStartSeconds) +
-             kCheckedSamples * plan.cpu_only_seconds();
+             Job::kCheckedSamples * plan.cpu_only_seconds();
 }
 
 }  // namespace

@@ -18,6 +18,11 @@ namespace qcast::gpu {
 struct Job {
   using Function = std::function<absl::Status(const Plan&, int batch)>;
 
+  // A check takes batches of two, which shows a mix-up within one. It has
+  // enough samples to use each slot, and the first again with a short batch.
+  static constexpr int kCheckedBatch = 2;
+  static constexpr int kCheckedSamples = kCheckedBatch * Backend::kSlots + 1;
+
   PlanOptions plan;
   int64_t samples = 0;
   // Does a little of the work on both devices. Internal if they disagree.

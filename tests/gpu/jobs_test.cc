@@ -54,7 +54,7 @@ class GpuJobTest : public testing::Test {
 
   // Enough for any number of cores to lose against a free device.
   static int Many() {
-    return 8 * static_cast<int>(std::thread::hardware_concurrency());
+    return 16 * static_cast<int>(std::thread::hardware_concurrency());
   }
 
   absl::StatusOr<std::optional<Calibration>> OnGpu(
@@ -240,10 +240,10 @@ TEST_F(GpuJobTest, SendsWeightsOnceAndFetchesOnlyTotals) {
   Session session(kAlways, OpenTestGpu(device_));
   EXPECT_OK(OnGpu(session, {.with_histograms = false}).status());
   EXPECT_EQ(device_.pageable_bytes, weights);
-  // Two layers call cuDNN, for the check and for three batches.
-  EXPECT_EQ(device_.convolutions, 2 * 4);
-  EXPECT_EQ(device_.overlapping_uploads, 2);
-  EXPECT_LT(device_.downloaded_bytes, 384 * 200);
+  // Two layers call cuDNN, in three batches of the check and of the job.
+  EXPECT_EQ(device_.convolutions, 2 * (3 + 3));
+  EXPECT_EQ(device_.overlapping_uploads, 2 + 2);
+  EXPECT_LT(device_.downloaded_bytes, (3 + 3) * 128 * 150);
 }
 
 TEST_F(GpuJobTest, HalvesTheBatchUntilItFits) {
@@ -303,6 +303,21 @@ TEST_F(GpuJobTest, DistrustsADeviceThatDisagreesWithTheCpu) {
   EXPECT_TRUE(FailsWith(OnGpu(required).status(), "Use --device cpu"));
   Use(Network(), 1);
   EXPECT_TRUE(FailsWith(OnGpu(required, {}).status(), "disagrees"));
+}
+
+TEST_F(GpuJobTest, DistrustsADeviceThatErrsAfterItsFirstBatches) {
+  Use(Network(), 20);
+  for (const int64_t batches : {1, 2}) {
+    TestGpu device = {.convolution_factor = 1.01F,
+                      .right_convolutions = 2 * batches};
+    Session session(kAlways, OpenTestGpu(device));
+    EXPECT_TRUE(FailsWith(OnGpu(session, {}).status(), "disagrees")) << batches;
+  }
+  TestGpu device = {.convolution_factor = 1.5F, .right_convolutions = 2};
+  Session session(kAlways, OpenTestGpu(device));
+  EXPECT_TRUE(
+      FailsWith(MeasureMoments(*program_, samples_, 1, &session).status(),
+                "on the Hessian of"));
 }
 
 TEST_F(GpuJobTest, DistrustsWrongHessians) {

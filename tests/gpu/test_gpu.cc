@@ -247,7 +247,9 @@ class Device final : public Backend {
           }
         }
       }
-      call.y[i] = sum * state_.convolution_factor;
+      call.y[i] = state_.convolutions > state_.right_convolutions
+                      ? sum * state_.convolution_factor
+                      : sum;
     }
   }
 

@@ -24,6 +24,7 @@ struct TestGpu {
   // this factor.
   float convolution_factor = 1;
   float sum_factor = 1;
+  int64_t right_convolutions = 0;  // So many are exact before that.
 
   int64_t launches = 0;
   int64_t convolutions = 0;

@@ -122,6 +122,23 @@ def test_the_cuda_module_loads_and_finds_no_driver(tool, cnn, monkeypatch):
     assert "the NVIDIA driver is missing, or too old" in tool.refusal(*cnn, "--device", "gpu")
 
 
+@needs_module
+@pytest.mark.parametrize("part", ["graph", "cnn", "engines_precompiled"])
+def test_a_broken_part_of_cudnn_is_an_error_and_no_abort(tool, cnn, monkeypatch, part):
+    (library := tool.folder / f"libcudnn_{part}.so.9").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tool.folder))
+    monkeypatch.setenv("QCAST_GPU_MODULE", str(CUDA_MODULE))
+    assert f"cannot load its back end: {library}" in tool.refusal(*cnn, "--device", "gpu")
+
+
+@needs_module
+def test_the_installed_cuda_module_finds_its_libraries_without_the_loaders_cache(tmp_path):
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", tmp_path], check=True)
+    command = ["ld.so", "--inhibit-cache", "--list", tmp_path / "lib" / CUDA_MODULE.name]
+    found = subprocess.check_output(command, text=True, env={"PATH": os.environ["PATH"]})
+    assert "libcudnn_cnn.so.9 => /" in found and "not found" not in found
+
+
 def machine_code(content):
     """The compute capabilities for which nvcc's fat binaries in a file hold machine code."""
     for found in re.finditer(b"\x50\xed\x55\xba\x01\x00\x10\x00", content):
@@ -135,8 +152,8 @@ def machine_code(content):
 
 
 @needs_module
-def test_the_cuda_module_has_code_for_ampere_and_hopper():
-    assert {80, 90} <= set(machine_code(CUDA_MODULE.read_bytes()))
+def test_the_cuda_module_has_code_for_turing_ampere_and_hopper():
+    assert {75, 80, 90} <= set(machine_code(CUDA_MODULE.read_bytes()))
 
 
 def test_the_program_links_no_cuda_library():
