@@ -96,7 +96,7 @@ file(CONFIGURE OUTPUT ${generated}/target_profiles.inc CONTENT "@profile_entries
 set(json nlohmann_json::nlohmann_json)
 qcast_library(base PUBLIC absl::status absl::statusor absl::strings
                           absl::str_format absl::cleanup Threads::Threads
-                   PRIVATE PkgConfig::libpcre2-8 ${json})
+                   PRIVATE PkgConfig::libpcre2-8 ${json} ${CMAKE_DL_LIBS})
 qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
 qcast_library(ir PUBLIC qcast_quant PRIVATE PkgConfig::libxxhash)
 # Debian's static FlatBuffers cannot go into a shared library.
@@ -106,7 +106,7 @@ target_sources(qcast_formats PRIVATE ${schema_headers})
 target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
 qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})
 qcast_library(kernels PUBLIC qcast_targets
-                      PRIVATE hwy::hwy ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS}
+                      PRIVATE hwy::hwy ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES}
                               Eigen3::Eigen ${FARMHASH_LIBRARY})
 target_include_directories(qcast_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 qcast_library(data PUBLIC qcast_kernels

@@ -1,13 +1,10 @@
 #include "cli/program.h"
 
-#include <malloc.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <iostream>
 #include <utility>
 
+#include "base/os/process.h"
 #include "cli/arguments.h"
 #include "cli/progress_bar.h"
 #include "pipeline/command.h"
@@ -19,7 +16,7 @@ namespace {
 absl::Status Print(const Outcome& outcome) {
   // A file that goes to standard output has that to itself.
   const auto is_printed = [](const OutputFile& file) {
-    return IsOpenAs(file.path, STDOUT_FILENO);
+    return IsStandardOutput(file.path);
   };
   const bool is_taken = std::ranges::any_of(outcome.products, is_printed) ||
                         std::ranges::any_of(outcome.other_files, is_printed);
@@ -44,13 +41,7 @@ absl::Status RunProgram(int count, const char* const* words) {
 }  // namespace
 
 int Main(int count, const char* const* words) {
-  // A file that grows past its limit is then an error, and is cleaned up.
-  std::signal(SIGXFSZ, SIG_IGN);
-  // Activations come and go by the megabyte. Handing each back to the system
-  // would cost a third of the time in page faults.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-
+  ConfigureProcess();
   const absl::Status status = RunProgram(count, words);
   if (status.ok()) return 0;
   std::cerr << ClearLine()

@@ -1,19 +1,18 @@
 #include "cli/progress_bar.h"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <iostream>
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "base/os/process.h"
 
 namespace qcast::cli {
 
-const char* ClearLine() { return isatty(STDERR_FILENO) != 0 ? "\r\033[K" : ""; }
+const char* ClearLine() { return StandardErrorIsTerminal() ? "\r\033[K" : ""; }
 
 Progress MakeProgressBar() {
-  if (isatty(STDERR_FILENO) == 0) return {};
+  if (!StandardErrorIsTerminal()) return {};
   using Clock = std::chrono::steady_clock;
   return [start = Clock::now(), next = Clock::time_point()](
              int64_t done, int64_t total) mutable {

@@ -1,7 +1,5 @@
 #include "data/samples.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -10,15 +8,10 @@
 #include <thread>
 
 #include "base/interrupt.h"
+#include "base/os/process.h"
 
 namespace qcast {
 namespace {
-
-int AvailableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
-                                                          : 1;
-}
 
 class Dispatcher {
  public:

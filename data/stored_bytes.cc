@@ -1,18 +1,15 @@
 #include "data/stored_bytes.h"
 
-#include <fcntl.h>
 #include <libdeflate.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zip.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdio>
 #include <memory>
-#include <system_error>
 #include <utility>
+
+#include "base/os/read_only_file.h"
 
 namespace qcast {
 namespace {
@@ -21,12 +18,6 @@ namespace {
 constexpr uint64_t kMaxExpansion = 1100;
 constexpr uint64_t kAlwaysAllowedBytes = 1 << 20;
 constexpr int64_t kMaxMembers = 1 << 16;
-
-absl::Status CannotRead(const std::string& path, const std::string& cause) {
-  return Invalid("cannot read ", path, ": ", cause, ". Check the path.");
-}
-
-std::string LastError() { return std::generic_category().message(errno); }
 
 class Member {
  public:
@@ -112,28 +103,13 @@ absl::StatusOr<StoredBytes> OpenBytes(const InputFile& input) {
                      : Damaged();
         }};
   }
-  // Without O_NONBLOCK, a pipe would wait for its writer.
-  const int opened = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (opened < 0) return CannotRead(path, LastError());
-  const std::shared_ptr<const int> file(new int(opened), [](const int* own) {
-    close(*own);
-    delete own;
-  });
-  struct stat info{};
-  if (fstat(opened, &info) != 0) return CannotRead(path, LastError());
-  QCAST_REQUIRE(S_ISREG(info.st_mode), "cannot read ", path,
-                ": it is not a regular file. Save the data to a file.");
+  QCAST_ASSIGN_OR_RETURN(const ReadOnlyFile file,
+                         ReadOnlyFile::Open(path, "Save the data to a file."));
   const auto read = [file](uint64_t offset, char* to, size_t count) {
-    for (size_t done = 0; done < count;) {
-      const ssize_t got = pread(*file, to + done, count - done,
-                                static_cast<off_t>(offset + done));
-      if (got == 0) return Damaged();
-      if (got < 0 && errno != EINTR) return Damaged(LastError());
-      if (got > 0) done += got;
-    }
-    return absl::OkStatus();
+    const absl::Status status = file.Read(offset, to, count);
+    return status.ok() ? status : Damaged(std::string(status.message()));
   };
-  return StoredBytes{.size = static_cast<uint64_t>(info.st_size), .read = read};
+  return StoredBytes{.size = file.size(), .read = read};
 }
 
 absl::StatusOr<std::vector<StoredBytes>> OpenZipMembers(

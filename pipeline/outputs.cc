@@ -1,10 +1,9 @@
 #include "pipeline/outputs.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
+#include "base/os/process.h"
 #include "calibrate/ranges_file.h"
 #include "data/file_source.h"
 #include "data/text/documents.h"
@@ -95,8 +94,8 @@ absl::Status CheckOutputs(const Request& request) {
                         std::ranges::any_of(inputs, is_same)),
                   "cannot write ", *output,
                   ": this command also uses that file. Choose another name.");
-    const bool is_printed = IsOpenAs(*output, STDOUT_FILENO);
-    QCAST_REQUIRE(!IsOpenAs(*output, STDERR_FILENO) &&
+    const bool is_printed = IsStandardOutput(*output);
+    QCAST_REQUIRE(!IsStandardError(*output) &&
                       !(is_printed && request.json == kStandardOutput),
                   "cannot write ", *output,
                   ": this command also prints to it. Choose another name.");

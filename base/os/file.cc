@@ -1,7 +1,6 @@
 #include "base/os/file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,8 +12,9 @@
 #include <random>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/os/large.h"
+#include "base/os/process.h"
+#include "base/os/read_only_file.h"
 
 namespace qcast {
 namespace {
@@ -72,7 +72,7 @@ class PendingFile {
 
   absl::Status Open(bool is_private = false) {
     // The shell may have opened it to append.
-    if (IsOpenAs(path_, STDOUT_FILENO)) {
+    if (IsStandardOutput(path_)) {
       descriptor_ = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
       return descriptor_ < 0 ? Failure() : absl::OkStatus();
     }
@@ -166,20 +166,8 @@ class PendingFile {
 }  // namespace
 
 absl::StatusOr<Buffer> MapFile(const std::string& path) {
-  const auto failure = [&](const std::string& cause) {
-    return Invalid("cannot read ", path, ": ", cause, ". Check the path.");
-  };
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return failure(LastError());
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  struct stat info{};
-  if (fstat(descriptor, &info) != 0) return failure(LastError());
-  if (!S_ISREG(info.st_mode)) return failure("it is not a regular file");
-  const auto size = static_cast<size_t>(info.st_size);
-  if (size == 0) return Buffer::Own(std::string());
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (data == MAP_FAILED) return failure(LastError());
-  return AdoptMapping(data, size);
+  QCAST_ASSIGN_OR_RETURN(const ReadOnlyFile file, ReadOnlyFile::Open(path));
+  return file.Map();
 }
 
 bool InputFile::exists() const {
@@ -202,10 +190,6 @@ bool IsSameFile(const std::string& a, const std::string& b) {
   // Any number of results may go to /dev/null.
   return !S_ISCHR(first.st_mode) && stat(b.c_str(), &second) == 0 &&
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-bool IsOpenAs(const std::string& path, int descriptor) {
-  return IsSameFile(absl::StrCat(kOwnFiles, descriptor), path);
 }
 
 uint64_t TotalSize(const std::vector<Buffer>& pieces) {

@@ -51,9 +51,6 @@ struct OutputFile {
 // exist.
 bool IsSameFile(const std::string& a, const std::string& b);
 
-// Whether the path leads to the file or pipe that the descriptor is open on.
-bool IsOpenAs(const std::string& path, int descriptor);
-
 uint64_t TotalSize(const std::vector<Buffer>& pieces);
 
 // Adds zeros to pieces of that size, and returns the new one: a multiple of

@@ -1,9 +1,9 @@
 #include "kernels/gpu/module.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <filesystem>
+
+#include "base/os/library.h"
 
 namespace qcast::gpu {
 namespace {
@@ -15,16 +15,13 @@ constexpr const char* kModuleName = "libqcast_cuda.so";
 absl::StatusOr<fs::path> ModulePath() {
   const char* chosen = std::getenv("QCAST_GPU_MODULE");
   if (chosen != nullptr && *chosen != '\0') return chosen;
-  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+  if (!LoadSymbol("libcuda.so.1", "cuInit").ok()) {
     return absl::NotFoundError("this machine has no NVIDIA driver");
   }
   // Beside the program, or beside the library or Python module with this code.
   std::error_code ignored;
-  const fs::path program =
-      fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  Dl_info library{.dli_fname = ""};
-  dladdr(kModuleName, &library);
-  const fs::path own = fs::path(library.dli_fname).parent_path();
+  const fs::path program = fs::path(ProgramPath()).parent_path();
+  const fs::path own = fs::path(OwnCodePath()).parent_path();
   for (const fs::path& folder : {program, program / "../lib", own}) {
     if (folder.is_absolute() && fs::exists(folder / kModuleName, ignored)) {
       return folder / kModuleName;
@@ -41,13 +38,8 @@ absl::Status FindModule() { return ModulePath().status(); }
 absl::StatusOr<std::unique_ptr<Backend>> LoadModule() {
   QCAST_ASSIGN_OR_RETURN(const fs::path path, ModulePath());
   // It stays loaded: CUDA's libraries clean up when the process ends.
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry =
-      module != nullptr ? dlsym(module, "qcast_open_backend") : nullptr;
-  if (entry == nullptr) {
-    return absl::InternalError(
-        absl::StrCat("cannot load its back end: ", dlerror()));
-  }
+  QCAST_ASSIGN_OR_RETURN(void* entry, At(LoadSymbol(path, "qcast_open_backend"),
+                                         "cannot load its back end"));
   std::unique_ptr<Backend> backend(
       reinterpret_cast<decltype(&qcast_open_backend)>(entry)());
   QCAST_RETURN_IF_ERROR(StatusOf(*backend));
