@@ -53,13 +53,11 @@ find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(package libdeflate libexif libpcre2-8 libwebpdemux libxxhash libzip sentencepiece
-                sndfile soxr stb zimg)
+                sndfile soxr zimg)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_library(FARMHASH_LIBRARY farmhash REQUIRED)
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # Makes the library qcast_FOLDER from every source file in FOLDER. Each links
@@ -106,14 +104,12 @@ target_sources(qcast_formats PRIVATE ${schema_headers})
 target_include_directories(qcast_formats SYSTEM PUBLIC ${generated})
 qcast_library(targets PUBLIC qcast_formats PRIVATE ${json})
 qcast_library(kernels PUBLIC qcast_targets
-                      PRIVATE hwy::hwy ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES}
-                              Eigen3::Eigen ${FARMHASH_LIBRARY})
-target_include_directories(qcast_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+                      PRIVATE hwy::hwy ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} Eigen3::Eigen)
 qcast_library(data PUBLIC qcast_kernels
                    PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libdeflate PkgConfig::libexif
                            PkgConfig::libwebpdemux PkgConfig::libxxhash PkgConfig::libzip
                            PkgConfig::sentencepiece PkgConfig::sndfile PkgConfig::soxr
-                           PkgConfig::stb PkgConfig::zimg ${UTF8PROC_LIBRARY} ${json})
+                           PkgConfig::zimg ${UTF8PROC_LIBRARY} ${json})
 qcast_library(calibrate PUBLIC qcast_data PRIVATE hwy::hwy PkgConfig::libxxhash ${json})
 qcast_library(evaluate PUBLIC qcast_calibrate PRIVATE hwy::hwy)
 qcast_library(rewrite PUBLIC qcast_evaluate PRIVATE ${json})

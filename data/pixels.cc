@@ -2,7 +2,6 @@
 
 #include <libexif/exif-data.h>
 #include <png.h>
-#include <stb_image.h>
 #include <webp/demux.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/strip.h"
+#include "data/bmp.h"
 // It needs <cstdio> first.
 #include <jerror.h>
 #include <jpeglib.h>
@@ -23,7 +23,7 @@ namespace qcast {
 namespace {
 
 constexpr int kRgba = Pixels::kRgba;
-constexpr const char* kTooLarge = "it has over 2^28 pixels";
+constexpr const char* kTooLarge = Pixels::kTooLarge;
 constexpr std::string_view kPngMark = "\x89PNG";
 constexpr std::string_view kExifMark("Exif\0\0", 6);
 
@@ -244,51 +244,18 @@ absl::StatusOr<Pixels> DecodeWebp(const Buffer& file) {
   return pixels;
 }
 
-// stb would paint the rest of a truncated file black, and say nothing.
-struct BmpInput {
-  static int Read(void* self, char* to, int count) {
-    auto& [rest, is_cut] = *static_cast<BmpInput*>(self);
-    is_cut = is_cut || rest.empty();
-    const size_t size = rest.copy(to, count);
-    rest.remove_prefix(size);
-    return static_cast<int>(size);
-  }
-  static void Skip(void* self, int count) {
-    std::string_view& rest = static_cast<BmpInput*>(self)->rest;
-    rest.remove_prefix(std::min<size_t>(count, rest.size()));
-  }
-  static int HasEnded(void* self) {
-    return static_cast<BmpInput*>(self)->rest.empty() ? 1 : 0;
-  }
-
-  std::string_view rest;
-  bool is_cut = false;
-};
-
-absl::StatusOr<Pixels> DecodeBmp(const Buffer& file) {
-  const stbi_io_callbacks calls = {BmpInput::Read, BmpInput::Skip,
-                                   BmpInput::HasEnded};
-  BmpInput input = {file.view()};
-  int width = 0;
-  int height = 0;
-  const std::unique_ptr<uint8_t, void (*)(void*)> rgba(
-      stbi_load_from_callbacks(&calls, &input, &width, &height, nullptr, kRgba),
-      stbi_image_free);
-  if (rgba == nullptr) return Undecodable(stbi_failure_reason());
-  if (input.is_cut) return Undecodable("it ends early");
-  Pixels pixels;
-  if (!pixels.Allocate(width, height)) return Undecodable(kTooLarge);
-  std::copy_n(rgba.get(), pixels.rgba.size(), pixels.rgba.begin());
-  return pixels;
-}
-
 // Pictures from the web often have another format's extension.
 absl::StatusOr<Pixels> Decode(const Buffer& file, const LeastSize& least) {
   const std::string_view bytes = file.view();
   if (bytes.starts_with("\xFF\xD8")) return DecodeJpeg(file, least);
   if (bytes.starts_with(kPngMark)) return DecodePng(file);
   if (bytes.starts_with("RIFF")) return DecodeWebp(file);
-  if (bytes.starts_with("BM")) return DecodeBmp(file);
+  if (bytes.starts_with("BM")) {
+    absl::StatusOr<Pixels> pixels = DecodeBmp(bytes);
+    if (!pixels.ok())
+      return Undecodable(std::string(pixels.status().message()));
+    return pixels;
+  }
   return Undecodable("it is no JPEG, PNG, WebP or BMP");
 }
 

@@ -15,6 +15,7 @@ namespace qcast {
 struct Pixels {
   static constexpr int kRgba = 4;
   static constexpr uint64_t kMaxCount = uint64_t{1} << 28;
+  static constexpr const char* kTooLarge = "it has over 2^28 pixels";
 
   // Makes it transparent black. False beyond the limit.
   bool Allocate(uint64_t new_width, uint64_t new_height);

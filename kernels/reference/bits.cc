@@ -1,12 +1,11 @@
 // Operators that look at their data's bits.
 
-#include <farmhash.h>
-
 #include <algorithm>
 #include <functional>
 #include <string>
 
 #include "kernels/loops.h"
+#include "kernels/reference/fingerprint.h"
 #include "kernels/reference/kernels.h"
 
 namespace qcast::reference {
@@ -47,7 +46,7 @@ bool ProjectedBit(const Node& node, const char* seed) {
   for (int64_t i = 0; i < items.shape[0]; ++i) {
     std::string key(seed, sizeof(float));
     key.append(items.as<char>() + i * bytes, bytes);
-    const auto hash = static_cast<int64_t>(util::Fingerprint64(key));
+    const auto hash = static_cast<int64_t>(Fingerprint64(key));
     sum += static_cast<double>(hash) *
            (node.has_input(2) ? node.input(2).as<float>()[i] : 1);
   }

@@ -1,10 +1,9 @@
 // Random numbers. Each call gives what LiteRT's first one does, so that results
 // do not depend on which thread takes a sample.
 
-#include <Random123/philox.h>
-#include <Random123/threefry.h>
-
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -14,6 +13,38 @@ namespace qcast::reference {
 namespace {
 
 using Words = std::vector<uint32_t>;
+
+uint32_t Low(uint64_t both) { return static_cast<uint32_t>(both); }
+uint32_t High(uint64_t both) { return Low(both >> 32); }
+
+// Philox-4x32-10 and Threefry-2x32-20 are from Salmon et al., "Parallel random
+// numbers: as easy as 1, 2, 3".
+std::array<uint32_t, 4> Philox(uint64_t key, uint64_t counter, uint64_t upper) {
+  std::array x = {Low(counter), High(counter), Low(upper), High(upper)};
+  for (uint32_t round = 0; round < 10; ++round) {
+    const uint64_t first = x[0] * uint64_t{0xD2511F53};
+    const uint64_t second = x[2] * uint64_t{0xCD9E8D57};
+    x = {High(second) ^ x[1] ^ (Low(key) + round * 0x9E3779B9), Low(second),
+         High(first) ^ x[3] ^ (High(key) + round * 0xBB67AE85), Low(first)};
+  }
+  return x;
+}
+
+std::array<uint32_t, 2> Threefry(uint64_t key, uint64_t counter) {
+  constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
+  const std::array keys = {Low(key), High(key),
+                           Low(key) ^ High(key) ^ 0x1BD11BDA};
+  std::array x = {Low(counter) + keys[0], High(counter) + keys[1]};
+  for (uint32_t round = 0; round < 20; ++round) {
+    x[0] += x[1];
+    x[1] = std::rotl(x[1], kRotations[round % 8]) ^ x[0];
+    if (round % 4 < 3) continue;
+    const uint32_t injection = round / 4 + 1;
+    x[0] += keys[injection % 3];
+    x[1] += keys[(injection + 1) % 3] + injection;
+  }
+  return x;
+}
 
 // A key, a counter that each block of words advances, and the counter's upper
 // half, which only Philox has.
@@ -28,20 +59,15 @@ struct Stream {
 
   // At least so many.
   Words Draw(int64_t count, bool is_threefry = false) {
-    const auto low = [](uint64_t both) { return static_cast<uint32_t>(both); };
-    const auto high = [&](uint64_t both) { return low(both >> 32); };
     Words words;
     const auto add = [&](const auto& block) {
       words.insert(words.end(), block.begin(), block.end());
     };
     for (; std::ssize(words) < count; ++counter) {
       if (is_threefry) {
-        add(r123::Threefry2x32()({{low(counter), high(counter)}},
-                                 {{low(key), high(key)}}));
+        add(Threefry(key, counter));
       } else {
-        add(r123::Philox4x32()(
-            {{low(counter), high(counter), low(upper), high(upper)}},
-            {{low(key), high(key)}}));
+        add(Philox(key, counter, upper));
       }
     }
     return words;

@@ -402,6 +402,16 @@ case(
     "int32",
     bounds=WIDE,
 )
+# The hash takes another way at 8, 16, 32 and 64 bytes, of which the seed has four.
+for width in (3, 4, 12, 13, 28, 29, 60, 61, 124, 200):
+    case(
+        "LSH_PROJECTION",
+        [np.linspace(-1, 1, 30).reshape(6, 5), In((4, width), "int8")],
+        (30,),
+        options("LSHProjection", type=2),
+        "int32",
+        bounds={"low": -100, "high": 100},
+    )
 SEEDS = options("Random", seed=2**40 + 3, seed2=-5)
 for name in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"):
     graph = new_graph()

@@ -236,6 +236,55 @@ def test_webp_and_bmp(tool, random, folder, extension, mode, settings):
     assert "a.jpg, input 'x0': cannot decode" in tool.refusal(model, folder, *RAW)
 
 
+def bmp(bits, height=5, header=40, masks=(), compression=0, width=7):
+    """Of random bytes, in forms that Pillow reads and does not write."""
+    random = np.random.default_rng(bits)
+    if header == 12:
+        head = struct.pack("<IHHHH", header, width, height, 1, bits)
+    else:
+        head = struct.pack("<IiiHHI20x", header, width, height, 1, bits, 3 if masks else compression)
+        head = (head + struct.pack(f"<{len(masks)}I", *masks)).ljust(header, b"\0")
+    head += random.bytes((3 if header == 12 else 4) << bits if bits <= 8 else 0)
+    rows = random.bytes(abs(height) * ((7 * bits + 31) // 32 * 4))
+    return b"BM" + struct.pack("<8xI", 14 + len(head)) + head + rows
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"bits": 4},
+        {"bits": 8, "header": 12},
+        {"bits": 24, "header": 12},
+        {"bits": 24, "height": -5},
+        {"bits": 16},
+        {"bits": 16, "masks": (0xF800, 0x7E0, 0x1F)},
+        {"bits": 32, "header": 124, "masks": (0xFF000000, 0xFF0000, 0xFF00, 0xFF)},
+    ],
+    ids=str,
+)
+def test_rarer_forms_of_bmp(tool, folder, form):
+    (path := folder / "a.bmp").write_bytes(bmp(**form))
+    pixels = tool.run(identity((1, 5, 7, 4)), folder, *RAW)["y"][0]
+    assert np.array_equal(pixels, Image.open(path).convert("RGBA"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"BM", "its header is of no known kind"),
+        (bmp(8, compression=1), "it is a compressed BMP"),
+        (bmp(12), "it has 12 bits for a pixel"),
+        (bmp(24, width=-7), "it has no pixels"),
+        (bmp(32, width=2**31 - 1), "it ends early"),
+        (bmp(24)[:10] + bytes(4) + bmp(24)[14:], "its pixels start within its header"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_bmp_is_refused(tool, folder, content, cause):
+    (folder / "a.bmp").write_bytes(content)
+    assert cause in tool.refusal(identity((1, 5, 7, 3)), folder, *RAW)
+
+
 def test_no_one_scale_is_guessed_for_16_bits(tool, folder):
     depths = np.uint16([[0, 300], [4000, 65535]])
     Image.fromarray(depths).save(folder / "a.png")
