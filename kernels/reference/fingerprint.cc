@@ -88,7 +88,7 @@ uint64_t Fingerprint64(std::string_view bytes) {
   if (bytes.size() <= kBlock) return ShortHash(bytes);
   constexpr uint64_t kSeed = 81;
   constexpr uint64_t kSpread = kSeed * kPrime1 + 113;
-  State state = {kSeed * kPrime2 + Word(bytes.data()), kSpread,
+  State state = {kSeed * kPrime2 + Word(&bytes.front()), kSpread,
                  Fold(kSpread * kPrime2 + 113) * kPrime2};
   for (size_t at = 0; at + kBlock < bytes.size(); at += kBlock) {
     state.Absorb(&bytes[at], kPrime1, 1);

@@ -242,7 +242,9 @@ def bmp(bits, height=5, header=40, masks=(), compression=0, width=7):
     if header == 12:
         head = struct.pack("<IHHHH", header, width, height, 1, bits)
     else:
-        head = struct.pack("<IiiHHI20x", header, width, height, 1, bits, 3 if masks else compression)
+        head = struct.pack(
+            "<IiiHHI20x", header, width, height, 1, bits, 3 if masks else compression
+        )
         head = (head + struct.pack(f"<{len(masks)}I", *masks)).ljust(header, b"\0")
     head += random.bytes((3 if header == 12 else 4) << bits if bits <= 8 else 0)
     rows = random.bytes(abs(height) * ((7 * bits + 31) // 32 * 4))
