@@ -9,12 +9,17 @@ find_package(pybind11 REQUIRED CONFIG)
 
 pybind11_add_module(_core NO_EXTRAS core.cc)
 target_link_libraries(_core PRIVATE qcast_cli)
+target_compile_options(_core PRIVATE ${QCAST_COLD})
 # Other extensions in the process may have their own oneDNN, Abseil and FlatBuffers.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION qcast)
   if(TARGET qcast_cuda)
+    # NVIDIA's own wheels come before the folders that it was built with.
+    set(folders cudnn cublas cu13)
+    list(TRANSFORM folders REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")
+    set_target_properties(qcast_cuda PROPERTIES INSTALL_RPATH "${folders}")
     install(TARGETS qcast_cuda DESTINATION qcast)
   endif()
 else()
