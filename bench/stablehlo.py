@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from common import PROGRAM
+from common import PROGRAM, table
 
 # jaxlib's parser is the peer. It only parses, where qcast also builds and simplifies the graph.
 PEER = (
@@ -16,7 +16,11 @@ PEER = (
     "ir.Module.parse(open(sys.argv[1]).read(), make_ir_context())"
 )
 # By name: the width of each dense layer, and whether its weights are in decimals.
-FORMS = {"weights in hexadecimal": (512, False), "weights in decimals": (512, True), "operations": (2, False)}
+FORMS = {
+    "weights in hexadecimal": (512, False),
+    "weights in decimals": (512, True),
+    "operations": (2, False),
+}
 
 
 def write_module(path: Path, size: int, width: int, in_decimals: bool) -> None:
@@ -50,7 +54,7 @@ def cost(*command: object) -> tuple[float, float]:
 
 
 def main() -> None:
-    print("| The text is mostly | 10 MB | 100 MB | Growth | 100 MB, of jaxlib's parser |\n|-|-|-|-|-|")
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "module.mlir"
         for name, form in FORMS.items():
@@ -60,11 +64,15 @@ def main() -> None:
                 costs.append(cost(PROGRAM, "inspect", path))
             (small_s, small_mb), (seconds, mb) = costs
             peer_s, peer_mb = cost(sys.executable, "-c", PEER, path)
-            print(
-                f"| {name} | {small_s:.2f} s, {small_mb:.0f} MB | {seconds:.2f} s, {mb:.0f} MB "
-                f"| {seconds / small_s:.1f}x, {mb / small_mb:.1f}x "
-                f"| {seconds / peer_s:.1f}x, {mb / peer_mb:.1f}x |"
+            rows.append(
+                [
+                    name,
+                    f"{seconds:.1f} s, {mb:.0f} MB",
+                    f"{seconds / small_s:.1f}x, {mb / small_mb:.1f}x",
+                    f"{seconds / peer_s:.1f}x, {mb / peer_mb:.1f}x",
+                ]
             )
+    print(table(["The text is mostly", "100 MB take", "Against 10 MB", "Against jaxlib"], rows))
 
 
 if __name__ == "__main__":

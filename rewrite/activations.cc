@@ -25,6 +25,8 @@ Known Probe(Operator op) {
 
 float Distance(std::span<const float> results, const Known& known,
                float enough) {
+  // The epsilon of a norm is far below any tolerance, and must stay.
+  if (results[1] != known.results.values<float>()[1]) return Range::kInfinity;
   float worst = 0;
   for (size_t i = 0; i < results.size() && worst <= enough; ++i) {
     const float wanted = known.results.values<float>()[i];
@@ -39,7 +41,8 @@ float Distance(std::span<const float> results, const Known& known,
 
 const Tensor& ActivationProbes() {
   static const auto* const probes = [] {
-    std::vector<float> values = {-1};
+    std::vector<float> values = {
+        -1, 0};  // Distance and MatchActivation look at these.
     for (int i = -64; i <= 64; ++i) values.push_back(static_cast<float>(i) / 8);
     // Their cubes are still floats.
     for (int power = -12; power <= 40; power += 2) {
@@ -72,8 +75,8 @@ std::optional<Operator> MatchActivation(std::span<const float> results,
     best = known.op;
   };
   std::ranges::for_each(*all, consider);
-  // The first probe is minus one.
-  if (const float slope = -results[0]; !best && slope > 0 && slope < 1) {
+  if (const float slope = -results[0];
+      !best && slope > 0 && slope < 1 - tolerance) {
     consider(Probe({LEAKY_RELU, {}, {}, {.alpha = slope}}));
   }
   return best;

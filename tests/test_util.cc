@@ -104,7 +104,7 @@ std::string Listing(const Model& model) {
   static const auto* const noise = new std::vector<
       std::pair<std::regex, std::string>>{
       {std::regex(
-           R"((\w+ = (false|0\b(?!\.)|"NONE"|"DEFAULT")|dilation\w+ = 1\b|qtype = \S+(, \S+>>)?)(, )?)"),
+           R"((\w+ = (false|0\b(?!\.)|"NONE"|"DEFAULT")|dilation\w+ = 1\b|qtype = .*>>)(, )?)"),
        ""},
       {std::regex(R"(, \})"), "}"},
       {std::regex(R"( \{\})"), ""}};
@@ -113,8 +113,7 @@ std::string Listing(const Model& model) {
       absl::StrReplaceAll(ToMlir(model, {.shows_casts = true}),
                           {{" : i32", ""}, {"= true", "= 1"}});
   for (const auto line : absl::StrSplit(text, '\n')) {
-    if (line.find(" = \"") == line.npos ||
-        line.find("\"tfl.pseudo_") != line.npos ||
+    if (line.find("    %") != 0 || line.find("\"tfl.pseudo_") != line.npos ||
         line.find("no_value") != line.npos) {
       continue;
     }

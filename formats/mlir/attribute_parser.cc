@@ -50,8 +50,9 @@ bool AttributeParser::ReadElementType(Tensor& tensor) {
     const auto axis = type.ok() ? type->axis() : std::nullopt;
     if (!type.ok()) {
       in_.Fail(std::string(type.status().message()), start);
-    } else if (axis && (*axis >= tensor.rank() ||
-                        tensor.shape[*axis] != std::ssize(type->scales()))) {
+    } else if (axis &&
+               (*axis >= tensor.rank() ||
+                tensor.open_shape()[*axis] != std::ssize(type->scales()))) {
       in_.Fail("these scales do not fit the tensor's shape", start);
     } else {
       tensor.quantization = *type;

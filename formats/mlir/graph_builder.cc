@@ -183,11 +183,13 @@ TensorId GraphBuilder::Emit(OpCode code, std::vector<TensorId> inputs,
     type = this->type(data.empty() ? op.inputs.back() : data[0]);
   }
   op.outputs = {AddTensor(graph_, {.type = *type})};
-  const absl::StatusOr<std::vector<Shape>> shapes = ok() ? OpenOutputShapes(graph_, op) : status_;
+  const absl::StatusOr<std::vector<Shape>> shapes =
+      ok() ? OpenOutputShapes(graph_, op) : status_;
   graph_.tensors.pop_back();
   op.outputs.clear();
   Fail(shapes.status());
-  const TensorId result = EmitShaped(std::move(op), shapes.ok() ? shapes->at(0) : Shape(), *type);
+  const TensorId result =
+      EmitShaped(std::move(op), shapes.ok() ? shapes->at(0) : Shape(), *type);
   if (ok() && IsInteger(*type)) NoteSizes(Operator(graph_.operators.back()));
   return result;
 }
@@ -341,6 +343,10 @@ TensorId GraphBuilder::Arrange(const Value& value, const Layout& layout) {
       continue;
     }
     const int position = PositionOf(value.layout[i], layout);
+    if (value.layout[i] == kSpare || position == std::ssize(layout)) {
+      Fail(Invalid("an operand's shape differs from its type's"));
+      return value.id;
+    }
     to[position] = from[i];
     sources[position] = i;
   }
@@ -372,7 +378,7 @@ TensorId GraphBuilder::Dense(const Value& value, const Layout& layout,
   const Tensor source = tensor(codes != kNoTensor ? codes : id);
   const int64_t bytes = int64_t{OpenProduct(to)} * BitWidth(source.type) / 8;
   if (budget != nullptr && source.is_constant() && OpenProduct(to) != kOpen &&
-      bytes <= *budget &&
+      bytes <= *budget && Broadcast(source.shape, to).value_or(Shape()) == to &&
       !(source.quantization && source.quantization->axis())) {
     *budget -= bytes;
     const TensorId constant = Add(BroadcastTo(source, to));

@@ -85,8 +85,10 @@ absl::StatusOr<Values> ImportStats(Site& site) {
       stats.is_float() && stats.num_elements() <= 2 && stats.num_elements() > 0,
       "it needs a least and a greatest value");
   const TensorId id = site.builder.Dense(site.operands[0]);
-  site.builder.graph().tensors[id].stored_range = {
-      stats.values<float>().front(), stats.values<float>().back()};
+  const Range range = {stats.values<float>().front(),
+                       stats.values<float>().back()};
+  QCAST_RETURN_IF_ERROR(CalibratedType::Create(range).status());
+  site.builder.graph().tensors[id].stored_range = range;
   return Values{site.builder.Whole(id)};
 }
 
@@ -139,7 +141,8 @@ absl::StatusOr<Values> ImportFakeQuant(Site& site) {
 
 absl::StatusOr<OpCode> FindCode(const Site& site) {
   const std::string_view name = site.op.name;
-  if (const auto code = site[kBuiltinAttribute].Int()) {
+  if (const auto code = site[kBuiltinAttribute].Int();
+      code && name == "tfl.custom") {
     QCAST_REQUIRE(*code >= 0 && std::in_range<int>(*code),
                   "its code is negative");
     return static_cast<OpCode>(*code);

@@ -23,7 +23,7 @@ bool IsTerminator(const Operation& op) {
 }
 
 bool HasTfl(const Operation& op) {
-  return op.name.starts_with("tfl.") ||
+  return op.name.starts_with("tfl.") || op.name == "tf.If" ||
          std::ranges::any_of(op.regions, [](const Region& region) {
            return std::ranges::any_of(region.operations, HasTfl);
          });

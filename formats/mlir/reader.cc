@@ -218,6 +218,46 @@ std::vector<const Operation*> FindEntries(const Module& module) {
   return entries;
 }
 
+std::vector<int*> SubgraphIndices(Operator& op) {
+  Attributes& own = op.attributes;
+  switch (op.code) {
+    case OpCode::WHILE:
+      return {&own.cond_subgraph_index, &own.body_subgraph_index};
+    case OpCode::IF:
+      return {&own.then_subgraph_index, &own.else_subgraph_index};
+    case OpCode::STABLEHLO_SCATTER:
+      return {&own.update_computation_subgraph_index};
+    case OpCode::STABLEHLO_REDUCE_WINDOW:
+      return {&own.body_subgraph_index};
+    default:
+      return {};
+  }
+}
+
+// JAX exports loops whose results nothing reads, such as those that split a
+// random key. A subgraph of StableHLO comes after the one that uses it.
+void DropUnusedSubgraphs(Model& model) {
+  std::vector<int> places(model.subgraphs.size(), -1);
+  std::vector<Subgraph> kept;
+  const auto keep = [&](auto& index) {
+    if (places[index] < 0) {
+      places[index] = static_cast<int>(kept.size());
+      kept.emplace_back();
+    }
+    index = places[index];
+  };
+  for (Signature& signature : model.signatures) keep(signature.subgraph);
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places[i] < 0) continue;
+    for (Operator& op : model.subgraphs[i].operators) {
+      for (int* index : SubgraphIndices(op)) keep(*index);
+      std::ranges::for_each(op.attributes.branch_subgraph_indices, keep);
+    }
+    kept[places[i]] = std::move(model.subgraphs[i]);
+  }
+  model.subgraphs = std::move(kept);
+}
+
 // The text gives none, so they follow from the operands.
 void SetVersions(Subgraph& graph) {
   for (Operator& op : graph.operators) {
@@ -283,7 +323,10 @@ absl::StatusOr<Model> ParseMlir(std::string_view text, const Params& params) {
   Model model = std::move(importer.model());
   source.has_halves = importer.has_halves();
   QCAST_RETURN_IF_ERROR(mlir::ReadMetadata(module.attributes, model));
-  if (!importer.is_tfl()) model.extras = Extras::Of(std::move(source));
+  if (!importer.is_tfl()) {
+    model.extras = Extras::Of(std::move(source));
+    mlir::DropUnusedSubgraphs(model);
+  }
   QCAST_RETURN_IF_ERROR(CheckStructure(model));
   ReadRegions(model);
   for (Subgraph& graph : model.subgraphs) mlir::SetVersions(graph);

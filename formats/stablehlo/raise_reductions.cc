@@ -246,8 +246,13 @@ class WindowReduction {
     layout_ = builder_.FullLayout(value_);
     if (layout_.size() == 4 && !slides(layout_[0]) && !slides(layout_[3]))
       return true;
-    const Axes others = OtherAxes(value_.rank(), sliding_);
-    if (sliding_.size() > 2 || value_.rank() > 4) return false;
+    Axes others = OtherAxes(value_.rank(), sliding_);
+    while (others.size() + sliding_.size() > 4 && !others.empty() &&
+           value_.shape[others[0]] == 1) {
+      others.erase(others.begin());
+    }
+    if (sliding_.size() > 2 || others.size() + sliding_.size() > 4)
+      return false;
     layout_.assign(4, kSpare);
     std::ranges::copy_backward(sliding_, layout_.begin() + 3);
     for (const int axis : others) {
@@ -280,14 +285,15 @@ class WindowReduction {
                                         {low[1], high[1], low[2], high[2]},
                                         builder_.Dense(site_.operands[1]));
       return builder_.View(builder_.Emit(MAX_POOL_2D, {image}, attributes),
-                           layout_);
+                           layout_, value_.rank());
     }
     // With SAME, an average would not count the padding.
     const TensorId means = builder_.Emit(
         AVERAGE_POOL_2D, {Pad(builder_, image, low, high)}, attributes);
     const TensorId count =
         builder_.Scalar(OpenProduct(sizes), ElementType::FLOAT32);
-    return builder_.View(builder_.Emit(MUL, {means, count}), layout_);
+    return builder_.View(builder_.Emit(MUL, {means, count}), layout_,
+                         value_.rank());
   }
 
   Site& site_;

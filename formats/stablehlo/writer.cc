@@ -30,6 +30,24 @@ bool TakesOpenParameters(OpCode code) {
          code == TRANSPOSE_CONV;
 }
 
+// Without their values no shape rule can check it, and the declared shapes
+// count.
+bool ParametersFit(const Subgraph& graph, const Operator& op) {
+  const std::vector<TensorId> data = InputsWithRole(op, Role::kData);
+  const int given = data.empty() ? 0 : graph.tensors[data[0]].rank();
+  const int rank = graph.tensors[op.outputs[0]].rank();
+  const bool slices = op.code == SLICE || op.code == STRIDED_SLICE;
+  const Shape wanted =
+      op.code == RANGE ? Shape() : Shape{slices ? given : rank};
+  return op.outputs.size() == 1 && (op.code != RANGE || rank == 1) &&
+         (op.code != TRANSPOSE_CONV || rank == 4) &&
+         (slices ? given > 0 : op.code == RESHAPE || given <= rank) &&
+         std::ranges::all_of(InputsWithRole(op, Role::kParameter),
+                             [&](TensorId id) {
+                               return graph.tensors[id].open_shape() == wanted;
+                             });
+}
+
 // One run through a subgraph. It takes and gives floats where the subgraph has
 // codes, since runtimes take no quantized types in control flow.
 class Walk {
@@ -174,10 +192,22 @@ class Walk {
     const bool has_open_parameters = std::ranges::any_of(
         InputsWithRole(op, Role::kParameter),
         [&](TensorId id) { return !graph_.tensors[id].is_constant(); });
-    if (has_open_parameters && TakesOpenParameters(op.code)) return types;
+    if (has_open_parameters && TakesOpenParameters(op.code)) {
+      if (!ParametersFit(graph_, op))
+        return Unsupported("its shape is known only at run time");
+      return types;
+    }
     if (op.code == RESHAPE && !IsStatic(graph_.tensors[op.inputs[0]])) {
       const auto sizes =
           ConstantInts(graph_, op.input(1)).value_or(op.attributes.new_shape);
+      QCAST_REQUIRE(std::ranges::count(sizes, kOpen) <= 1 &&
+                        std::ssize(sizes) <= kMaxRank &&
+                        std::ranges::all_of(sizes,
+                                            [](int64_t size) {
+                                              return size >= kOpen &&
+                                                     std::in_range<int>(size);
+                                            }),
+                    "its shape is not valid");
       types[0].shape.assign(sizes.begin(), sizes.end());
       return types;
     }
@@ -323,6 +353,8 @@ std::optional<std::vector<int>> Site::ints(int index) const {
 }
 
 std::optional<Axes> Site::axes(int index, int rank) const {
+  if (FindDescription(op.code)->role(index) != Role::kParameter)
+    return std::nullopt;
   const std::optional<std::vector<int>> listed = ints(index);
   if (!listed) return std::nullopt;
   std::set<int> sorted;

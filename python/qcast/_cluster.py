@@ -50,5 +50,7 @@ def calibrate(
         shards, warnings = zip(*(future.result() for future in futures), strict=True)
     finally:
         client.cancel([parcel, *futures])
-    merged = Job("quantize", model, {"ranges": shards, "params": options.get("params")}).request.merge_ranges()
+    merged = Job(
+        "quantize", model, {"ranges": shards, "params": options.get("params")}
+    ).request.merge_ranges()
     return Ranges(*merged), list(dict.fromkeys(note for own in warnings for note in own))

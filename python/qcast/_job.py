@@ -34,7 +34,9 @@ def read_model(model: Any) -> bytes:
     if hasattr(model, "mlir_module"):  # A jax.export.Exported.
         return str(model.mlir_module()).encode()
     if not isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
-        raise UsageError(f"the model is a {type(model).__name__}. Give a path, bytes, or a jax.export.Exported.")
+        raise UsageError(
+            f"the model is a {type(model).__name__}. Give a path, bytes, or a jax.export.Exported."
+        )
     return bytes(model)
 
 

@@ -31,9 +31,9 @@ class Result:
         """Replaces the file in one step."""
         is_text = self.content.startswith(b"module ")
         if os.path.splitext(path)[1] == (".tflite" if is_text else ".mlir"):
+            held, emit = ("MLIR text", "tflite") if is_text else ("a flatbuffer", "stablehlo")
             raise UsageError(
-                f"{os.fspath(path)} would hold {'MLIR text' if is_text else 'a flatbuffer'}. "
-                f"Quantize with emit='{'tflite' if is_text else 'stablehlo'}', or choose another name."
+                f"{os.fspath(path)} would hold {held}. Quantize with emit='{emit}', or rename it."
             )
         _core.write([(os.fsencode(path), self.content, False)])
 

@@ -134,7 +134,14 @@ TEST(MlirTest, PrintsTypesConstantsAndNamesAndReadsThemBack) {
   b.graph.tensors[x].shape_signature = {-1, 2};
   const std::string text = ToMlir(
       b.Finish({b.Add(OpCode::ADD, {x, b.Floats({2}, {0.1F, -INFINITY})})}));
-  EXPECT_EQ(text, R"mlir(GOLDEN)mlir");
+  EXPECT_EQ(text, R"mlir(module {
+  func.func @main(%arg0: tensor<?x2xf32> loc("a \22b\22")) -> (tensor<1x2xf32>) attributes {tf.entry_function = {inputs = "a \22b\22", outputs = "t2"}} {
+    %0 = "tfl.pseudo_const"() {value = dense<[0.1, 0xFF800000]> : tensor<2xf32>} : () -> tensor<2xf32> loc("t1")
+    %1 = "tfl.add"(%arg0, %0) {fused_activation_function = "NONE"} : (tensor<?x2xf32>, tensor<2xf32>) -> tensor<1x2xf32> loc("t2")
+    return %1 : tensor<1x2xf32>
+  }
+}
+)mlir");
   const absl::StatusOr<Model> model = ParseMlir(text);
   ASSERT_TRUE(model.ok()) << model.status();
   EXPECT_EQ(ToMlir(*model), text);

@@ -1,7 +1,6 @@
 """Real models. The scoreboard measures them in full; this guards what it has shown."""
 
 import json
-import subprocess
 
 import numpy as np
 import pytest
@@ -13,16 +12,13 @@ from harness import (
     CORPUS,
     KERNELS,
     XNNPACK,
-    call,
     closeness,
     float_operators,
     float_weights,
     infer,
-    load,
     samples,
     sqnr,
 )
-from isolated import attempt
 
 pytestmark = pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
 

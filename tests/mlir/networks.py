@@ -31,7 +31,9 @@ def conv(w, name, x, size, kernel=3, stride=1, groups=1):
     x = lax.conv_general_dilated(
         x, filters, (stride,) * 2, "SAME", dimension_numbers=layout, feature_group_count=groups
     )
-    factor = lax.rsqrt(w(f"{name}/var", (size,), 0.1, 1) + 1e-5) * w(f"{name}/scale", (size,), 0.1, 1)
+    factor = lax.rsqrt(w(f"{name}/var", (size,), 0.1, 1) + 1e-5) * w(
+        f"{name}/scale", (size,), 0.1, 1
+    )
     return (x - w(f"{name}/mean", (size,), 0.1)) * factor + w(f"{name}/bias", (size,), 0.1)
 
 
@@ -89,7 +91,9 @@ def rnn(w, x):
     bias = w("gates", (96,), 0.1)
 
     def step(h, row):
-        (xr, xz, xn), (hr, hz, hn) = (jnp.split(y, 3, -1) for y in (row @ own + bias, h @ recurrent))
+        (xr, xz, xn), (hr, hz, hn) = (
+            jnp.split(y, 3, -1) for y in (row @ own + bias, h @ recurrent)
+        )
         z = nn.sigmoid(xz + hz)
         h = (1 - z) * jnp.tanh(xn + nn.sigmoid(xr + hr) * hn) + z * h
         return h, h
@@ -127,7 +131,9 @@ class Network:
 
 NETWORKS = {
     "mlp": Network(mlp, (24,), "FULLY_CONNECTED GELU", "TANH ADD MAXIMUM RELU"),
-    "resnet": Network(resnet, (24, 24, 3), "CONV_2D MAX_POOL_2D MEAN", "MUL SUB PAD RELU TRANSPOSE"),
+    "resnet": Network(
+        resnet, (24, 24, 3), "CONV_2D MAX_POOL_2D MEAN", "MUL SUB PAD RELU TRANSPOSE"
+    ),
     "mobilenet": Network(
         mobilenet,
         (16, 16, 3),

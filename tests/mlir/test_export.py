@@ -52,7 +52,9 @@ def test_xla_is_as_close_as_litert(tool, name, mode):
 
 def products(module):
     """The element types of each product's operands and result."""
-    lines = re.findall(r'"stablehlo.(?:convolution|dot_general)".* : (\(.*)', bytes(module).decode())
+    lines = re.findall(
+        r'"stablehlo.(?:convolution|dot_general)".* : (\(.*)', bytes(module).decode()
+    )
     return {tuple(re.findall(r"x(?:!quant.uniform<)?([if]\d+)", line)) for line in lines}
 
 
@@ -71,7 +73,10 @@ def test_products_take_the_types_of_their_mode(tool, mode, types):
     module, _ = both(tool, text, network.data(), *MODES[mode], "--effort", "fast")
     assert types in products(module)
     assert products(module) <= {types, ("f32", "f32", "f32")}
-    assert re.search(rb"xi8>} : \(\) -> tensor<3x3x16x16x!quant.uniform<i8<-127:127>:f32:3|<16x3x3x16x!quant", bytes(module))
+    assert re.search(
+        rb"xi8>} : \(\) -> tensor<3x3x16x16x!quant.uniform<i8<-127:127>:f32:3|<16x3x3x16x!quant",
+        bytes(module),
+    )
 
 
 def test_a_fused_module_is_read_back_as_integer_operators(tool):
@@ -79,7 +84,11 @@ def test_a_fused_module_is_read_back_as_integer_operators(tool):
     text = text_of(network.closed(), network.data()["x"][0])
     module, flatbuffer = both(tool, text, network.data(), "--effort", "fast")
     layers = [
-        [layer for layer in tool.compare(text, result, network.data())["layers"] if "CONV" in layer["type"]]
+        [
+            layer
+            for layer in tool.compare(text, result, network.data())["layers"]
+            if "CONV" in layer["type"]
+        ]
         for result in (module, flatbuffer)
     ]
     assert len(layers[0]) == 6
@@ -153,15 +162,21 @@ def test_each_operator_of_litert(tool, case):
         assert got.dtype == wanted.dtype
         assert sqnr(wanted, got) > 100
     module, flatbuffer = both(tool, case.model, data, "--effort", "fast", *NO_FLOOR)
-    for wanted, got, theirs in zip(expected, in_xla(module, data), infer(flatbuffer, data, BUILTIN), strict=True):
+    for wanted, got, theirs in zip(
+        expected, in_xla(module, data), infer(flatbuffer, data, BUILTIN), strict=True
+    ):
         assert sqnr(wanted, got) > min(sqnr(wanted, theirs) - 1.5, 100)
 
 
 @pytest.mark.parametrize("name", json.loads((CORPUS / "corpus.json").read_text()) if CORPUS else [])
 def test_corpus_model(tool, name):
     path = CORPUS / "models" / f"{name}.tflite"
-    seen, unseen = (corpus_samples(CORPUS, name, split, 4) for split in ("calibration", "evaluation"))
+    seen, unseen = (
+        corpus_samples(CORPUS, name, split, 4) for split in ("calibration", "evaluation")
+    )
     module, flatbuffer = both(tool, path, seen, "--effort", "fast", *NO_FLOOR)
     expected = infer(path.read_bytes(), unseen)
-    for wanted, got, theirs in zip(expected, in_xla(module, unseen), infer(flatbuffer, unseen), strict=True):
+    for wanted, got, theirs in zip(
+        expected, in_xla(module, unseen), infer(flatbuffer, unseen), strict=True
+    ):
         assert sqnr(wanted, got) > sqnr(wanted, theirs) - 1.5

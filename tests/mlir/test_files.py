@@ -40,7 +40,11 @@ def safetensors(arrays):
     header, data = {"__metadata__": {"format": "flax"}}, b""
     for name, array in arrays.items():
         ends = [len(data), len(data) + array.nbytes]
-        header[name] = {"dtype": names[array.dtype.name], "shape": array.shape, "data_offsets": ends}
+        header[name] = {
+            "dtype": names[array.dtype.name],
+            "shape": array.shape,
+            "data_offsets": ends,
+        }
         data += array.tobytes()
     text = json.dumps(header).encode()
     return struct.pack("<Q", len(text)) + text + data
@@ -52,7 +56,8 @@ def npz(tool, arrays):
 
 
 @pytest.mark.parametrize(
-    "spelling", ["{}/{}", "params.{}.{}", "variables['params']['{}']['{}']", "['params']['{}']['{}']"]
+    "spelling",
+    ["{}/{}", "params.{}.{}", "variables['params']['{}']['{}']", "['params']['{}']['{}']"],
 )
 def test_weights_are_found_by_their_paths(tool, module, spelling):
     params = {spelling.format(*path.split("/")): array for path, array in MLP.params().items()}
@@ -79,14 +84,21 @@ def test_wrong_weights_are_refused(tool, module):
     assert "Give the weights with --params" in tool.refusal(module, DATA)
     assert "Give the weights with --params" in tool.quantize(module).warnings
     flags = npz(tool, params)
-    assert "this command also uses" in call(tool.save(module), *flags, "-o", flags[1], status=1).stderr
-    assert "--params is for MLIR" in tool.refusal(tool.optimize(module, *flags), None, *flags, status=2)
+    assert (
+        "this command also uses" in call(tool.save(module), *flags, "-o", flags[1], status=1).stderr
+    )
+    assert "--params is for MLIR" in tool.refusal(
+        tool.optimize(module, *flags), None, *flags, status=2
+    )
 
 
 def test_ranges_belong_to_their_weights(tool, module):
     ranges = tool.calibrate(module, DATA, *npz(tool, MLP.params()))
     stored = tool.save(safetensors(dict(reversed(MLP.params().items()))), "same.safetensors")
-    assert tool.quantize(module, None, "--ranges", ranges, "--params", stored).summary["mode"] == "static"
+    assert (
+        tool.quantize(module, None, "--ranges", ranges, "--params", stored).summary["mode"]
+        == "static"
+    )
     others = npz(tool, {name: 2 * array for name, array in MLP.params().items()})
     assert "another model" in tool.refusal(module, None, "--ranges", ranges, *others)
 
@@ -149,7 +161,9 @@ def test_the_output_s_name_chooses_its_format(tool):
     assert "Name it .mlir" in tool.refusal(text, None, "--emit", "stablehlo", status=2)
     tool.output = tool.folder / "out.mlir"
     assert "would not hold MLIR" in tool.refusal(text, None, "--emit", "tflite", status=2)
-    assert "--max-size does not go with StableHLO" in tool.refusal(text, None, "--max-size", 0.5, status=2)
+    assert "--max-size does not go with StableHLO" in tool.refusal(
+        text, None, "--max-size", 0.5, status=2
+    )
 
 
 def test_python_takes_an_exported_function_and_a_tree(qcast, tmp_path):

@@ -42,7 +42,9 @@ def test_function(tool, random, name, batch):
 def test_network(tool, name):
     network = NETWORKS[name]
     function, data = network.closed(), network.data()
-    found = operators(assert_imports(tool, text_of(function, data["x"][0]), data, in_jax(function, data)))
+    found = operators(
+        assert_imports(tool, text_of(function, data["x"][0]), data, in_jax(function, data))
+    )
     assert set(network.has.split()) <= found.keys()
     assert not set(network.lacks.split()) & found.keys()
 
@@ -54,7 +56,9 @@ def test_network_with_weights_as_arguments_and_an_open_batch(tool, name):
     np.savez(tool.folder / "params.npz", **params)
     text = text_of(network.apply, params, data["x"][0], batch=1)
     expected = in_jax(network.closed(), data)
-    found = operators(assert_imports(tool, text, data, expected, "--params", tool.folder / "params.npz"))
+    found = operators(
+        assert_imports(tool, text, data, expected, "--params", tool.folder / "params.npz")
+    )
     assert set(network.has.split()) <= found.keys()
 
 

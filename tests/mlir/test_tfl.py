@@ -43,7 +43,9 @@ def there_and_back(tool, name, model, seen, unseen, *flags):
     direct = tool.quantize(model, seen, *flags)
     path = tool.save(tool.quantize(model, seen, *flags, "--emit", "mlir"), f"{name}.mlir")
     back = tool.optimize(path)
-    for wanted, got in zip(infer(direct, unseen, BUILTIN), infer(back, unseen, BUILTIN), strict=True):
+    for wanted, got in zip(
+        infer(direct, unseen, BUILTIN), infer(back, unseen, BUILTIN), strict=True
+    ):
         np.testing.assert_array_equal(got, wanted, name)
     return path
 
@@ -56,7 +58,9 @@ def test_each_operator_verifies_and_survives(tool):
         paths.append(tool.save(text, f"{case.name}-{index}.mlir"))
         direct = tool.quantize(case.model, data, *FAST)
         np.testing.assert_equal(
-            list(tool.run(paths[-1], data).values()), list(tool.run(direct, data).values()), case.name
+            list(tool.run(paths[-1], data).values()),
+            list(tool.run(direct, data).values()),
+            case.name,
         )
     assert converter("verify", *paths) == {}
 
@@ -96,11 +100,15 @@ def test_each_mode_and_stage_verifies_and_the_converter_writes_the_same_model(to
         ("--weights", "int4", "--block", 32),
         ("--weights", "int2", "--mode", "weight-only"),
     ]
-    paths = [there_and_back(tool, i, model, data, data, *FAST, *mode) for i, mode in enumerate(modes)]
+    paths = [
+        there_and_back(tool, i, model, data, data, *FAST, *mode) for i, mode in enumerate(modes)
+    ]
     for stage in ("normalized", "calibrated", "casts"):
         text = tool.quantize(model, data, *FAST, "--emit", "mlir", "--stage", stage)
         paths.append(tool.save(text, f"{stage}.mlir"))
-    paths.append(tool.save(tool.quantize(model, None, "--emit", "mlir", "--elide-weights"), "short.mlir"))
+    paths.append(
+        tool.save(tool.quantize(model, None, "--emit", "mlir", "--elide-weights"), "short.mlir")
+    )
     assert converter("verify", *paths) == {}
     assert b'dense<"0x' not in paths[-1].read_bytes()
     assert "its values are left out of the text" in tool.refusal(paths[-1])
@@ -110,16 +118,29 @@ def test_each_mode_and_stage_verifies_and_the_converter_writes_the_same_model(to
 
 
 def test_the_converter_s_own_text_is_read(tool):
-    names = ("ADD", "ARG_MAX", "CONV_2D", "MIRROR_PAD", "PACK", "SPLIT", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+    names = (
+        "ADD",
+        "ARG_MAX",
+        "CONV_2D",
+        "MIRROR_PAD",
+        "PACK",
+        "SPLIT",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    )
     cases = [next(case for case in CASES if case.name == name) for name in names]
     paths = [tool.save(case.model, f"{case.name}.tflite") for case in cases]
     assert converter("print", *paths) == {}
     for case, path in zip(cases, paths, strict=True):
         data = samples(case.model, 2, **case.bounds)
-        assert closeness(case.model, tool.optimize(Path(f"{path}.mlir")), data, kernels=[BUILTIN]) == np.inf
+        assert (
+            closeness(case.model, tool.optimize(Path(f"{path}.mlir")), data, kernels=[BUILTIN])
+            == np.inf
+        )
 
 
-@pytest.mark.parametrize(("stage", "marker"), [("calibrated", b"quantfork.stats"), ("casts", b"quant.qcast")])
+@pytest.mark.parametrize(
+    ("stage", "marker"), [("calibrated", b"quantfork.stats"), ("casts", b"quant.qcast")]
+)
 def test_a_stage_brings_its_ranges(tool, stage, marker):
     model, data = MODEL.read_bytes(), samples(MODEL.read_bytes(), 16)
     text = bytes(tool.quantize(model, data, *FAST, "--emit", "mlir", "--stage", stage))
@@ -170,8 +191,7 @@ def test_names_signatures_and_metadata_survive(tool):
     text = tool.save(tool.quantize(model, None, "--emit", "mlir"), "named.mlir")
     assert converter("verify", text) == {}
     facts = [
-        json.loads(call("inspect", path, "--json").stdout)
-        for path in (tool.save(direct), text)
+        json.loads(call("inspect", path, "--json").stdout) for path in (tool.save(direct), text)
     ]
     for key in ("inputs", "outputs", "signatures", "signature_ports", "metadata", "operators"):
         assert facts[0][key] == facts[1][key]

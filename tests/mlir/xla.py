@@ -41,7 +41,9 @@ def compiled(text, shapes=None):
         if shapes:
             types = [str(argument.type) for argument in module.body.operations[0].arguments]
             fixed = ",".join(
-                "tensor<" + "".join(f"{size}x" for size in shape) + kind[7:].split("x", len(shape))[-1]
+                "tensor<"
+                + "".join(f"{size}x" for size in shape)
+                + kind[7:].split("x", len(shape))[-1]
                 for shape, kind in zip(shapes, types, strict=True)
             )
             refine = f"stablehlo-refine-arguments{{types='{fixed}'}},stablehlo-refine-shapes"

@@ -66,8 +66,7 @@ class Steps : public testing::Test {
     candidate.model = PrepareGraph(source_.model, {}).value();
     candidate.options =
         ChoosePlanOptions(candidate.model, {.run = run_}).value();
-    EXPECT_OK(
-        CalibrateCandidate({run_}, source_.file, candidate, attempt.summary));
+    EXPECT_OK(CalibrateCandidate({run_}, source_, candidate, attempt.summary));
     splits_ = SplitSamples(candidate.model, candidate.calibration.reservoir);
     holdouts_.emplace_back(source_.model, splits_.at(0), run_);
     return attempt;
