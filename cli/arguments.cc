@@ -36,7 +36,8 @@ CLI::Option* AddPositional(CLI::App& app, const char* name, auto& value,
 void AddPositionals(CLI::App& app, Request& request) {
   if (request.command == Command::kTarget) {
     AddPositional(app, "NAME", request.target,
-                  "litert, micro or npu; or a file, which is checked");
+                  "litert, gpu, qualcomm, mediatek, edgetpu, micro or npu; or "
+                  "a file, which is checked");
   } else if (request.command == Command::kCompare) {
     AddPositional(app, "FLOAT", request.model, "The float .tflite model");
     AddPositional(app, "QUANTIZED", request.quantized_model,

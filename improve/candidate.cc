@@ -2,6 +2,7 @@
 
 #include "base/os/file.h"
 #include "formats/tflite/writer.h"
+#include "improve/precision/ram_budget.h"
 #include "ir/edit.h"
 #include "ir/op_description.h"
 #include "rewrite/casts.h"
@@ -68,10 +69,10 @@ absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate) {
     ranges[subgraph].resize(graph.tensors.size());
   }
   StoreChannelScales(candidate.scales, planned.model);
-  QCAST_ASSIGN_OR_RETURN(
-      planned.plan,
-      MakePlan(planned.model, std::move(ranges), candidate.options));
-  return planned;
+  QCAST_ASSIGN_OR_RETURN(planned.plan,
+                         MakePlan(planned.model, ranges, candidate.options));
+  if (!candidate.options.max_ram) return planned;
+  return WithinRam(std::move(planned), ranges, candidate.options);
 }
 
 std::map<TensorKey, PrecisionOverride> SaveOverrides(
@@ -141,6 +142,7 @@ absl::StatusOr<Model> FinishCandidate(const Candidate& candidate,
                                       const Model& source) {
   QCAST_ASSIGN_OR_RETURN(Planned planned, PlanCandidate(candidate));
   QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned)));
+  FitToTarget(model, candidate.options);
   Finalize(model, source);
   return model;
 }

@@ -56,6 +56,7 @@ struct Planned {
   std::optional<Target> target;
 };
 
+// Where --max-ram demands it, operators get less precision than it asks for.
 absl::StatusOr<Planned> PlanCandidate(const Candidate& candidate);
 
 // A candidate's overrides by names that last, and back.

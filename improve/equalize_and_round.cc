@@ -13,6 +13,7 @@
 #include "improve/gptq/whole_graph.h"
 #include "improve/mean_errors.h"
 #include "improve/precision/levels.h"
+#include "improve/precision/ram_budget.h"
 #include "improve/probes.h"
 #include "targets/obstacles.h"
 #include "targets/timing.h"
@@ -226,6 +227,7 @@ class Tuner {
                            probes_.Build(variant.transformed.candidate));
     const Subgraph& graph = model.subgraphs[subgraph_];
     const int64_t obstacles =
+        (FitsRam(model, base_.options) ? 0 : 1) +
         std::ranges::count_if(graph.operators, [&](const Operator& op) {
           return FindObstacle(model, graph, op, base_.options.target)
               .has_value();

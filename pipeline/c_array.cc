@@ -52,7 +52,8 @@ absl::StatusOr<std::vector<OutputFile>> EncodeCArray(
   Firmware firmware = {AsTensors(info.inputs),
                        AsTensors(info.outputs),
                        {},
-                       info.peak_activation_bytes};
+                       info.peak_activation_bytes,
+                       info.arena.value_or(Arena()).needed};
   for (const ModelInfo::Op& op : info.operators) {
     firmware.is_in_micro[op.type] =
         op.code == OpCode::CUSTOM ? micro.custom_operators.contains(op.type)

@@ -16,6 +16,7 @@
 #include "pipeline/report.h"
 #include "report/text/text.h"
 #include "targets/profile.h"
+#include "targets/runtime_version.h"
 
 namespace qcast {
 namespace {
@@ -29,6 +30,10 @@ absl::Status ApplyTarget(Request& request) {
   if (request.target) {
     QCAST_ASSIGN_OR_RETURN(options.graph.target,
                            LoadTarget(File(request, *request.target)));
+  }
+  if (request.runtime_version) {
+    QCAST_RETURN_IF_ERROR(
+        CapVersions(*request.runtime_version, options.graph.target));
   }
   options.run.runtime = options.graph.target.runtime;
   options.run.keeps_device = request.device != DeviceChoice::kAuto;
@@ -186,8 +191,9 @@ absl::StatusOr<Outcome> DoInspect(const Request& request) {
                            ModelToMlir(File(request, request.model)));
     return Outcome{.text = text};
   }
-  const Target* target =
-      request.target ? &request.options.graph.target : nullptr;
+  const Target* target = request.target || request.runtime_version
+                             ? &request.options.graph.target
+                             : nullptr;
   QCAST_ASSIGN_OR_RETURN(const ModelInfo info,
                          InspectModel(File(request, request.model), target));
   return Outcome{.text = ToText(info), .json = ToJson(info)};

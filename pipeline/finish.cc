@@ -68,6 +68,7 @@ absl::StatusOr<Model> Rewrite(const ExportStep& step,
                         : step.emit == Emit::kQdq   ? CastForm::kFolded
                                                     : CastForm::kFused;
   QCAST_ASSIGN_OR_RETURN(Model model, CarryOut(std::move(planned), form));
+  if (form == CastForm::kFused) FitToTarget(model, candidate.options);
   // The plan covers only the ports that came as floats.
   for (const EntryPoint& entry : EntryPoints(model)) {
     if (step.io) {
@@ -102,6 +103,12 @@ absl::StatusOr<Finished> Finish(const LoadedModel& source,
     QCAST_RETURN_IF_ERROR(
         VerifyOnTarget(model, target, result.summary.warnings));
     AddObstacles(model, target, info);
+    if (step.emit == Emit::kC) info.arena = PredictArena(model);
+    const std::optional<int64_t>& max_ram = candidate.options.max_ram;
+    QCAST_REQUIRE(!max_ram || info.arena->needed <= *max_ram, "--max-ram is ",
+                  *max_ram, " bytes, and the arena needs ", info.arena->needed,
+                  ". Allow more, or try --io int8, --granularity tensor or a "
+                  "smaller --input-shape.");
     if (!target.times.empty()) {
       const int subgraph = EntryPoints(model)[0].subgraph;
       result.summary.predicted_speed =

@@ -26,6 +26,15 @@ constexpr size_t kMostBytesToEvaluate = 2'000'000'000;
 constexpr double kLeastVariation = 1e-4;
 constexpr int64_t kLeastSamplesForVariation = 4;
 
+int64_t CountLstms(const Model& model) {
+  int64_t count = 0;
+  for (const Subgraph& graph : model.subgraphs) {
+    count += std::ranges::count(
+        graph.operators, OpCode::UNIDIRECTIONAL_SEQUENCE_LSTM, &Operator::code);
+  }
+  return count;
+}
+
 // One that qcast has no kernels for is only a warning.
 absl::Status AddCheck(absl::StatusOr<Comparison> check, Summary& summary) {
   if (absl::IsUnimplemented(check.status())) {
@@ -152,12 +161,26 @@ class Job {
     Candidate& candidate = start_.candidate;
     QCAST_ASSIGN_OR_RETURN(candidate.model,
                            PrepareGraph(source_.model, graph, options_.stage));
+    QCAST_RETURN_IF_ERROR(NoteLostState());
     QCAST_ASSIGN_OR_RETURN(candidate.options,
                            ChoosePlanOptions(candidate.model, options_));
     candidate.options.recipe = settings_.rules;
     start_.summary.mode = candidate.options.mode;
     start_.summary.may_use_float = !candidate.options.integer_only();
     start_.summary.may_use_int16 = candidate.options.target.Has(Form::kInt16);
+    return absl::OkStatus();
+  }
+
+  absl::Status NoteLostState() {
+    if (CountLstms(start_.candidate.model) == CountLstms(source_.model))
+      return absl::OkStatus();
+    const std::string fact = absl::StrCat(
+        "the target '", options_.graph.target.name,
+        "' has no variable tensors, so each LSTM is unrolled, and starts from "
+        "zero in every call");
+    if (options_.run.data.state.keep)
+      return UsageError(fact, ". --keep-state does not go with that.");
+    start_.summary.warnings.push_back(fact + ".");
     return absl::OkStatus();
   }
 

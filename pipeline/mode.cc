@@ -5,6 +5,7 @@
 #include "pipeline/option_names.h"
 #include "pipeline/steps.h"
 #include "rewrite/ranges.h"
+#include "targets/arena.h"
 
 namespace qcast {
 namespace {
@@ -125,6 +126,15 @@ absl::StatusOr<PlanOptions> ChoosePlanOptions(const Model& model,
                       .keep_float = options.keep_float,
                       .strict = options.strict,
                       .target = options.graph.target};
+  if (options.max_ram) {
+    if (!HasArena(plan.target)) {
+      return UsageError("--max-ram goes only with --target micro");
+    }
+    if (!(*options.max_ram > 1)) {
+      return UsageError("--max-ram takes a size such as 256KiB");
+    }
+    plan.max_ram = std::min(*options.max_ram, 0x1p62);
+  }
   if (mode != Mode::kStatic) return plan;
   if (!options.io && !options.float_io) plan.io = plan.target.io;
   QCAST_RETURN_IF_ERROR(CheckIntegerTypes(plan));

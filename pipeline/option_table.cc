@@ -225,7 +225,7 @@ std::vector<Group> Table(Request& request) {
     request.html = path;
     options.report = true;
   });
-  const Value target = Text("litert|micro|npu|FILE", request.target);
+  const Value target = Text("NAME|FILE", request.target);
   Value paths = Texts("[SIGNATURE:][INPUT=]PATH", data.paths);
   paths.is_required = request.command != kQuantize;
   // clang-format off
@@ -278,12 +278,17 @@ std::vector<Group> Table(Request& request) {
       {"save-recipe", main, Text("FILE", request.saved_recipe),
        "Also write a recipe that repeats this run"},
       {"target", {kQuantize, kCalibrate}, target,
-       "The runtime or chip that is to run the model"},
+       "litert, gpu, qualcomm, mediatek, edgetpu, micro, npu, or a profile"},
+      {"runtime-version", {kQuantize, kCalibrate, kInspect},
+       Text("X.Y", request.runtime_version),
+       "The oldest LiteRT or TensorFlow Lite that is to run the model"},
+      {"max-ram", main, Number("SIZE", options.max_ram, &OptionValue::Size),
+       "The most that TFLite Micro's arena may take, such as 256KiB"},
       {"granularity", main,
        Choice(options.weights.granularity, GranularityNames()),
        "A weight scale for each channel, or one for all"},
       {"io", main, Io(options),
-       "The type of the model's inputs and outputs; int8 for micro and npu"},
+       "The type of the model's inputs and outputs; int8 for micro, npu and edgetpu"},
       {"input-range", main, PortRange("[INPUT=]LO,HI", options.input_ranges),
        "Pin an input's range, such as 0,255"},
       {"output-range", main, PortRange("[OUTPUT=]LO,HI", options.output_ranges),

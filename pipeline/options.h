@@ -87,6 +87,7 @@ struct QuantizeOptions {
   Emit emit = Emit::kTflite;
   Stage stage = Stage::kFused;  // For Emit::kMlir.
   MetricOptions metric;
+  std::optional<double> max_ram;  // In bytes, for TFLite Micro's arena.
 };
 
 struct CompareOptions {

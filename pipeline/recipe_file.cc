@@ -9,6 +9,7 @@
 #include "pipeline/steps.h"
 #include "rewrite/recipe/recipe.h"
 #include "targets/profile.h"
+#include "targets/runtime_version.h"
 
 namespace qcast {
 namespace {
@@ -99,8 +100,21 @@ absl::Status ReadTarget(const Field& field, QuantizeOptions& options) {
   if (!IsBuiltInTarget(name)) {
     return field.Error("is '", name, "'. Give its profile with --target");
   }
-  QCAST_ASSIGN_OR_RETURN(options.graph.target, LoadTarget(name));
-  return absl::OkStatus();
+  QCAST_ASSIGN_OR_RETURN(Target target, LoadTarget(name));
+  const std::string version = options.graph.target.runtime_version;
+  options.graph.target = std::move(target);
+  return version.empty() ? absl::OkStatus()
+                         : CapVersions(version, options.graph.target);
+}
+
+Entry RuntimeVersion(Target& target) {
+  return {
+      [&](const Field& field) {
+        std::string version;
+        QCAST_RETURN_IF_ERROR(field.Read(version));
+        return CapVersions(version, target);
+      },
+      target.runtime_version.empty() ? Json() : Json(target.runtime_version)};
 }
 
 // Those that a recipe's rules decide instead.
@@ -142,6 +156,8 @@ json::Choices<Entry> Entries(QuantizeOptions& options) {
       {"target",
        {[&](const Field& field) { return ReadTarget(field, options); },
         options.graph.target.name}},
+      {"runtime_version", RuntimeVersion(options.graph.target)},
+      {"max_ram", Amount(options.max_ram)},
       {"min_sqnr", Amount(options.min_sqnr)},
       {"max_drop", Amount(options.max_drop)},
       {"max_size", Amount(options.max_size)},

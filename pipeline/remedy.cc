@@ -54,6 +54,8 @@ std::vector<Change> Changes(const JobSettings& settings) {
            [](JobSettings& o) { o.options.output_ranges.clear(); }},
           {given.max_size.has_value(), "without --max-size",
            [](JobSettings& o) { o.options.max_size.reset(); }},
+          {given.max_ram.has_value(), "without --max-ram",
+           [](JobSettings& o) { o.options.max_ram.reset(); }},
           {has_rules, "without --recipe",
            [](JobSettings& o) {
              o.rules = nullptr;
@@ -66,6 +68,7 @@ std::vector<Change> Changes(const JobSettings& settings) {
           {target.name != DefaultTarget().name, "with --target litert",
            [](JobSettings& o) {
              o.options.graph.target = DefaultTarget();
+             o.options.max_ram.reset();
              o.options.run.runtime = Runtime::kLiteRt;
            }}};
 }

@@ -41,6 +41,7 @@ struct Request {
   DeviceChoice device = DeviceChoice::kAuto;
   // The other commands take the parts of these that they need.
   QuantizeOptions options;
+  std::optional<std::string> runtime_version;  // For CapVersions.
 };
 
 }  // namespace qcast

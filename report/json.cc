@@ -164,7 +164,19 @@ Json OnTarget(const ModelInfo& info) {
     entry["reason"] = op.obstacle->reason;
     runs = runs && op.obstacle->outcome == Obstacle::Outcome::kFallsBack;
   }
-  return {{"name", *info.target}, {"runs", runs}, {"unsupported", list}};
+  Json json = {{"name", *info.target}, {"runs", runs}, {"unsupported", list}};
+  if (info.partitions) {
+    json["partitions"] = *info.partitions;
+    json["accelerated_share"] = info.accelerated_share;
+  }
+  if (info.cpu_only) {
+    json["cpu_only"] = info.cpu_only->empty() ? Json() : Json(*info.cpu_only);
+  }
+  if (info.arena) {
+    json["arena_bytes"] = info.arena->needed;
+    json["arena_used_bytes"] = info.arena->used;
+  }
+  return json;
 }
 
 Json Describe(const AccuracyLog& log) {

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "ir/match.h"
 #include "targets/cost.h"
+#include "targets/delegation.h"
 
 namespace qcast {
 namespace {
@@ -88,12 +89,18 @@ ModelInfo DescribeModel(const Model& model, int64_t size_bytes) {
 
 void AddObstacles(const Model& model, const Target& target, ModelInfo& info) {
   info.target = target.name;
-  auto row = info.operators.begin();
-  for (const Subgraph& graph : model.subgraphs) {
-    for (const Operator& op : graph.operators) {
-      (row++)->obstacle = FindObstacle(model, graph, op, target);
-    }
+  const Delegation delegation = Delegate(model, target);
+  for (size_t i = 0; i < info.operators.size(); ++i) {
+    info.operators[i].obstacle = delegation.obstacles[i];
   }
+  if (target.fallback != nullptr) {
+    info.partitions = delegation.partitions;
+    info.accelerated_share = delegation.share;
+  }
+  if (target.companion != nullptr) {
+    info.cpu_only = WhyNotFor(model, *target.companion);
+  }
+  if (HasArena(target)) info.arena = PredictArena(model);
 }
 
 std::string SizeText(int64_t bytes) {

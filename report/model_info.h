@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "targets/arena.h"
 #include "targets/obstacles.h"
 
 namespace qcast {
@@ -59,14 +60,21 @@ struct ModelInfo {
   int64_t macs = 0;                   // Of all operators, each counted once.
   int64_t peak_activation_bytes = 0;  // Of the first signature.
   std::optional<std::string> target;  // Its name, after AddObstacles.
-  std::vector<File> files;   // If any, all else is of their largest model.
-  std::vector<Ports> ports;  // By signature.
+  // For a target with a fallback: the accelerator's part of the model.
+  std::optional<int> partitions;
+  double accelerated_share = 0;
+  // Why the model is not for the target's companion. Empty if it is, and
+  // nothing if there is no companion.
+  std::optional<std::string> cpu_only;
+  std::optional<Arena> arena;  // For TFLite Micro.
+  std::vector<File> files;     // If any, all else is of their largest model.
+  std::vector<Ports> ports;    // By signature.
   bool has_cache = false;
 };
 
 ModelInfo DescribeModel(const Model& model, int64_t size_bytes);
 
-// Notes, in the model's description, what would not run on the target.
+// Notes, in the model's description, how it would fare on the target.
 void AddObstacles(const Model& model, const Target& target, ModelInfo& info);
 
 // In bytes, kB or MB.

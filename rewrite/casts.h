@@ -54,6 +54,10 @@ void SimplifyCasts(Subgraph& graph);
 // takes, where there is such a form.
 void LowerDeclined(Subgraph& graph, const Target& target);
 
+// Rewrites the fused operators that the target would refuse or get wrong. It
+// does so for the target's companion too, where that costs the target nothing.
+void FitToTarget(Model& model, const PlanOptions& options);
+
 }  // namespace qcast
 
 #endif  // QCAST_REWRITE_CASTS_H_

@@ -2,20 +2,11 @@
 
 #include "ir/convert.h"
 #include "ir/edit.h"
-#include "ir/geometry.h"
-#include "ir/op_description.h"
 #include "rewrite/casts.h"
+#include "rewrite/clamps.h"
 
 namespace qcast {
 namespace {
-
-// There is one for each fused activation that is a clamp.
-OpCode OperatorThatClampsTo(const Range& range) {
-  const auto fits = [&](const OpDescription& description) {
-    return description.only_clamps && description.responsive_range == range;
-  };
-  return std::ranges::find_if(AllDescriptions(), fits)->code;
-}
 
 TensorId Emit(Subgraph& graph, OpCode code, std::vector<TensorId> inputs,
               const Tensor& like, const char* suffix) {
@@ -47,17 +38,6 @@ void Dequantize(Subgraph& graph, const Operator& op) {
   graph.operators.push_back({OpCode::RESHAPE, {product, shape}, op.outputs});
 }
 
-void SplitActivation(Subgraph& graph, Operator op) {
-  const OpCode code = OperatorThatClampsTo(*FusedClamp(op.attributes));
-  const TensorId result = op.outputs[0];
-  const TensorId sums =
-      AddTensor(graph, ActivationLike(graph.tensors[result], "/sums"));
-  op.outputs[0] = sums;
-  op.attributes.activation = Activation::NONE;
-  graph.operators.push_back(std::move(op));
-  graph.operators.push_back({code, {sums}, {result}});
-}
-
 }  // namespace
 
 void LowerBlocks(Subgraph& graph) {
@@ -70,7 +50,8 @@ void LowerBlocks(Subgraph& graph) {
       Dequantize(graph, op);
     } else if (op.precision == Precision::kHybrid && has_blocks(op.input(1)) &&
                op.has_activation()) {
-      SplitActivation(graph, std::move(op));
+      std::ranges::move(SplitActivation(graph, std::move(op)),
+                        std::back_inserter(graph.operators));
     } else {
       graph.operators.push_back(std::move(op));
     }

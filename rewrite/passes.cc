@@ -9,6 +9,8 @@ void Optimize(Model& model, const OptimizeOptions& options) {
   for (Subgraph& graph : model.subgraphs) {
     FoldConstants(graph);
     RemoveIdentities(graph);
+    UnrollLstms(graph, options.target);
+    FoldSpaceToBatch(graph);
     FoldTransposes(graph);
     if (options.Allows(OpCode::FULLY_CONNECTED)) MatmulToFullyConnected(graph);
     FoldBatchNorm(graph);
@@ -18,6 +20,7 @@ void Optimize(Model& model, const OptimizeOptions& options) {
     SplitSquaredDifference(graph, options);
     BoundSoftplus(graph, options);
     LowerForTarget(graph, options);
+    LowerIndexing(graph, options);
     LowerPlainOperators(graph, options.target);
     CompleteOperands(graph);
     RemoveDeadCode(graph);

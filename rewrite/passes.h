@@ -69,6 +69,9 @@ void FoldConstants(Subgraph& graph);
 // The dead code goes too.
 void RemoveIdentities(Subgraph& graph);
 void RemoveDeadCode(Subgraph& graph);
+// A convolution between SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND becomes a
+// dilated one.
+void FoldSpaceToBatch(Subgraph& graph);
 // TRANSPOSE of the last two axes becomes BATCH_MATMUL's flag.
 void FoldTransposes(Subgraph& graph);
 // BATCH_MATMUL with a constant becomes FULLY_CONNECTED, which has a scale for
@@ -93,6 +96,11 @@ void BoundSoftplus(Subgraph& graph, const OptimizeOptions& options);
 void LowerForTarget(Subgraph& graph, const OptimizeOptions& options);
 // The same for operators on booleans and integers without a scale.
 void LowerPlainOperators(Subgraph& graph, const Target& target);
+// The same for GATHER_ND, GATHER, SQUEEZE and EXPAND_DIMS, of any type.
+void LowerIndexing(Subgraph& graph, const OptimizeOptions& options);
+// For a target without variable tensors, an LSTM over a sequence becomes the
+// operators of each step. Its state then starts at zero in every call.
+void UnrollLstms(Subgraph& graph, const Target& target);
 // Gives a bias one axis, and adds a zero one where kernels need it. Adds the
 // tensors that carry an LSTM's inner ranges.
 void CompleteOperands(Subgraph& graph);

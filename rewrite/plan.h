@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -129,6 +130,9 @@ struct PlanOptions {
   Target target = DefaultTarget();
   std::vector<State> states;
   Overrides overrides;
+  std::optional<int64_t> max_ram;  // For TFLite Micro's arena, in bytes.
+  // The results of the operators that must be int8 for that.
+  std::set<Place> kept_int8;
 };
 
 }  // namespace qcast

@@ -61,6 +61,7 @@ bool IsBetterHybrid(const Context& context, const Operator& op,
 void ChooseIntegerOperators(const Context& context, SubgraphPlan& plan,
                             std::vector<std::string>& warnings) {
   const Subgraph& graph = context.graph;
+  const Target& target = context.options.target;
   const std::vector<planning::Hazard> hazards = planning::FindHazards(context);
   for (size_t index = 0; index < graph.operators.size(); ++index) {
     const Operator& op = graph.operators[index];
@@ -70,23 +71,26 @@ void ChooseIntegerOperators(const Context& context, SubgraphPlan& plan,
       continue;
     }
     const PrecisionOverride raise = context.OverrideOf(op);
+    // Precision is no reason to leave an accelerator.
     const bool is_widened =
         raise.level == Level::kInt16 &&
+        (target.Allows(op.code, Form::kInt16) ||
+         !target.Allows(op.code, Form::kInt8)) &&
         planning::IntegerObstacle(context, op, StorageType::Int16()).empty();
     if (is_widened) step.activations = StorageType::Int16();
     step.reason = planning::IntegerObstacle(context, op, step.activations);
     const planning::Hazard& hazard = hazards[index];
     step.is_hazard = !hazard.reason.empty();
     if (!step.reason.empty()) continue;
-    const bool has_float = context.options.target.Allows(op.code, Form::kFloat);
+    const bool has_float = target.Allows(op.code, Form::kFloat);
     const bool has_recipe = context.options.recipe != nullptr;
-    const bool may_be_float =
-        has_float && !context.options.strict && !has_recipe;
+    const bool may_be_float = has_float && !context.options.strict &&
+                              !has_recipe && !context.IsKeptInt8(op);
     if (may_be_float) {
       step.reason = hazard.reason;
       step.is_kept_float = hazard.needs_float_weights;
     }
-    if (may_be_float && context.options.target.Allows(op.code, Form::kHybrid) &&
+    if (may_be_float && target.Allows(op.code, Form::kHybrid) &&
         IsBetterHybrid(context, op, step)) {
       step.reason = "its table is tied or narrow, and is read as it is stored";
     }
@@ -94,7 +98,7 @@ void ChooseIntegerOperators(const Context& context, SubgraphPlan& plan,
       step.reason = raise.reason;
     }
     if (step.reason.empty() && may_be_float && step.activations.bits() == 8 &&
-        IsSlowInInt8(graph, op, context.options.target)) {
+        IsSlowInInt8(graph, op, target)) {
       step.reason = "the delegate declines it in int8, and float is faster";
       step.is_float_for_speed = true;
     }
@@ -104,8 +108,9 @@ void ChooseIntegerOperators(const Context& context, SubgraphPlan& plan,
       warnings.push_back(absl::StrCat(
           Describe(graph, op), " may be inaccurate ",
           is_widened ? "even in int16: " : "in integers: ", hazard.reason,
-          has_recipe  ? ". The recipe asks for that."
-          : has_float ? ". Without --strict it stays float."
+          has_recipe               ? ". The recipe asks for that."
+          : context.IsKeptInt8(op) ? ". --max-ram leaves no room for more."
+          : has_float              ? ". Without --strict it stays float."
                       : ". The target has no float kernel for it."));
     }
   }
@@ -176,9 +181,10 @@ OperatorPlan StartStep(const Context& context, const Operator& op,
       }
     }
   }
-  step.activations = step.treatment.activations.bits() == 16
-                         ? StorageType::Int16()
-                         : StorageType::Int8();
+  step.activations =
+      step.treatment.activations.bits() == 16 && !context.IsKeptInt8(op)
+          ? StorageType::Int16()
+          : StorageType::Int8();
   return step;
 }
 

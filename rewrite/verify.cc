@@ -6,7 +6,7 @@
 #include "base/list_some.h"
 #include "ir/control_flow.h"
 #include "ir/op_description.h"
-#include "targets/obstacles.h"
+#include "targets/delegation.h"
 
 namespace qcast {
 namespace {
@@ -174,9 +174,11 @@ absl::Status VerifyOnTarget(const Model& model, const Target& target,
                             std::vector<std::string>& warnings) {
   using enum Obstacle::Outcome;
   std::map<Obstacle::Outcome, std::vector<std::string>> found;
+  const Delegation delegation = Delegate(model, target);
+  auto next = delegation.obstacles.begin();
   for (const Subgraph& graph : model.subgraphs) {
     for (const Operator& op : graph.operators) {
-      if (const auto obstacle = FindObstacle(model, graph, op, target)) {
+      if (const std::optional<Obstacle>& obstacle = *next++) {
         found[obstacle->outcome].push_back(
             absl::StrCat(Describe(graph, op), " (", obstacle->reason, ")"));
       }

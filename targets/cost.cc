@@ -1,6 +1,7 @@
 #include "targets/cost.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -26,30 +27,12 @@ int64_t Positions(const Tensor& tensor) {
 // `callee_peaks` is by subgraph.
 int64_t PeakOf(const Subgraph& graph,
                const std::vector<int64_t>& callee_peaks) {
-  const Uses uses(graph);
-  const int last_step = std::max<int>(std::ssize(graph.operators) - 1, 0);
-  std::vector<int64_t> changes(last_step + 2);
-  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
-    const Tensor& tensor = graph.tensors[id];
-    const std::vector<int>& consumers = uses.consumers(id);
-    const bool is_used = uses.producer(id) != Uses::kNone ||
-                         !consumers.empty() || uses.is_output(id);
-    if (tensor.is_constant() || !is_used) continue;
-    const int first = std::max(uses.producer(id), 0);
-    const int last = uses.is_output(id) || tensor.is_variable ? last_step
-                     : consumers.empty() ? first
-                                         : std::max(first, consumers.back());
-    changes[first] += tensor.num_bytes();
-    changes[last + 1] -= tensor.num_bytes();
-  }
-  int64_t live = 0;
-  int64_t peak = changes[0];
+  const std::vector<int64_t> live = LiveBytes(graph);
+  int64_t peak = std::ranges::max(live);
   for (size_t step = 0; step < graph.operators.size(); ++step) {
-    live += changes[step];
-    peak = std::max(peak, live);
     for (const int callee : CalledSubgraphs(graph.operators[step])) {
       if (callee >= 0 && callee < std::ssize(callee_peaks)) {
-        peak = std::max(peak, live + callee_peaks[callee]);
+        peak = std::max(peak, live[step] + callee_peaks[callee]);
       }
     }
   }
@@ -80,6 +63,28 @@ int64_t CountMacs(const Subgraph& graph, const Operator& op) {
   const bool is_transposed =
       op.code == OpCode::TRANSPOSE_CONV || op.code == OpCode::CONV_3D_TRANSPOSE;
   return Product(weights, Positions(is_transposed ? data : output));
+}
+
+std::vector<int64_t> LiveBytes(const Subgraph& graph) {
+  const Uses uses(graph);
+  const int last_step = std::max<int>(std::ssize(graph.operators) - 1, 0);
+  std::vector<int64_t> changes(last_step + 2);
+  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
+    const Tensor& tensor = graph.tensors[id];
+    const std::vector<int>& consumers = uses.consumers(id);
+    const bool is_used = uses.producer(id) != Uses::kNone ||
+                         !consumers.empty() || uses.is_output(id);
+    if (tensor.is_constant() || !is_used) continue;
+    const int first = std::max(uses.producer(id), 0);
+    const int last = uses.is_output(id) || tensor.is_variable ? last_step
+                     : consumers.empty() ? first
+                                         : std::max(first, consumers.back());
+    changes[first] += tensor.num_bytes();
+    changes[last + 1] -= tensor.num_bytes();
+  }
+  changes.pop_back();
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return changes;
 }
 
 int64_t PeakActivationBytes(const Model& model, int subgraph) {

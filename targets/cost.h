@@ -4,6 +4,7 @@
 #define QCAST_TARGETS_COST_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "ir/graph.h"
 
@@ -15,6 +16,9 @@ int64_t CountMacs(const Subgraph& graph, const Operator& op);
 
 // Those of one run, and never zero.
 double WorkOf(const Subgraph& graph);
+
+// By operator: the bytes that computed tensors hold while it runs.
+std::vector<int64_t> LiveBytes(const Subgraph& graph);
 
 // The most bytes that computed tensors hold at once while the subgraph runs in
 // order, with its inputs, outputs, states and callees. An arena needs at least

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "ir/edit.h"
@@ -22,7 +23,22 @@ class OperatorView {
     return First(InputsWithRole(op, role));
   }
   const Tensor& data() const { return first(Role::kData); }
+  const Tensor& weights() const { return first(Role::kWeights); }
   const Tensor& output() const { return First(op.outputs); }
+  const Tensor& input(int index) const {
+    return op.input(index) == kNoTensor ? absent_
+                                        : graph.tensors[op.inputs[index]];
+  }
+
+  // Whether that holds for any input or output.
+  template <typename Predicate>
+  bool any(const Predicate& predicate) const {
+    const auto holds = [&](TensorId id) {
+      return id != kNoTensor && predicate(graph.tensors[id]);
+    };
+    return std::ranges::any_of(op.inputs, holds) ||
+           std::ranges::any_of(op.outputs, holds);
+  }
 
   std::vector<int64_t> ints(int input) const {
     return ConstantInts(graph, op.input(input))
@@ -60,11 +76,7 @@ int SizeFromEnd(const Tensor& tensor, int place) {
 }
 
 int64_t HasDynamicShape(const OperatorView& view) {
-  const auto is_dynamic = [&](TensorId id) {
-    return id != kNoTensor && !IsStatic(view.graph.tensors[id], 1);
-  };
-  return std::ranges::any_of(view.op.inputs, is_dynamic) ||
-         std::ranges::any_of(view.op.outputs, is_dynamic);
+  return view.any([](const Tensor& tensor) { return !IsStatic(tensor, 1); });
 }
 
 int64_t HasComputedParameter(const OperatorView& view) {
@@ -84,7 +96,7 @@ int64_t Rescales(const OperatorView& view) {
 
 int64_t MixesWidths(const OperatorView& view) {
   return !InputsWithRole(view.op, Role::kWeights).empty() &&
-         view.data().type != view.first(Role::kWeights).type;
+         view.data().type != view.weights().type;
 }
 
 int64_t HasNarrowBias(const OperatorView& view) {
@@ -95,11 +107,11 @@ int64_t HasNarrowBias(const OperatorView& view) {
 int64_t HasComputedInt16Weights(const OperatorView& view) {
   return view.data().type == ElementType::INT16 &&
          !InputsWithRole(view.op, Role::kWeights).empty() &&
-         !view.first(Role::kWeights).is_constant();
+         !view.weights().is_constant();
 }
 
 int64_t HasUnusualInt4(const OperatorView& view) {
-  const Tensor& weights = view.first(Role::kWeights);
+  const Tensor& weights = view.weights();
   return BitWidth(weights.type) < 8 &&
          (BitWidth(weights.type) != 4 || !weights.quantization ||
           weights.has_blocks() || view.data().type != ElementType::INT8 ||
@@ -152,7 +164,7 @@ int64_t ReducesDepth(const OperatorView& view) {
 int64_t UpsamplesUnevenly(const OperatorView& view) {
   const auto is_even = [&](int step, int other, int place) {
     const int size = SizeFromEnd(view.data(), place);
-    const int filter = SizeFromEnd(view.first(Role::kWeights), place);
+    const int filter = SizeFromEnd(view.weights(), place);
     const int64_t overhang =
         view.is_padded() ? 0 : std::max(int64_t{filter} - step, int64_t{0});
     return SizeFromEnd(view.output(), place) ==
@@ -224,7 +236,7 @@ int64_t ResizesUnevenly(const OperatorView& view) {
 }
 
 int64_t WeightSum(const OperatorView& view) {
-  const Tensor& weights = view.first(Role::kWeights);
+  const Tensor& weights = view.weights();
   if (weights.type != ElementType::INT8 || !weights.is_dense_constant() ||
       weights.num_elements() == 0) {
     return 0;
@@ -240,6 +252,181 @@ int64_t WeightSum(const OperatorView& view) {
     }
   });
   return std::ranges::max(sums);
+}
+
+int64_t HasInt64Bias(const OperatorView& view) {
+  return view.first(Role::kBias).type == ElementType::INT64;
+}
+
+int64_t HasHugeBias(const OperatorView& view) {
+  const Tensor& bias = view.first(Role::kBias);
+  return bias.type == ElementType::INT64 && bias.is_dense_constant() &&
+         !std::ranges::all_of(bias.values<int64_t>(), [](int64_t code) {
+           return std::in_range<int32_t>(code);
+         });
+}
+
+int64_t ClampsInt16AtTop(const OperatorView& view) {
+  const Activation activation = view.op.attributes.activation;
+  return view.output().type == ElementType::INT16 &&
+         (view.op.code == OpCode::RELU6 || activation == Activation::RELU6 ||
+          activation == Activation::RELU_N1_TO_1);
+}
+
+int64_t HasActivation(const OperatorView& view) {
+  return view.op.has_activation();
+}
+
+int64_t HasVariable(const OperatorView& view) {
+  return view.any([](const Tensor& tensor) { return tensor.is_variable; });
+}
+
+int64_t HasBlocks(const OperatorView& view) {
+  return view.any([](const Tensor& tensor) { return tensor.has_blocks(); });
+}
+
+int64_t HasObjects(const OperatorView& view) {
+  return view.any([](const Tensor& tensor) {
+    return BitWidth(tensor.type) == 0 || tensor.type == ElementType::RESOURCE;
+  });
+}
+
+int64_t ComputesInt64(const OperatorView& view) {
+  return view.any([](const Tensor& tensor) {
+    return tensor.type == ElementType::INT64 && !tensor.is_constant();
+  });
+}
+
+int64_t HasUnknownShape(const OperatorView& view) {
+  return HasComputedParameter(view) != 0 && !IsStatic(view.output());
+}
+
+int64_t HasManyScales(const OperatorView& view) {
+  return view.any([](const Tensor& tensor) {
+    return tensor.quantization && tensor.quantization->scales().size() > 1;
+  });
+}
+
+int64_t RowsShareScale(const OperatorView& view) {
+  const Tensor& table = view.weights();
+  return table.quantization && !table.quantization->axis() &&
+         !table.has_blocks() && table.rank() > 0 && table.shape[0] > 1;
+}
+
+// Of a CONV_2D.
+int Groups(const OperatorView& view) {
+  return SizeFromEnd(view.data(), 1) /
+         std::max(SizeFromEnd(view.weights(), 1), 1);
+}
+
+int64_t IsOddPointwise(const OperatorView& view) {
+  const Tensor& weights = view.weights();
+  return weights.quantization && weights.type != ElementType::UINT8 &&
+         SizeFromEnd(weights, 2) == 1 && SizeFromEnd(weights, 3) == 1 &&
+         (Stride(view) > 1 || Groups(view) > 1);
+}
+
+int64_t HasOddComputedWeights(const OperatorView& view) {
+  const bool is_odd = view.op.code == OpCode::FULLY_CONNECTED
+                          ? view.op.input(2) != kNoTensor
+                          : Depth(view) != SizeFromEnd(view.weights(), 1);
+  // A delegate reads float16 behind a DEQUANTIZE as a constant.
+  const auto widens = [&](const Operator& op) {
+    return op.code == OpCode::DEQUANTIZE && op.input(0) != kNoTensor &&
+           view.graph.tensors[op.inputs[0]].type == ElementType::FLOAT16 &&
+           std::ranges::count(op.outputs, view.op.input(1)) > 0;
+  };
+  return is_odd && !view.weights().is_constant() &&
+         std::ranges::none_of(view.graph.operators, widens);
+}
+
+int64_t HasUnalignedGroups(const OperatorView& view) {
+  const int groups = Groups(view);
+  if (groups < 2) return 0;
+  const int inputs = Depth(view) / groups;
+  const int outputs = SizeFromEnd(view.output(), 1) / groups;
+  return (inputs > 1 || outputs > 1) && (inputs % 4 != 0 || outputs % 4 != 0);
+}
+
+int64_t DilatesUnevenly(const OperatorView& view) {
+  return view.op.attributes.dilation_h_factor !=
+         view.op.attributes.dilation_w_factor;
+}
+
+// A shape without its last axes, and without the ones at its start.
+Shape Leading(const Tensor& tensor, int dropped) {
+  const auto end = tensor.shape.end() - std::min(dropped, tensor.rank());
+  return {std::find_if(tensor.shape.begin(), end,
+                       [](int size) { return size != 1; }),
+          end};
+}
+
+int64_t RegroupsRows(const OperatorView& view) {
+  if (view.weights().is_float() && view.weights().is_constant()) {
+    return Depth(view) != SizeFromEnd(view.weights(), 1);
+  }
+  return Leading(view.data(), 1) != Leading(view.output(), 1) ||
+         (view.data().rank() != view.output().rank() &&
+          !Leading(view.output(), 1).empty());
+}
+
+int64_t MixesRanks(const OperatorView& view) {
+  const Tensor& a = view.input(0);
+  const Tensor& b = view.input(1);
+  return a.quantization && b.quantization && !a.is_constant() &&
+         !b.is_constant() && a.rank() != b.rank();
+}
+
+int64_t BroadcastsBatch(const OperatorView& view) {
+  const bool is_layer =
+      view.weights().is_constant() && view.weights().rank() == 2;
+  return !is_layer && Leading(view.data(), 2) != Leading(view.weights(), 2);
+}
+
+int64_t HasBatch(const OperatorView& view) {
+  return view.any([](const Tensor& tensor) {
+    return !tensor.is_constant() && !Leading(tensor, 3).empty();
+  });
+}
+
+int64_t IsNoImage(const OperatorView& view) {
+  return view.data().rank() != 3 && view.data().rank() != 4;
+}
+
+int64_t HasConstantData(const OperatorView& view) {
+  return view.data().is_constant();
+}
+
+int64_t HasOtherIndices(const OperatorView& view) {
+  const Tensor& indices = view.first(Role::kIndices);
+  return indices.rank() != 1 || indices.type != ElementType::INT32;
+}
+
+int64_t HasBatchDims(const OperatorView& view) {
+  return view.op.attributes.batch_dims != 0;
+}
+
+int64_t DropsSliceAxes(const OperatorView& view) {
+  return view.op.attributes.shrink_axis_mask != 0;
+}
+
+int64_t Skips(const OperatorView& view) {
+  const std::vector<int64_t> steps = view.ints(3);
+  return std::ranges::count(steps, 1) != std::ssize(steps);
+}
+
+int64_t HasTemperature(const OperatorView& view) {
+  return view.op.attributes.beta != 1;
+}
+
+int64_t RepeatsEdge(const OperatorView& view) {
+  return view.op.attributes.mode != MirrorMode::REFLECT;
+}
+
+int64_t Rank(const OperatorView& view) {
+  int rank = 0;
+  while (view.any([&](const Tensor& one) { return one.rank() > rank; })) ++rank;
+  return rank;
 }
 
 using enum Limit;
@@ -279,6 +466,52 @@ constexpr LimitDescription kLimits[] = {
     {kPowerOfTwoResize, "power_of_two_resize", ResizesUnevenly,
      "it must enlarge both axes by one power of two, and by 2 if it is "
      "bilinear with half-pixel centres"},
+    {kInt32Bias, "int32_bias", HasInt64Bias, "its bias must not be int64"},
+    {kNarrowBias, "narrow_bias", HasHugeBias,
+     "the values of its bias must fit 32 bits"},
+    {kInt16PlainRelu, "int16_plain_relu", ClampsInt16AtTop,
+     "with int16 data it may have RELU, and no other clamp"},
+    {kNoActivation, "no_activation", HasActivation,
+     "it must have no fused activation"},
+    {kNoVariables, "no_variables", HasVariable,
+     "it keeps its state in a variable tensor"},
+    {kNoBlocks, "no_blocks", HasBlocks, "its weights are in blocks"},
+    {kNumbersOnly, "numbers_only", HasObjects,
+     "it has strings, lists or resources"},
+    {kNoInt64, "no_int64", ComputesInt64, "it reads or writes int64"},
+    {kKnownShapes, "known_shapes", HasUnknownShape,
+     "the shape of its result is known only at run time"},
+    {kOneScale, "one_scale", HasManyScales, "it has a scale for each channel"},
+    {kRowScales, "row_scales", RowsShareScale,
+     "its table must have a scale for each row"},
+    {kPlainPointwise, "plain_pointwise", IsOddPointwise,
+     "with a quantized 1x1 filter it must have no stride and no groups"},
+    {kPlainComputedWeights, "plain_computed_weights", HasOddComputedWeights,
+     "with weights that are dequantized or computed, a FULLY_CONNECTED must "
+     "have no bias, and a convolution no groups or multiplier"},
+    {kAlignedGroups, "aligned_groups", HasUnalignedGroups,
+     "the channels of each group must be a multiple of 4"},
+    {kEqualDilation, "equal_dilation", DilatesUnevenly,
+     "its dilations must be equal"},
+    {kSameRows, "same_rows", RegroupsRows,
+     "its input and output may differ only in their last axis"},
+    {kSameRank, "same_rank", MixesRanks,
+     "its quantized inputs must have one rank"},
+    {kSameBatch, "same_batch", BroadcastsBatch,
+     "its inputs must have the same batch axes"},
+    {kSingleBatch, "single_batch", HasBatch,
+     "only its last three axes may be longer than 1"},
+    {kImageRank, "image_rank", IsNoImage, "its input must have 3 or 4 axes"},
+    {kComputedData, "computed_data", HasConstantData,
+     "its first input must not be a constant"},
+    {kVectorIndices, "vector_indices", HasOtherIndices,
+     "its indices must be a vector of int32"},
+    {kNoBatchDims, "no_batch_dims", HasBatchDims, "it has batch_dims"},
+    {kNoShrink, "no_shrink", DropsSliceAxes, "it drops an axis"},
+    {kUnitSteps, "unit_steps", Skips, "its steps must be 1"},
+    {kUnitBeta, "unit_beta", HasTemperature, "its beta must be 1"},
+    {kReflectOnly, "reflect_only", RepeatsEdge, "its mode must be REFLECT"},
+    {kMaxAxes, "max_rank", Rank, "its number of axes"},
     {kMaxInputs, "max_inputs", Inputs, "its number of inputs"},
     {kMaxStride, "max_stride", Stride, "its stride"},
     {kMaxPaddedStride, "max_padded_stride", PaddedStride,
@@ -300,8 +533,8 @@ constexpr LimitDescription kLimits[] = {
 std::span<const LimitDescription> AllLimits() { return kLimits; }
 
 std::string BrokenLimit(const Subgraph& graph, const Operator& op,
-                        const OperatorRule& rule) {
-  for (const auto& [limit, bound] : rule.limits) {
+                        const Limits& limits) {
+  for (const auto& [limit, bound] : limits) {
     const LimitDescription& description =
         *std::ranges::find(kLimits, limit, &LimitDescription::limit);
     const int64_t value = description.measure({graph, op});
@@ -312,6 +545,12 @@ std::string BrokenLimit(const Subgraph& graph, const Operator& op,
     }
   }
   return "";
+}
+
+bool Breaks(const Subgraph& graph, const Operator& op, const Target& target,
+            Limit limit) {
+  return target.Demands(op.code, limit) &&
+         !BrokenLimit(graph, op, {{limit, 1}}).empty();
 }
 
 }  // namespace qcast

@@ -27,10 +27,15 @@ struct LimitDescription {
 
 std::span<const LimitDescription> AllLimits();
 
-// The first limit of the rule that the operator breaks, in words; or empty. The
-// operator need not be valid.
+// The first limit that the operator breaks, in words; or empty. The operator
+// need not be valid.
 std::string BrokenLimit(const Subgraph& graph, const Operator& op,
-                        const OperatorRule& rule);
+                        const Limits& limits);
+
+// Whether the target demands that limit, which has no number, and the operator
+// breaks it.
+bool Breaks(const Subgraph& graph, const Operator& op, const Target& target,
+            Limit limit);
 
 }  // namespace qcast
 

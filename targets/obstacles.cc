@@ -71,7 +71,7 @@ std::set<Form> FormsOf(const Operator& op, const Operands& operands) {
 std::string FormObstacle(const std::set<Form>& forms,
                          const OperatorRule& rule) {
   for (const Form form : forms) {
-    if (rule.forms.contains(form)) continue;
+    if (rule.forms.contains(form) || rule.faulty_forms.contains(form)) continue;
     return absl::StrCat(
         "it has no ", ToString(form), " form there, only ",
         absl::StrJoin(rule.forms, ", ", [](std::string* out, Form other) {
@@ -167,7 +167,20 @@ std::string MicroObstacle(const Model& model, const Subgraph& graph,
   return "";
 }
 
-// Empty if the target itself runs the operator.
+// For an operator that the target takes. Empty if it also gets it right.
+std::string Fault(const Subgraph& graph, const Operator& op,
+                  const Target& target) {
+  const OperatorRule* rule = target.Find(op.code);
+  if (rule == nullptr) return "";
+  for (const Form form : FormsOf(op, SortOperands(graph, op))) {
+    if (rule->faulty_forms.contains(form)) {
+      return absl::StrCat("its ", ToString(form), " form is unreliable there");
+    }
+  }
+  return BrokenLimit(graph, op, rule->faults);
+}
+
+// Empty if the target itself takes the operator.
 std::string Reason(const Subgraph& graph, const Operator& op,
                    const Target& target) {
   if (IsCustom(op.code)) {
@@ -184,11 +197,11 @@ std::string Reason(const Subgraph& graph, const Operator& op,
     reason = absl::StrCat("it needs version ", op.version,
                           ", and the highest there is ", rule->max_version);
   }
-  if (reason.empty()) {
+  if (reason.empty() && !rule->faults.contains(Limit::kOneScale)) {
     reason = GranularityObstacle(op, operands, *forms.begin(), target);
   }
   if (reason.empty()) reason = ScaleObstacle(op, operands, target.scales);
-  if (reason.empty()) reason = BrokenLimit(graph, op, *rule);
+  if (reason.empty()) reason = BrokenLimit(graph, op, rule->limits);
   return reason.empty() && target.NeedsFixedShapes() ? ShapeObstacle(graph, op)
                                                      : reason;
 }
@@ -203,13 +216,19 @@ const char* ToString(Obstacle::Outcome outcome) {
 std::optional<Obstacle> FindObstacle(const Model& model, const Subgraph& graph,
                                      const Operator& op, const Target& target) {
   using enum Obstacle::Outcome;
-  std::string reason = Reason(graph, op, target);
+  std::string reason = BrokenLimit(graph, op, target.faults);
+  if (!reason.empty()) return Obstacle{kFails, reason};
+  reason = Reason(graph, op, target);
   // A chip's compiler writes the file anew.
   if (reason.empty() && target.runtime == Runtime::kMicro &&
       target.fallback == nullptr) {
     reason = MicroObstacle(model, graph, op);
   }
-  if (reason.empty()) return std::nullopt;
+  if (reason.empty()) {
+    reason = Fault(graph, op, target);
+    if (reason.empty()) return std::nullopt;
+    return Obstacle{kFails, reason, /*is_fault=*/true};
+  }
   if (target.fallback == nullptr) {
     return Obstacle{IsCustom(op.code) ? kNeedsKernel : kFails, reason};
   }

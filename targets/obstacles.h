@@ -20,6 +20,8 @@ struct Obstacle {
 
   Outcome outcome = Outcome::kFails;
   std::string reason;
+  // The target takes the operator, and only then fails or gets it wrong.
+  bool is_fault = false;
 };
 
 // "fails", "fallback" or "needs-kernel".

@@ -35,7 +35,7 @@ absl::Status ReadForm(const Field& field, Form& form) {
   return field.Read(form, forms);
 }
 
-absl::Status ReadLimits(const Field& object, OperatorRule& rule) {
+absl::Status ReadLimits(const Field& object, Limits& limits) {
   Choices<Reader> readers;
   for (const LimitDescription& description : AllLimits()) {
     readers[description.name] = [&](const Field& field) {
@@ -43,8 +43,8 @@ absl::Status ReadLimits(const Field& object, OperatorRule& rule) {
       bool is_set = true;
       QCAST_RETURN_IF_ERROR(description.has_number() ? field.Read(bound)
                                                      : field.Read(is_set));
-      rule.limits[description.limit] = bound;
-      if (!is_set) rule.limits.erase(description.limit);
+      limits[description.limit] = bound;
+      if (!is_set) limits.erase(description.limit);
       return absl::OkStatus();
     };
   }
@@ -55,7 +55,8 @@ absl::Status ReadLimits(const Field& object, OperatorRule& rule) {
 Choices<Reader> SharedReaders(OperatorRule& rule) {
   return {
       {"granularity", Into(rule.per_axis, {{"axis", true}, {"tensor", false}})},
-      {"limits", [&](const Field& field) { return ReadLimits(field, rule); }}};
+      {"limits",
+       [&](const Field& field) { return ReadLimits(field, rule.limits); }}};
 }
 
 absl::Status ReadRule(const Field& object, OperatorRule& rule) {
@@ -63,6 +64,12 @@ absl::Status ReadRule(const Field& object, OperatorRule& rule) {
   readers["max_version"] = Into(rule.max_version);
   readers["forms"] = [&](const Field& field) {
     return field.ReadList(rule.forms, ReadForm);
+  };
+  readers["faulty_forms"] = [&](const Field& field) {
+    return field.ReadList(rule.faulty_forms, ReadForm);
+  };
+  readers["faults"] = [&](const Field& field) {
+    return ReadLimits(field, rule.faults);
   };
   return ReadObject(object, readers);
 }
@@ -115,11 +122,15 @@ absl::Status ReadTimes(const Field& object, Target& target) {
   });
 }
 
-absl::Status ReadFallback(const Field& field, Target& target) {
+// A target that another one names has no companion, which might name it back.
+absl::StatusOr<Target> Parse(std::string_view text, bool is_named);
+
+absl::Status ReadNamed(const Field& field,
+                       std::shared_ptr<const Target>& target) {
   std::string_view text;
   QCAST_RETURN_IF_ERROR(field.Read(text, BuiltInProfiles()));
-  QCAST_ASSIGN_OR_RETURN(Target fallback, ParseProfile(text));
-  target.fallback = std::make_shared<const Target>(std::move(fallback));
+  QCAST_ASSIGN_OR_RETURN(Target named, Parse(text, /*is_named=*/true));
+  target = std::make_shared<const Target>(std::move(named));
   return absl::OkStatus();
 }
 
@@ -132,9 +143,7 @@ absl::Status CheckHeading(const Json& json) {
   return root.Require({"name", "operators"});
 }
 
-}  // namespace
-
-absl::StatusOr<Target> ParseProfile(std::string_view text) {
+absl::StatusOr<Target> Parse(std::string_view text, bool is_named) {
   QCAST_ASSIGN_OR_RETURN(const Json json, json::Parse(text));
   QCAST_RETURN_IF_ERROR(CheckHeading(json));
   Target target;
@@ -160,7 +169,20 @@ absl::StatusOr<Target> ParseProfile(std::string_view text) {
       {"times", [&](const Field& field) { return ReadTimes(field, target); }},
       {"fuses_tables", Into(target.fuses_tables)},
       {"fallback",
-       [&](const Field& field) { return ReadFallback(field, target); }},
+       [&](const Field& field) { return ReadNamed(field, target.fallback); }},
+      {"companion",
+       [&](const Field& field) {
+         return is_named ? absl::OkStatus()
+                         : ReadNamed(field, target.companion);
+       }},
+      {"faults",
+       [&](const Field& field) { return ReadLimits(field, target.faults); }},
+      {"fixed_shapes", Into(target.fixes_shapes)},
+      {"partitions", Into(target.partitioning,
+                          {{"reordered", Partitioning::kReordered},
+                           {"largest", Partitioning::kLargest},
+                           {"first", Partitioning::kFirst},
+                           {"consecutive", Partitioning::kConsecutive}})},
       {"custom_operators",
        [&](const Field& list) {
          return list.ReadList(target.custom_operators,
@@ -175,6 +197,12 @@ absl::StatusOr<Target> ParseProfile(std::string_view text) {
   QCAST_RETURN_IF_ERROR(
       ReadOperators(Field(json["operators"], "operators"), defaults, target));
   return target;
+}
+
+}  // namespace
+
+absl::StatusOr<Target> ParseProfile(std::string_view text) {
+  return Parse(text, /*is_named=*/false);
 }
 
 bool IsBuiltInTarget(const std::string& name) {

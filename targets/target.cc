@@ -17,6 +17,9 @@ bool IsStored(Form form) {
 }
 
 int CastVersion(OpCode code, Form form, bool per_axis) {
+  if (form == Form::kInt4) {
+    return RequiredCastVersion(code, ElementType::INT4, per_axis);
+  }
   const bool is_wide = form == Form::kInt16 || form == Form::kFloat16;
   const bool is_int8 = form == Form::kInt8 || form == Form::kWeightOnly;
   return RequiredCastVersion(code,
@@ -32,6 +35,7 @@ int LeastVersion(OpCode code, Form form, bool per_axis) {
   const OpDescription* description = FindDescription(code);
   if (description == nullptr) return 1;
   const Versions& versions = description->versions;
+  if (form == Form::kInt4) return versions.int4;
   if (form == Form::kHybrid) {
     return per_axis ? versions.hybrid_per_axis : versions.hybrid;
   }
@@ -87,18 +91,21 @@ bool Target::Has(Form form) const {
 }
 
 const Target& Target::Host(OpCode code, Form form) const {
-  return fallback == nullptr || Allows(code, form) ? *this
-                                                   : fallback->Host(code, form);
+  return fallback == nullptr || Allows(code, form) || Allows(code, Form::kFloat)
+             ? *this
+             : fallback->Host(code, form);
 }
 
 bool Target::Demands(OpCode code, Limit limit) const {
   const OperatorRule* rule = Find(code);
-  return (rule != nullptr && rule->limits.contains(limit)) ||
+  return faults.contains(limit) ||
+         (rule != nullptr &&
+          (rule->limits.contains(limit) || rule->faults.contains(limit))) ||
          (fallback != nullptr && fallback->Demands(code, limit));
 }
 
 bool Target::NeedsFixedShapes() const {
-  return runtime == Runtime::kMicro ||
+  return fixes_shapes || runtime == Runtime::kMicro ||
          Demands(OpCode::CONV_2D, Limit::kStaticShapes) ||
          Demands(OpCode::FULLY_CONNECTED, Limit::kStaticShapes);
 }

@@ -55,6 +55,34 @@ enum class Limit {
   kImageReduction,
   kEvenUpsampling,
   kPowerOfTwoResize,
+  kInt32Bias,
+  kNarrowBias,
+  kInt16PlainRelu,
+  kNoActivation,
+  kNoVariables,
+  kNoBlocks,
+  kNumbersOnly,
+  kNoInt64,
+  kKnownShapes,
+  kOneScale,
+  kRowScales,
+  kPlainPointwise,
+  kPlainComputedWeights,
+  kAlignedGroups,
+  kEqualDilation,
+  kSameRows,
+  kSameRank,
+  kSameBatch,
+  kSingleBatch,
+  kImageRank,
+  kComputedData,
+  kVectorIndices,
+  kNoBatchDims,
+  kNoShrink,
+  kUnitSteps,
+  kUnitBeta,
+  kReflectOnly,
+  kMaxAxes,
   kMaxInputs,
   kMaxStride,
   kMaxPaddedStride,
@@ -67,11 +95,25 @@ enum class Limit {
   kMaxWeightSum,
 };
 
+using Limits = std::map<Limit, int64_t>;  // One for a limit without a number.
+
 struct OperatorRule {
   std::set<Form> forms;
   bool per_axis = true;
   int max_version = std::numeric_limits<int>::max();
-  std::map<Limit, int64_t> limits;  // One for a limit that has no number.
+  Limits limits;
+  // The target takes an operator that has such a form or breaks such a limit,
+  // and then fails or computes wrong values.
+  std::set<Form> faulty_forms;
+  Limits faults;
+};
+
+// How an accelerator groups the operators that it takes.
+enum class Partitioning {
+  kReordered,    // Into as few partitions as their dependencies allow.
+  kLargest,      // The same, and it runs only the largest.
+  kFirst,        // The same, and it runs only the first.
+  kConsecutive,  // Each run of them in the file's order is one.
 };
 
 // The nanoseconds that a kernel takes: for a call, for each value that it
@@ -100,15 +142,17 @@ struct Target {
   // Whether any operator but a cast has that form.
   bool Has(Form form) const;
 
-  // The fallback, if there is one and the target does not allow that form.
+  // The fallback, if there is one and the target allows neither that form nor
+  // float. Leaving an accelerator costs more than any form saves.
   const Target& Host(OpCode code, Form form) const;
 
-  // Whether the target or its fallback allows that form.
+  // Whether that host allows the form.
   bool Runs(OpCode code, Form form) const {
     return Host(code, form).Allows(code, form);
   }
 
-  // Whether the target or its fallback sets the limit on that operator.
+  // Whether the target or its fallback sets the limit on that operator, as a
+  // limit or as a fault.
   bool Demands(OpCode code, Limit limit) const;
 
   // Whether it plans its memory from the shapes that the file declares.
@@ -119,11 +163,16 @@ struct Target {
 
   std::string name;
   Runtime runtime = Runtime::kLiteRt;
+  std::string runtime_version;    // Empty unless CapVersions set it.
   std::optional<StorageType> io;  // The default; nothing for float.
   ScaleRules scales;
   std::map<OpCode, OperatorRule> operators;
   std::optional<OperatorRule> other_operators;
   std::set<std::string> custom_operators;
+  // It loads no model in which any operator breaks one of these.
+  Limits faults;
+  bool fixes_shapes = false;
+  Partitioning partitioning = Partitioning::kReordered;
   std::map<OpCode, Timings> times;  // Empty if nobody has measured them.
   Timings other_times;
   // Its delegate makes one table of any element-wise operators that lead from
@@ -131,6 +180,8 @@ struct Target {
   bool fuses_tables = false;
   // The processor that runs what the target does not, or null.
   std::shared_ptr<const Target> fallback;
+  // An accelerator on which applications often run the same file, or null.
+  std::shared_ptr<const Target> companion;
 };
 
 // `litert`.

@@ -48,8 +48,10 @@ extern const unsigned char $name_data[$NAME_SIZE];
 }
 #endif
 
-/* The arena needs this, and room for the interpreter's own records. */
+/* The most that tensors hold at once, and the whole arena as predicted for
+   TFLite Micro's reference kernels. */
 #define $NAME_PEAK_ACTIVATION_BYTES $peak
+#define $NAME_ARENA_BYTES $arena
 
 /* real = SCALE * (code - ZERO_POINT) */
 $ports
@@ -160,6 +162,7 @@ std::string Header(const Firmware& info, const std::string& name,
                 {"$NAME", upper},
                 {"$size", absl::StrCat(size)},
                 {"$peak", absl::StrCat(info.peak_activation_bytes)},
+                {"$arena", absl::StrCat(info.arena_bytes)},
                 {"$ports", PortMacros(upper + "_INPUT", info.inputs) +
                                PortMacros(upper + "_OUTPUT", info.outputs)},
                 {"$count", absl::StrCat(is_in_micro.size())},

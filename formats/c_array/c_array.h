@@ -18,6 +18,7 @@ struct Firmware {
   std::vector<Tensor> outputs;
   std::map<std::string, bool> is_in_micro;  // By each type of operator.
   int64_t peak_activation_bytes = 0;
+  int64_t arena_bytes = 0;
 };
 
 struct CArray {

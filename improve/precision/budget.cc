@@ -27,7 +27,7 @@ constexpr double kSamplesInDrop = 10;
 
 // How long a search may take. After so many rounds of blame, all that is left
 // is raised at once.
-struct Limits {
+struct SearchLimits {
   int rounds;
   int removals;
 };
@@ -101,7 +101,7 @@ class BudgetSearch {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Allocation> Search(const Limits& limits) {
+  absl::StatusOr<Allocation> Search(const SearchLimits& limits) {
     const auto measure =
         [this](const Overrides& overrides) -> absl::StatusOr<Measurement> {
       QCAST_ASSIGN_OR_RETURN(const Candidate candidate,
@@ -118,7 +118,8 @@ class BudgetSearch {
   // Tests the model as it would be written. After a miss it only adds options
   // and takes the first model that passes, so the test samples pick among no
   // rivals.
-  absl::StatusOr<Allocation> Confirm(Allocation found, const Limits& limits) {
+  absl::StatusOr<Allocation> Confirm(Allocation found,
+                                     const SearchLimits& limits) {
     bool is_first = true;
     const auto measure =
         [&](const Overrides& overrides) -> absl::StatusOr<Measurement> {
@@ -307,7 +308,7 @@ class BudgetSearch {
     return result;
   }
 
-  decltype(SearchProblem::options) Options(const Limits& limits) const {
+  decltype(SearchProblem::options) Options(const SearchLimits& limits) const {
     return [this, limits](
                const Overrides& taken, double shortfall_db,
                int round) -> absl::StatusOr<std::vector<PrecisionOption>> {
@@ -370,7 +371,7 @@ class BudgetSearch {
 absl::Status MeetBudget(const Budget& budget, const Model& source,
                         const Calibration& tails, Holdout& holdout,
                         Candidate& candidate, AccuracyLog& log) {
-  constexpr Limits kLimits = {.rounds = 8, .removals = 1};
+  constexpr SearchLimits kLimits = {.rounds = 8, .removals = 1};
   BudgetSearch search(budget, source, holdout, candidate, log);
   QCAST_REQUIRE(search.has_probes(),
                 "an accuracy budget needs a float output that qcast can "

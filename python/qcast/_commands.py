@@ -96,10 +96,15 @@ def compare(
 
 
 def inspect(
-    model: Model, *, target: Target | None = None, placement: bool = False
+    model: Model,
+    *,
+    target: Target | None = None,
+    runtime_version: str | None = None,
+    placement: bool = False,
 ) -> dict[str, Any]:
     """What `quantize inspect --json` holds."""
-    job = Job("inspect", model, {"target": target, "placement": placement})
+    options = {"target": target, "runtime_version": runtime_version, "placement": placement}
+    job = Job("inspect", model, options)
     return dict(json.loads(job.run()["json"]))
 
 

@@ -34,6 +34,7 @@ class GraphOptions(DataOptions, total=False):
     activations: Literal["int8", "int16"]
     input_shape: Sequence[int] | Mapping[str, Sequence[int]]
     strict: bool
+    runtime_version: str
 
 
 class CalibrateOptions(GraphOptions, total=False):
@@ -57,6 +58,7 @@ class QuantizeOptions(GraphOptions, LabelOptions, total=False):
     weights: Literal["int8", "int4", "int2"]
     block: int
     max_size: float | str
+    max_ram: int | str
     granularity: Literal["axis", "tensor"]
     io: Literal["float", "int8", "uint8", "int16"]
     input_range: Sequence[float] | Mapping[str, Sequence[float]]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <ranges>
 #include <vector>
@@ -225,6 +226,19 @@ void AddTarget(const ModelInfo& info, Rows& rows) {
                                                : "would need your own kernel";
     rows.push_back({"target", absl::StrCat(*info.target, ": ", Counted(types),
                                            " ", fate)});
+  }
+  if (info.cpu_only && !info.cpu_only->empty()) {
+    rows.back()[1] += ". The model is for the CPU: " + *info.cpu_only;
+  }
+  if (info.partitions) {
+    // Rounded down, so that 100% means all.
+    rows.push_back(
+        {"partitions",
+         absl::StrFormat("%d, with %.1f%% of the work", *info.partitions,
+                         std::floor(1000 * info.accelerated_share) / 10)});
+  }
+  if (info.arena) {
+    rows.push_back({"arena", absl::StrCat(info.arena->needed, " bytes")});
   }
 }
 

@@ -66,6 +66,10 @@ class Lowering {
         return PoolWholeImage();
       case SPACE_TO_BATCH_ND:
         return PadFirst();
+      case GELU:
+        return GeluByLogistic();
+      case HARD_SWISH:
+        return HardSwishByRamp();
       default:
         return false;
     }
@@ -124,6 +128,36 @@ class Lowering {
     return Multiply(AddTensor(
         graph_, MakeConstant(input(1).name + "/reciprocal",
                              ElementType::FLOAT32, input(1).shape, factors)));
+  }
+
+  // x * sigmoid(a * x + b * x^3). That is the approximate GELU itself, and with
+  // Page's coefficients (1977) it is within 0.0005 of the exact one.
+  bool GeluByLogistic() {
+    if (!options_.Allows(MUL) || !options_.Allows(ADD) ||
+        !options_.Allows(LOGISTIC)) {
+      return false;
+    }
+    const bool is_approximate = op_.attributes.approximate;
+    const float a = is_approximate ? 1.5957691F : 1.5976F;
+    const float b = is_approximate ? 0.0713548F : 0.070566F;
+    // The gate is 0 or 1 beyond this, so the cube need not follow outliers.
+    constexpr float kReach = 4;
+    const TensorId x = op_.inputs[0];
+    const TensorId t = Emit(MUL, {x, Scalar(1 / kReach)},
+                            {.activation = Activation::RELU_N1_TO_1});
+    const TensorId square = Emit(MUL, {t, t});
+    const TensorId bend =
+        Emit(MUL, {square, Scalar(b * kReach * kReach * kReach)});
+    const TensorId slope = Emit(ADD, {bend, Scalar(a * kReach)});
+    Emit(MUL, {x, Emit(LOGISTIC, {Emit(MUL, {t, slope})})});
+    return true;
+  }
+
+  bool HardSwishByRamp() {
+    if (!options_.Allows(MUL) || !options_.Allows(ADD)) return false;
+    const TensorId ramp = Emit(ADD, {op_.inputs[0], Scalar(3)},
+                               {.activation = Activation::RELU6});
+    return Multiply(Emit(MUL, {ramp, Scalar(1.0F / 6)}));
   }
 
   bool AddInTurn() {

@@ -113,11 +113,15 @@ WeightFormat FitFormat(const Context& context, const Operator& op,
   if (const int block = context.OverrideOf(op).block;
       block > 0 && wanted.block > 0)
     wanted.block = block;
+  const Target& target = context.options.target;
+  if (wanted.block > 0 && target.Demands(op.code, Limit::kNoBlocks)) {
+    wanted.block = 0;
+    step.fallback = "no blocks, as the target takes none";
+  }
   const WeightFormat format =
       wanted.block > 0 ? FitBlocks(wanted, op, weights.shape, axis, step)
                        : wanted;
   if (format.bits == 8) return format;
-  const Target& target = context.options.target;
   if (step.precision != Precision::kWeightOnly) {
     return FitKernel(format, target, op, weights.shape, step);
   }

@@ -251,7 +251,8 @@ std::vector<Hazard> FindHazards(const Context& context) {
   std::vector<std::string> sources(operators.size());  // By region.
   for (int index = 0; index < std::ssize(operators); ++index) {
     const Operator& op = operators[index];
-    if (op.code == OpCode::EMBEDDING_LOOKUP) {
+    if (op.code == OpCode::EMBEDDING_LOOKUP &&
+        context.options.target.Runs(op.code, Form::kHybrid)) {
       hazards[index].reason = "in float, each row of its table has a scale";
     }
     if (AnyMarked(op.outputs, context.is_front)) {

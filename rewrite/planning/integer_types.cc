@@ -7,6 +7,7 @@
 #include "ir/match.h"
 #include "ir/walk.h"
 #include "quant/choose.h"
+#include "rewrite/clamps.h"
 #include "rewrite/planning/steps.h"
 #include "rewrite/recipe/recipe.h"
 
@@ -137,8 +138,8 @@ class Assigner {
   // and can leave room for larger values than calibration saw.
   Range RangeIn(TensorId id, const StorageType& storage) const {
     const TensorRange& range = context_.ranges[id];
-    if (storage == context_.options.activations || range.is_pinned ||
-        range.is_mask || graph_.tensors[id].is_constant()) {
+    if (storage.bits() <= context_.options.activations.bits() ||
+        range.is_pinned || range.is_mask || graph_.tensors[id].is_constant()) {
       return range.chosen;
     }
     return {range.observed.min * kHeadroom, range.observed.max * kHeadroom};
@@ -271,6 +272,15 @@ class Assigner {
     }
     const double floor = LeastOutputScale(description, scales);
     const UniformType& wanted = *types_[op.outputs[0]];
+    // The ends of the type then stand in for the clamp that the target lacks
+    // in int16. Qualcomm's compiler may drop it in int8 too.
+    if (context_.options.target.Demands(op.code, Limit::kInt16PlainRelu)) {
+      const Range clamp = ClampOf(op);
+      if (wanted.range().max > clamp.max) {
+        return Choose(RangeIn(op.outputs[0], step.activations).ClampedTo(clamp),
+                      step.activations, floor);
+      }
+    }
     return wanted.scale() >= floor
                ? wanted
                : OwnType(op.outputs[0], step.activations, floor);

@@ -3,6 +3,7 @@
 #ifndef QCAST_REWRITE_PLANNING_STEPS_H_
 #define QCAST_REWRITE_PLANNING_STEPS_H_
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,8 +25,16 @@ struct Context {
   const ScaleRules& rules() const { return options.target.scales; }
 
   PrecisionOverride OverrideOf(const Operator& op) const {
-    return op.outputs.empty() ? PrecisionOverride()
-                              : options.OverrideAt({subgraph, op.outputs[0]});
+    if (op.outputs.empty()) return {};
+    PrecisionOverride raise = options.OverrideAt({subgraph, op.outputs[0]});
+    if (IsKeptInt8(op))
+      raise.level = std::min(raise.level, Level::kInt8Weights);
+    return raise;
+  }
+
+  bool IsKeptInt8(const Operator& op) const {
+    return !op.outputs.empty() &&
+           options.kept_int8.contains({subgraph, op.outputs[0]});
   }
 
   bool IsIntegerState(TensorId id) const;

@@ -14,6 +14,11 @@ namespace {
 // A constant that is no layer's weights is worth a DEQUANTIZE from this size.
 constexpr int64_t kLeastStoredElements = 1024;
 
+// From a channel's sums to its codes. Qualcomm's NPU saturates at the far
+// smaller ones of dead channels. At this one, a weight's step moves the output
+// by at most half a step, even in int16.
+constexpr double kLeastMultiplier = 0x1p-16;
+
 bool RunsPerAxis(const Context& context, OpCode code, Form form) {
   return context.options.target.Host(code, form).AllowsPerAxis(code, form);
 }
@@ -239,8 +244,16 @@ absl::Status PlanIntegerWeights(const Context& context, const Operator& op,
       (format.bits < 8 || !HasOneSymmetricScale(weights));
   WeightTypeOptions options = TypeOptions(
       context, weights, format, per_axis ? std::optional(axis) : std::nullopt);
-  // LiteRT's 64-bit accumulators hold 47 bits.
-  options.input_scale = input.scale() * (is_int16 ? 0x1p15 : 1);
+  options.input_scale = input.scale();
+  if (context.options.target.Demands(op.code, Limit::kNarrowBias)) {
+    const double output_scale = context.ranges[op.outputs[0]].chosen.width() /
+                                std::ldexp(1, input.storage().bits());
+    options.rules.min_scale =
+        std::clamp(kLeastMultiplier * output_scale / input.scale(),
+                   options.rules.min_scale, options.rules.max_scale);
+  } else if (is_int16) {
+    options.input_scale *= 0x1p15;  // LiteRT's 64-bit sums hold 47 bits.
+  }
   if (context.options.target.Demands(op.code, Limit::kSameWidth)) {
     options.storage = input.storage().Narrow();
   }
@@ -281,8 +294,17 @@ absl::Status PlanStoredWeights(const Context& context, const Operator& op,
       (op.code == OpCode::EMBEDDING_LOOKUP && treatment.weights.is_symmetric) ||
       op.was_hybrid;
   const bool is_hybrid = wants_hybrid && HasHybridKernel(context, op);
-  if (!is_hybrid &&
-      !context.options.target.Runs(OpCode::DEQUANTIZE, Form::kWeightOnly)) {
+  const Target& target = context.options.target;
+  // One scale for all channels would lose more than it is worth.
+  if (!is_hybrid && treatment.mode != Mode::kWeightOnly &&
+      !target.AllowsPerAxis(OpCode::DEQUANTIZE, Form::kWeightOnly) &&
+      target.Allows(OpCode::DEQUANTIZE, Form::kFloat16)) {
+    if (!InputsWithRole(op, Role::kWeights).empty()) {
+      PlanFloat16(context, op, step);
+    }
+    return absl::OkStatus();
+  }
+  if (!is_hybrid && !target.Runs(OpCode::DEQUANTIZE, Form::kWeightOnly)) {
     return absl::OkStatus();
   }
   for (int i = 0; i < std::ssize(op.inputs); ++i) {

@@ -39,6 +39,15 @@ def run_in_micro(model, data):
     return _in_child(_run_in_micro, bytes(model), data)
 
 
+def fits_in_micro(model, arena_bytes):
+    """Whether Micro allocates the model's tensors in such an arena."""
+
+    def allocate():
+        runtime.Interpreter.from_bytes(bytes(model), arena_size=arena_bytes)
+
+    return attempt(allocate) is None
+
+
 def real_values(model, outputs):
     types = (detail["quantization"] for detail in load(model).get_output_details())
     return [

@@ -5,7 +5,7 @@ import multiprocessing
 import warnings
 
 
-def attempt(function, *arguments, **options):
+def attempt(function, *arguments, patience=30, **options):
     """The function's result, or the exception that says why there is none."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -23,7 +23,9 @@ def attempt(function, *arguments, **options):
         process.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(30) else TimeoutError("LiteRT does not finish")
+        if not receiver.poll(patience):
+            return TimeoutError("LiteRT does not finish")
+        return receiver.recv()
     except EOFError:
         return RuntimeError("LiteRT crashed")
     finally:

@@ -60,7 +60,8 @@ def test_micro_computes_what_we_simulate(tool, name):
 def test_vela_leaves_nothing_on_the_cpu(tool, name):
     path, calibration, _ = real_model(name)
     result = tool.quantize(path, calibration, "--target", "npu")
-    assert result.summary["target"] == {"name": "npu", "runs": True, "unsupported": []}
+    whole = {"runs": True, "unsupported": [], "partitions": 1, "accelerated_share": 1}
+    assert result.summary["target"] == {"name": "npu"} | whole
     assert not left_on_cpu(result, tool.folder)
 
 
@@ -238,9 +239,8 @@ def test_the_npu_falls_back_where_micro_refuses(tool, random):
     assert "SIN 'wave'" in tool.refusal(model, data, "--target", "npu", "--strict")
 
     gelu = single("GELU", (1, 8), table=options("Gelu"))
-    assert "GELU" in tool.refusal(gelu, samples(gelu), "--target", "micro")
     assert not inspect(tool, gelu, "--target", "npu")["target"]["runs"]
-    assert tool.quantize(gelu, samples(gelu), "--target", "npu").summary["target"]["runs"]
+    assert operators(tool.quantize(gelu, samples(gelu), "--target", "npu")) == {"GELU": 1}
 
 
 def test_weights_after_the_flatbuffer_move_inside_for_micro(tool, random):

@@ -48,7 +48,7 @@ def test_an_open_batch_is_fixed_at_one(tool, random, target, rate):
 
 def test_inspect_finds_a_declared_shape_that_is_not_the_real_one(tool, random):
     graph = dilated(random, 2)
-    verdict = inspect(tool, tool.quantize(graph, samples(graph)), "--target", "micro")["target"]
+    verdict = inspect(tool, graph, "--target", "micro")["target"]
     assert not verdict["runs"]
     assert "declared as [1, 12, 1, 3], and has 72 values" in verdict["unsupported"][0]["reason"]
 

@@ -62,7 +62,7 @@ def cnn(random):
     return model, samples(model)
 
 
-@pytest.mark.parametrize("name", ["litert", "micro", "npu"])
+@pytest.mark.parametrize("name", ["litert", "micro", "npu", "gpu", "qualcomm"])
 def test_a_copy_of_a_built_in_profile_does_the_same(tool, cnn, name):
     copy = tool.folder / "copy.json"
     copy.write_text(call("target", name).stdout)
@@ -71,7 +71,8 @@ def test_a_copy_of_a_built_in_profile_does_the_same(tool, cnn, name):
 
 def test_the_stored_profile_of_version_1(tool, cnn):
     result = tool.quantize(*cnn, "--target", FIXTURE)
-    assert result.summary["target"] == {"name": "shifter", "runs": True, "unsupported": []}
+    whole = {"runs": True, "unsupported": [], "partitions": 1, "accelerated_share": 1}
+    assert result.summary["target"] == {"name": "shifter"} | whole
     assert result.summary["inputs"][0]["type"] == "int8"
     assert "MEAN" not in operators(result)
     assert scale_counts(result) == {"CONV_2D": 8, "DEPTHWISE_CONV_2D": 1, "FULLY_CONNECTED": 1}
@@ -163,7 +164,7 @@ def test_an_operator_without_an_integer_form_there_stays_float(tool, cnn):
         (["--target", "micro", "--mode", "fp16"], "Use --mode static with --data"),
         (["--target", "npu", "--mode", "weight-only"], "Use --mode static with --data."),
         (["--target", "micro", "--activations", "int16", "--io", "uint8"], "Use --io int16"),
-        (["--target", "mirco"], "litert, micro, npu"),
+        (["--target", "mirco"], "edgetpu, gpu, litert, mediatek, micro, npu, qualcomm"),
         (["--activations", "int16"], "Use --activations int8"),
         (["--io", "uint8"], "Use --io int8"),
     ],
@@ -206,7 +207,10 @@ def test_a_custom_operator_is_the_applications_to_register(tool, random):
         ({"power_of_two_scales": 1}, "'power_of_two_scales' must be true or false"),
         ({"min_scale": 0}, "'min_scale' must be a number above zero"),
         ({"min_scale": 2, "max_scale": 1}, "'min_scale' is above 'max_scale'"),
-        ({"fallback": "chip.json"}, "'fallback' must be one of litert, micro, npu"),
+        (
+            {"fallback": "chip.json"},
+            "'fallback' must be one of edgetpu, gpu, litert, mediatek, micro, npu, qualcomm",
+        ),
         ({"custom_operators": [3]}, "'custom_operators[0]' must be a string"),
         ({"operators": {"CONV2D": {}}}, "'operators.CONV2D' is no builtin operator"),
         ({"operators": {"ADD": ["int8"]}}, "'operators.ADD' must be an object"),
