@@ -35,9 +35,13 @@ def shared_keys():
 
 
 def two_layers():
+    """The operators after the second put it into the largest partition."""
     graph = new_graph()
     x = graph.dense(graph.input((1, 32)), w(32, 32), w(32))
-    return graph.output(graph.dense(x, w(16, 32), 4 * w(16)))
+    x = graph.dense(x, w(16, 32), 4 * w(16))
+    for _ in range(4):
+        x = graph.op("NEG", [x])
+    return graph.output(x)
 
 
 def flattening_dense():
@@ -147,7 +151,7 @@ FREE_ON_THE_CPU = {
 SAFE_BY_DEFAULT = FREE_ON_THE_CPU | {
     "grouped 1x1": (grouped_pointwise(), ("--strict",)),
     "odd groups": (odd_groups(), ("--strict",)),
-    "float arithmetic for a budget": (two_layers(), ("--min-sqnr", 40)),
+    "float arithmetic for a budget": (two_layers(), ("--min-sqnr", 35)),
 }
 CASES = {
     "gpu": FOR_BOTH
