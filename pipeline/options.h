@@ -94,6 +94,7 @@ struct QuantizeOptions {
   Stage stage = Stage::kFused;  // For Emit::kMlir.
   MetricOptions metric;
   bool elide_weights = false;  // For Emit::kMlir.
+  std::optional<double> max_ram;  // In bytes, for TFLite Micro's arena.
 };
 
 struct CompareOptions {

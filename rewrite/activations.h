@@ -18,7 +18,7 @@ const Tensor& ActivationProbes();
 
 // The builtin that comes closest to these results for the probes, as yet
 // without operands. Nothing unless each is within `tolerance`, of its size or
-// of one.
+// of one, and that for zero is exact.
 std::optional<Operator> MatchActivation(std::span<const float> results,
                                         float tolerance = kFloat32Tolerance);
 

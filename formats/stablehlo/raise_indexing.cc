@@ -83,9 +83,27 @@ absl::StatusOr<std::vector<Size>> ReadStarts(Site& site, size_t first) {
   return starts;
 }
 
-// Whether a size that is known only at run time is that of an open axis.
-bool IsWhole(const GraphBuilder& builder, const Size& size) {
-  return size.is_of_input && builder.has_one_open_size();
+// Slices the axes whose sizes are known only at run time, unless that surely takes
+// the whole of them. What is then left to do has fixed sizes.
+Value CutOpenAxes(GraphBuilder& builder, const Value& value, std::vector<Size> starts,
+                  std::vector<Size> sizes) {
+  Shape shape = value.shape;
+  bool cuts = false;
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (sizes[axis].fixed ||
+        (shape[axis] == kOpen && sizes[axis].is_of_input && builder.has_one_open_size())) {
+      starts[axis] = {0};
+      sizes[axis] = {kOpen};
+    } else {
+      cuts = true;
+      shape[axis] = kOpen;
+    }
+  }
+  if (!cuts) return value;
+  builder.NoteOtherOpenSize();
+  const TensorId id = builder.Dense(value);
+  return builder.Whole(builder.EmitShaped(
+      {SLICE, {id, builder.ListOf(starts), builder.ListOf(sizes)}}, shape, builder.type(id)));
 }
 
 // JAX writes x.at[1:3].set(y) as a scatter of one window, at a constant place.
@@ -146,13 +164,11 @@ class Gather {
                     "a size is negative");
       return absl::OkStatus();
     }
-    QCAST_ASSIGN_OR_RETURN(std::vector<Size> sizes,
+    QCAST_ASSIGN_OR_RETURN(const std::vector<Size> sizes,
                            ReadSizes(site_, 2, table_.rank()));
-    Shape cut = table_.shape;
-    std::vector<Size> starts(cut.size(), {0});
-    bool cuts = false;
+    std::vector<Size> starts(sizes.size(), {0});
     for (int axis = 0; axis < table_.rank(); ++axis) {
-      Size& size = sizes[axis];
+      const Size& size = sizes[axis];
       QCAST_REQUIRE(std::in_range<int>(size.fixed.value_or(0)),
                     "a size is too large");
       const size_t index = PositionOf(axis, indexed_);
@@ -164,19 +180,8 @@ class Gather {
         starts[axis] = given[index];
       }
       sizes_.push_back(static_cast<int>(size.fixed.value_or(kOpen)));
-      if (size.fixed || (IsWhole(builder_, size) && cut[axis] == kOpen)) {
-        size = {kOpen};
-      } else {
-        cuts = true;
-        cut[axis] = kOpen;
       }
-    }
-    if (!cuts) return absl::OkStatus();
-    // Then each open size is that of the table.
-    const TensorId id = builder_.Dense(table_);
-    table_ = builder_.Whole(builder_.EmitShaped(
-        {SLICE, {id, builder_.ListOf(starts), builder_.ListOf(sizes)}}, cut,
-        builder_.type(id)));
+    table_ = CutOpenAxes(builder_, table_, starts, sizes);
     return absl::OkStatus();
   }
 
@@ -407,13 +412,16 @@ Raised RaiseRealDynamicSlice(Site& site) {
   QCAST_ASSIGN_OR_RETURN(const auto limits, ReadSizes(site, 2, rank));
   QCAST_ASSIGN_OR_RETURN(const auto steps, ReadSizes(site, 3, rank));
   bool is_plain = true;
+  std::vector<Size> lengths;
   for (int axis = 0; axis < rank; ++axis) {
+    const bool is_open = sizes[axis] == kOpen;
     is_plain = is_plain && steps[axis].fixed == 1 &&
-               (sizes[axis] != kOpen ||
-                (value.shape[axis] == kOpen && IsWhole(builder, limits[axis]) &&
-                 starts[axis].fixed == 0));
+               (!is_open || (starts[axis].fixed == 0 && !limits[axis].fixed));
+    lengths.push_back(is_open ? limits[axis] : Size{sizes[axis]});
   }
-  if (is_plain) return SliceAt(builder, value, starts, sizes);
+  if (is_plain) {
+    return SliceAt(builder, CutOpenAxes(builder, value, starts, lengths), starts, sizes);
+  }
   if (std::ranges::count(sizes, kOpen) > 0) builder.NoteOtherOpenSize();
   const TensorId id = builder.Dense(value);
   return builder.Whole(

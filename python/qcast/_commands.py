@@ -98,10 +98,16 @@ def compare(
 
 
 def inspect(
-    model: Model, *, target: Target | None = None, placement: bool = False, params: Any = None
+    model: Model,
+    *,
+    target: Target | None = None,
+    runtime_version: str | None = None,
+    placement: bool = False,
+    params: Any = None,
 ) -> dict[str, Any]:
     """What `quantize inspect --json` holds."""
-    job = Job("inspect", model, {"target": target, "placement": placement, "params": params})
+    options = {"target": target, "runtime_version": runtime_version, "placement": placement}
+    job = Job("inspect", model, options | {"params": params})
     return dict(json.loads(job.run()["json"]))
 
 
