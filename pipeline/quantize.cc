@@ -52,6 +52,9 @@ absl::Status CheckOptions(const QuantizeOptions& options) {
         "--max-size does not go with StableHLO, whose text takes two digits "
         "for a byte. Choose the bits with --weights or --recipe.");
   }
+  if (options.max_ram && IsStablehlo(options.emit)) {
+    return UsageError("--max-ram does not go with StableHLO");
+  }
   if (options.report && options.emit == Emit::kMlir) {
     return UsageError("--report does not go with --emit mlir");
   }

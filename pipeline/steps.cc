@@ -162,7 +162,9 @@ absl::Status PrepareOutput(const LoadedModel& source, Emit emit,
   QCAST_RETURN_IF_ERROR(CheckRewritable(source.model));
   options.for_xla =
       IsStablehlo(emit) && source.model.extras.As<StablehloSource>() == nullptr;
-  return IsStablehlo(emit) ? absl::OkStatus() : CheckNoneKept(source.model);
+  if (!IsStablehlo(emit)) return CheckNoneKept(source.model);
+  options.target.companion = nullptr;  // No phone's GPU is to run it.
+  return absl::OkStatus();
 }
 
 absl::Status Package(Model& model, const LoadedModel& source, Emit emit,
