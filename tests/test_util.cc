@@ -104,24 +104,30 @@ std::string Listing(const Model& model) {
   static const auto* const noise = new std::vector<
       std::pair<std::regex, std::string>>{
       {std::regex(
-           R"((\w+ = (false|0\b(?!\.)|"NONE"|"DEFAULT")|dilation\w+ = 1\b|qtype = .*>>)(, )?)"),
+           R"((\w+ = (false|0\b(?!\.)|\{\}|"NONE"|"DEFAULT")|dilation\w+ = 1\b|qtype = .*>>)(, )?)"),
        ""},
       {std::regex(R"(, \})"), "}"},
       {std::regex(R"( \{\})"), ""}};
   std::string listing;
+  std::regex absent("$^");
   const std::string text =
       absl::StrReplaceAll(ToMlir(model, {.shows_casts = true}),
                           {{" : i32", ""}, {"= true", "= 1"}});
   for (const auto line : absl::StrSplit(text, '\n')) {
-    if (line.find("    %") != 0 || line.find("\"tfl.pseudo_") != line.npos ||
-        line.find("no_value") != line.npos) {
+    if (line.find("func.func") != line.npos) absent = "$^";
+    if (line.find("    %") != 0 || line.find("\"tfl.pseudo_") != line.npos) {
       continue;
     }
     std::string own(
         absl::StripAsciiWhitespace(line.substr(0, line.rfind(" : ("))));
-    for (const auto& [pattern, rest] : *noise)
+    if (own.find("no_value") != own.npos) {
+      absent = own.substr(0, own.find(' ')) + "\\b";
+      continue;
+    }
+    for (const auto& [pattern, rest] : *noise) {
       own = std::regex_replace(own, pattern, rest);
-    absl::StrAppend(&listing, "\n", own);
+    }
+    absl::StrAppend(&listing, "\n", std::regex_replace(own, absent, "none"));
   }
   return listing;
 }

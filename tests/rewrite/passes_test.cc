@@ -164,11 +164,11 @@ TEST_F(PassTest, RemoveDeadCode) {
 TEST_F(PassTest, FuseActivations) {
   const TensorId below_six = b.Add(MINIMUM, {Dense(), b.Floats({}, {6})});
   Expect(On(FuseActivations), b.Finish({b.Add(RELU, {below_six})}), R"mlir(
-%1 = "tfl.fully_connected"(%arg0, %0)
-%3 = "tfl.minimum"(%1, %2)
-%4 = "tfl.relu"(%3))mlir",
+%2 = "tfl.fully_connected"(%arg0, %0, none)
+%4 = "tfl.minimum"(%2, %3)
+%5 = "tfl.relu"(%4))mlir",
          R"mlir(
-%1 = "tfl.fully_connected"(%arg0, %0) {fused_activation_function = "RELU6"})mlir");
+%2 = "tfl.fully_connected"(%arg0, %0, none) {fused_activation_function = "RELU6"})mlir");
   ExpectNoChange(On(FuseActivations),
                  b.Finish({b.Add(MINIMUM, {Dense(1), b.Floats({}, {5})})}));
   const TensorId also_returned = Dense();
@@ -182,9 +182,9 @@ TEST_F(PassTest, FoldBatchNorm) {
          b.Finish({b.Add(ADD, {b.Floats({1, 3}, {1, 2, 3}), scaled},
                          {.activation = Activation::RELU})}),
          R"mlir(
-%1 = "tfl.fully_connected"(%arg0, %0)
-%3 = "tfl.mul"(%1, %2)
-%5 = "tfl.add"(%4, %3) {fused_activation_function = "RELU"})mlir",
+%2 = "tfl.fully_connected"(%arg0, %0, none)
+%4 = "tfl.mul"(%2, %3)
+%6 = "tfl.add"(%5, %4) {fused_activation_function = "RELU"})mlir",
          R"mlir(
 %2 = "tfl.fully_connected"(%arg0, %0, %1) {fused_activation_function = "RELU"})mlir");
   // After an activation; along the rows; subtracted from.
@@ -201,9 +201,9 @@ TEST_F(PassTest, FoldBatchNorm) {
 TEST_F(PassTest, FoldPads) {
   Expect(On(FoldPads), b.Finish({PaddedConvolution(0, 1)}), R"mlir(
 %1 = "tfl.pad"(%arg0, %0)
-%3 = "tfl.conv_2d"(%1, %2) {padding = "VALID", stride_h = 2, stride_w = 2})mlir",
+%4 = "tfl.conv_2d"(%1, %2, none) {padding = "VALID", stride_h = 2, stride_w = 2})mlir",
          R"mlir(
-%1 = "tfl.conv_2d"(%arg0, %0) {padding = "SAME", stride_h = 2, stride_w = 2})mlir");
+%2 = "tfl.conv_2d"(%arg0, %0, none) {padding = "SAME", stride_h = 2, stride_w = 2})mlir");
   // PyTorch's padding gives the same size, but shifted.
   ExpectNoChange(On(FoldPads), b.Finish({PaddedConvolution(1, 1)}));
 }
@@ -215,7 +215,7 @@ TEST_F(PassTest, MatmulToFullyConnected) {
          R"mlir(
 %1 = "tfl.batch_matmul"(%arg0, %0))mlir",
          R"mlir(
-%2 = "tfl.fully_connected"(%arg0, %0, %1) {keep_num_dims = 1})mlir");
+%2 = "tfl.fully_connected"(%arg0, %0, none) {keep_num_dims = 1})mlir");
   ExpectNoChange(
       On(MatmulToFullyConnected),
       b.Finish({b.Add(BATCH_MATMUL, {b.Input({2, 2, 3}),
@@ -262,7 +262,7 @@ TEST_F(PassTest, SplitSquaredDifference) {
 
 TEST_F(PassTest, ReplaceGeluComposites) {
   Expect(ReplaceGeluComposites, Composite(GELU), R"mlir(
-%0 = "tfl.stablehlo_composite"(%arg0) {decomposition_subgraph_index = 1, name = "odml.gelu"}
+%0 = "stablehlo.composite"(%arg0) {name = "odml.gelu", decomposition = @"subgraph_1"}
 %0 = "tfl.gelu"(%arg0) {approximate = 1})mlir",
          R"mlir(
 %0 = "tfl.gelu"(%arg0) {approximate = 1})mlir");
@@ -271,12 +271,12 @@ TEST_F(PassTest, ReplaceGeluComposites) {
 
 TEST_F(PassTest, SinkConstants) {
   Expect(SinkConstants, Loop(false), R"mlir(
-%1, %2 = "tfl.while"(%arg0, %0) {body_subgraph_index = 2, cond_subgraph_index = 1}
+%8, %9 = "tfl.while"(%arg0, %0) ({
 %0 = "tfl.abs"(%arg0)
 %2 = "tfl.less"(%0, %1)
 %0 = "tfl.mul"(%arg0, %arg1))mlir",
          R"mlir(
-%0 = "tfl.while"(%arg0) {body_subgraph_index = 2, cond_subgraph_index = 1}
+%4 = "tfl.while"(%arg0) ({
 %0 = "tfl.abs"(%arg0)
 %2 = "tfl.less"(%0, %1)
 %1 = "tfl.mul"(%arg0, %0))mlir");
@@ -287,7 +287,7 @@ TEST_F(PassTest, CompleteOperands) {
   Model model = b.Finish({PaddedConvolution(0, 0)});
   Expect(On(CompleteOperands), model, R"mlir(
 %1 = "tfl.pad"(%arg0, %0)
-%3 = "tfl.conv_2d"(%1, %2) {padding = "VALID", stride_h = 2, stride_w = 2})mlir",
+%4 = "tfl.conv_2d"(%1, %2, none) {padding = "VALID", stride_h = 2, stride_w = 2})mlir",
          R"mlir(
 %1 = "tfl.pad"(%arg0, %0)
 %4 = "tfl.conv_2d"(%1, %2, %3) {padding = "VALID", stride_h = 2, stride_w = 2})mlir");
