@@ -36,6 +36,7 @@ Tensor Strided(Tensor constant, const Shape& shape, const Strides& strides) {
          run, &bytes[first * width]);
   }
   constant.shape = shape;
+  constant.shape_signature.clear();
   constant.data = Packed(Buffer::Own(std::move(bytes)), constant.type);
   return constant;
 }
@@ -82,6 +83,7 @@ Tensor BroadcastTo(const Tensor& constant, const Shape& shape) {
 std::optional<Tensor> Reshaped(const Tensor& constant, const Shape& shape) {
   Tensor result = constant;
   result.shape = shape;
+  result.shape_signature.clear();
   const auto axis = ScaledAxis(constant);
   if (!axis) return result;
   for (int i = 0; i < result.rank(); ++i) {

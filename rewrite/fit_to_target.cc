@@ -9,6 +9,7 @@
 #include "ir/convert.h"
 #include "ir/edit.h"
 #include "ir/op_description.h"
+#include "ir/rearrange.h"
 #include "quant/choose.h"
 #include "quant/dense.h"
 #include "rewrite/casts.h"
@@ -163,29 +164,17 @@ Steps SplitBias(Subgraph& graph, const Operator& op) {
 // LiteRT's int16 DEPTHWISE_CONV_2D demands an int64 bias. A CONV_2D with a
 // group for each channel computes the same.
 Steps DepthwiseToGrouped(Subgraph& graph, const Operator& op) {
-  Tensor filter = graph.tensors[op.inputs[1]];
+  const Tensor& filter = graph.tensors[op.inputs[1]];
   if (op.code != DEPTHWISE_CONV_2D || op.precision != Precision::kInteger ||
       filter.type != ElementType::INT8 || !filter.is_dense_constant()) {
     return {};
   }
-  const int channels = filter.shape[3];
-  const int64_t taps = NumElements(filter.shape, 0, 3);
-  std::vector<int8_t> codes(filter.num_elements());
-  for (int64_t i = 0; i < std::ssize(codes); ++i) {
-    codes[i % channels * taps + i / channels] = filter.values<int8_t>()[i];
-  }
-  filter.data = Buffer::Own(std::move(codes));
-  std::swap(filter.shape[0], filter.shape[3]);
-  filter.shape_signature.clear();
-  if (const UniformType type = *filter.quantization; type.axis()) {
-    filter.quantization = *UniformType::PerAxis(
-        type.storage(), 0, type.scales(), type.zero_points());
-  }
+  const Tensor grouped = Transposed(filter, {3, 1, 2, 0});
   Replacement steps(graph, op);
   Attributes attributes = op.attributes;
   attributes.depth_multiplier = 0;
   attributes.quantized_bias_type = ElementType::INT64;
-  steps.Add(CONV_2D, {op.inputs[0], steps.Constant(filter), op.inputs[2]}, {},
+  steps.Add(CONV_2D, {op.inputs[0], steps.Constant(grouped), op.inputs[2]}, {},
             attributes);
   return steps.Finish();
 }
