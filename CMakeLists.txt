@@ -157,7 +157,7 @@ if(QCAST_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
 
-# scripts/python-env leaves this file when pybind11 is there. Python has no sanitizer's runtime.
+# scripts/python-env leaves this file once .venv is whole. Python has no sanitizer's runtime.
 file(GLOB python_env CONFIGURE_DEPENDS .venv/requirements.txt)
 if(SKBUILD OR (python_env AND NOT QCAST_SANITIZE))
   add_subdirectory(python)

@@ -2,18 +2,19 @@
 
 if(NOT SKBUILD)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
-  file(GLOB pybind11_DIR ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/pybind11/share/cmake/pybind11)
 endif()
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 REQUIRED CONFIG)
 
-pybind11_add_module(_core NO_EXTRAS core.cc)
+Python_add_library(_core MODULE WITH_SOABI core.cc)
+target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
+set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(_core PRIVATE qcast_cli)
 target_compile_options(_core PRIVATE ${QCAST_COLD})
 # Other extensions in the process may have their own oneDNN, Abseil and FlatBuffers.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
+  set_target_properties(_core PROPERTIES SUFFIX .abi3.so)
   install(TARGETS _core DESTINATION qcast)
   if(TARGET qcast_cuda)
     # NVIDIA's own wheels come before the folders that it was built with.

@@ -1,10 +1,9 @@
 // qcast._core: the commands of pipeline/, on Python's own bytes and arrays.
 
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
 #include <algorithm>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/interrupt.h"
 #include "calibrate/ranges_file.h"
 #include "cli/program.h"
@@ -13,113 +12,148 @@
 #include "pipeline/report.h"
 #include "pipeline/section_data.h"
 #include "pipeline/steps.h"
+#include "python/binding.h"
 
 namespace qcast {
 namespace {
 
-namespace py = pybind11;
-using py::literals::operator""_a;
-using Words = std::vector<std::string>;
-
-// A name from a file may be no UTF-8.
-py::str Text(const std::string& text) {
-  return py::bytes(text).attr("decode")("utf-8", "replace");
-}
+using py::Object;
+using py::Text;
 
 void Check(const absl::Status& status) {
   if (status.ok()) return;
-  const py::object type =
-      py::module_::import("qcast._errors")
-          .attr(absl::IsFailedPrecondition(status) ? "UsageError" : "Error");
-  PyErr_SetObject(type.ptr(), Text(std::string(status.message())).ptr());
-  throw py::error_already_set();
+  const Object errors = py::Own(PyImport_ImportModule("qcast._errors"));
+  const Object type = py::Own(PyObject_GetAttrString(
+      errors.get(),
+      absl::IsFailedPrecondition(status) ? "UsageError" : "Error"));
+  PyErr_SetObject(type.get(), Text(std::string(status.message())).get());
+  throw py::Raised();
 }
 
 // Does the work without the GIL, and raises its failure.
 template <typename Work>
 auto Call(const Work& work) {
   auto result = [&] {
-    const py::gil_scoped_release release;
+    const absl::Cleanup resume = [thread = PyEval_SaveThread()] {
+      PyEval_RestoreThread(thread);
+    };
     return work();
   }();
   Check(result.status());
   return *std::move(result);
 }
 
-py::bytes Joined(const std::vector<Buffer>& pieces) {
+Object Joined(const std::vector<Buffer>& pieces) {
   std::string bytes;
   bytes.reserve(TotalSize(pieces));
   for (const Buffer& piece : pieces) bytes += piece.view();
-  return bytes;
+  return py::Bytes(bytes);
 }
 
-py::list ContentsOf(const std::vector<OutputFile>& files) {
-  py::list contents;
-  for (const OutputFile& file : files) contents.append(Joined(file.pieces));
-  return contents;
+Object ContentsOf(const std::vector<OutputFile>& files) {
+  return py::List(files,
+                  [](const OutputFile& file) { return Joined(file.pieces); });
+}
+
+Object ListOf(const Shape& shape) {
+  return py::List(shape,
+                  [](int size) { return py::Own(PyLong_FromLong(size)); });
 }
 
 // Python's memory, without a copy. It is contiguous.
-Buffer Borrow(const py::buffer& object) {
-  const std::shared_ptr<const py::buffer_info> info(
-      new py::buffer_info(object.request()), [](const py::buffer_info* own) {
-        const py::gil_scoped_acquire acquire;
-        delete own;
-      });
-  return {info, info->size == 0 ? "" : info->ptr,
-          static_cast<size_t>(info->size * info->itemsize)};
+Buffer Borrow(PyObject* object) {
+  const std::shared_ptr<Py_buffer> view(new Py_buffer(), [](Py_buffer* own) {
+    const py::WithGil gil;
+    PyBuffer_Release(own);
+    delete own;
+  });
+  py::Checked(PyObject_GetBuffer(object, view.get(), PyBUF_SIMPLE));
+  return {view, view->len == 0 ? "" : view->buf,
+          static_cast<size_t>(view->len)};
 }
 
-void AddContent(Request& request, const std::string& name,
-                const py::buffer& content) {
-  request.options.contents[name] = Borrow(content);
+std::stop_source MakeStop(PyObject* /*arguments*/) { return {}; }
+using StopClass = py::Class<std::stop_source, MakeStop>;
+
+Object RequestStop(PyObject* self, PyObject* /*arguments*/) {
+  StopClass::Of(self).request_stop();
+  return py::None();
 }
 
-// `type` is NumPy's name for it, which is also ours.
-void AddArray(Request& request, const std::string& name,
-              const py::buffer& bytes, const std::string& type,
-              const Shape& shape) {
-  Tensor array = {.shape = shape, .data = Borrow(bytes)};
+Request MakeRequest(PyObject* arguments) {
+  const auto [command, model, quantized] = py::Unpack<3>(arguments);
+  return {FindCommand(py::ToString(command)).command, py::ToString(model),
+          py::ToString(quantized)};
+}
+using RequestClass = py::Class<Request, MakeRequest>;
+
+Object AddContent(PyObject* self, PyObject* arguments) {
+  const auto [name, content] = py::Unpack<2>(arguments);
+  RequestClass::Of(self).options.contents[py::ToString(name)] = Borrow(content);
+  return py::None();
+}
+
+// The type has NumPy's name for it, which is also ours.
+Object AddArray(PyObject* self, PyObject* arguments) {
+  const auto [name, bytes, type_name, shape] = py::Unpack<4>(arguments);
+  Tensor array = {.data = Borrow(bytes)};
+  for (const int64_t size : py::ToVector(shape, PyLong_AsLongLong)) {
+    if (!std::in_range<int>(size))
+      Check(Invalid("an array's axis of ", size, " is too long"));
+    array.shape.push_back(static_cast<int>(size));
+  }
+  const std::string type = py::ToString(type_name);
   const std::optional<ElementType> found = FindElementType(type);
   if (!found) Check(Invalid("an array of ", type, " holds no plain numbers"));
   array.type = *found;
-  request.options.run.data.arrays[name] = std::move(array);
+  RequestClass::Of(self).options.run.data.arrays[py::ToString(name)] =
+      std::move(array);
+  return py::None();
 }
 
-void Set(Request& request, const std::string& option, const std::string& name,
-         const std::string& text, const std::vector<double>& numbers) {
-  const std::vector<Option> options = OptionsFor(request);
+Object Set(PyObject* self, PyObject* arguments) {
+  const auto [flag, name, text, numbers] = py::Unpack<4>(arguments);
+  const std::string option = py::ToString(flag);
+  const std::vector<Option> options = OptionsFor(RequestClass::Of(self));
   const auto found = std::ranges::find(options, option, &Option::name);
   Check(found != options.end()
-            ? found->set({name, text, numbers})
+            ? found->set({py::ToString(name), py::ToString(text),
+                          py::ToVector(numbers, PyFloat_AsDouble)})
             : UsageError("this command has no option --", option));
+  return py::None();
 }
 
-py::dict Run(Request request, const std::stop_source& stop,
-             const py::object& drop) {
-  const InterruptScope scope(stop.get_token());
-  if (!drop.is_none()) {
-    request.options.metric_drop = [&](const std::vector<Buffer>& model) {
-      const py::gil_scoped_acquire acquire;
-      return drop(Joined(model)).cast<double>();
+Object Run(PyObject* self, PyObject* arguments) {
+  const auto [stop, drop] = py::Unpack<2>(arguments);
+  Request request = RequestClass::Of(self);
+  const InterruptScope scope(StopClass::Of(stop).get_token());
+  if (drop != Py_None) {
+    // The job calls it on this thread, where its exception then stays set.
+    request.options.metric_drop = [function =
+                                       drop](const std::vector<Buffer>& model) {
+      const py::WithGil gil;
+      const Object result = py::Own(
+          PyObject_CallObject(function, py::Tuple(Joined(model)).get()));
+      return py::Checked(PyFloat_AsDouble(result.get()));
     };
   }
   const Outcome outcome = Call([&] { return RunCommand(request); });
-  py::list warnings;
-  for (const std::string& warning : outcome.warnings)
-    warnings.append(Text(warning));
-  py::list arrays;
-  for (const Tensor& array : outcome.arrays) {
-    arrays.append(py::make_tuple(
-        Text(array.name), py::bytearray(array.data.data(), array.num_bytes()),
-        ToString(array.type), array.shape));
-  }
-  return py::dict(
-      "products"_a = ContentsOf(outcome.products), "arrays"_a = arrays,
-      "text"_a = Text(outcome.text), "json"_a = Text(outcome.json),
-      "warnings"_a = warnings,
-      "html"_a =
-          Text(outcome.summary ? ToHtml(*outcome.summary, "qcast") : ""));
+  Object result = py::Own(PyDict_New());
+  const auto add = [&](const char* key, const Object& value) {
+    py::Checked(PyDict_SetItemString(result.get(), key, value.get()));
+  };
+  add("products", ContentsOf(outcome.products));
+  add("arrays", py::List(outcome.arrays, [](const Tensor& array) {
+        return py::Tuple(Text(array.name),
+                         py::Own(PyByteArray_FromStringAndSize(
+                             array.data.data(), array.num_bytes())),
+                         Text(ToString(array.type)), ListOf(array.shape));
+      }));
+  add("text", Text(outcome.text));
+  add("json", Text(outcome.json));
+  add("warnings", py::List(outcome.warnings, Text));
+  add("html", Text(outcome.summary ? ToHtml(*outcome.summary, "qcast") : ""));
+  return result;
 }
 
 absl::StatusOr<LoadedModel> ModelOf(const Request& request) {
@@ -127,18 +161,18 @@ absl::StatusOr<LoadedModel> ModelOf(const Request& request) {
 }
 
 // For each input: its signature, its name there, its tensor's, and its shape.
-py::list Inputs(const Request& request) {
-  py::list inputs;
-  for (const NamedInput& input : Call([&] {
-         return ListInputs({request.model, request.options.contents});
-       })) {
-    inputs.append(py::make_tuple(Text(input.place), Text(input.name),
-                                 Text(input.tensor_name), input.shape));
-  }
-  return inputs;
+Object Inputs(PyObject* self, PyObject* /*arguments*/) {
+  const Request& request = RequestClass::Of(self);
+  const auto inputs = Call(
+      [&] { return ListInputs({request.model, request.options.contents}); });
+  return py::List(inputs, [](const NamedInput& input) {
+    return py::Tuple(Text(input.place), Text(input.name),
+                     Text(input.tensor_name), ListOf(input.shape));
+  });
 }
 
-py::list MergeRanges(const Request& request) {
+Object MergeRanges(PyObject* self, PyObject* /*arguments*/) {
+  const Request& request = RequestClass::Of(self);
   return ContentsOf(Call([&]() -> absl::StatusOr<std::vector<OutputFile>> {
     QCAST_ASSIGN_OR_RETURN(const LoadedModel source, ModelOf(request));
     Calibration whole = {.model_hash = ModelHash(source.file)};
@@ -152,46 +186,56 @@ py::list MergeRanges(const Request& request) {
   }));
 }
 
-// For each file: its path, its content, and whether it is private.
-void Write(
-    const std::vector<std::tuple<std::string, py::buffer, bool>>& contents) {
-  std::vector<OutputFile> files;
-  files.reserve(contents.size());
-  for (const auto& [path, content, is_private] : contents) {
-    files.push_back({path, {Borrow(content)}, is_private});
-  }
-  Check(WriteFiles(files));
+Object ReservoirOf(PyObject* /*module*/, PyObject* arguments) {
+  return py::Bytes(ReservoirPath(py::ToString(py::Unpack<1>(arguments)[0])));
 }
 
-int Main(const Words& words) {
+// For each file: its path, its content, and whether it is private.
+Object Write(PyObject* /*module*/, PyObject* arguments) {
+  Check(
+      WriteFiles(py::ToVector(py::Unpack<1>(arguments)[0], [](PyObject* file) {
+        const auto [path, content, is_private] = py::Unpack<3>(file);
+        return OutputFile{
+            py::ToString(path), {Borrow(content)}, is_private == Py_True};
+      })));
+  return py::None();
+}
+
+Object Main(PyObject* /*module*/, PyObject* arguments) {
+  const auto words = py::ToVector(py::Unpack<1>(arguments)[0], py::ToString);
   std::vector<const char*> pointers = {"quantize"};
   for (const std::string& word : words) pointers.push_back(word.c_str());
-  return cli::Main(static_cast<int>(pointers.size()), pointers.data());
+  return py::Own(PyLong_FromLong(
+      cli::Main(static_cast<int>(pointers.size()), pointers.data())));
+}
+
+// Each table of methods ends with an empty one.
+Object MakeModule(PyObject* /*self*/, PyObject* /*arguments*/) {
+  using py::Method;
+  static std::array functions = {Method<ReservoirOf>("reservoir_path"),
+                                 Method<Write>("write"), Method<Main>("main"),
+                                 PyMethodDef()};
+  static std::array of_stop = {Method<RequestStop>("request"), PyMethodDef()};
+  static std::array of_request = {Method<AddContent>("add_content"),
+                                  Method<AddArray>("add_array"),
+                                  Method<Set>("set"),
+                                  Method<Inputs>("inputs"),
+                                  Method<MergeRanges>("merge_ranges"),
+                                  Method<Run>("run"),
+                                  PyMethodDef()};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_core", nullptr, -1,
+                                   functions.data()};
+  Object module = py::Own(PyModule_Create(&definition));
+  py::Checked(
+      PyModule_AddStringConstant(module.get(), "version", QCAST_VERSION));
+  StopClass::Define(module.get(), "qcast._core.Stop", of_stop.data());
+  RequestClass::Define(module.get(), "qcast._core.Request", of_request.data());
+  return module;
 }
 
 }  // namespace
-
-PYBIND11_MODULE(_core, module) {  // NOLINT
-  module.attr("version") = QCAST_VERSION;
-  py::class_<std::stop_source>(module, "Stop")
-      .def(py::init())
-      .def("request", [](std::stop_source& stop) { stop.request_stop(); });
-  py::class_<Request>(module, "Request")
-      .def(py::init([](const std::string& command, const std::string& model,
-                       const std::string& quantized) {
-        return Request{FindCommand(command).command, model, quantized};
-      }))
-      .def("add_content", AddContent)
-      .def("add_array", AddArray)
-      .def("set", Set)
-      .def("inputs", Inputs)
-      .def("merge_ranges", MergeRanges)
-      .def("run", Run);
-  module.def("reservoir_path", [](const std::string& path) {
-    return py::bytes(ReservoirPath(path));
-  });
-  module.def("write", Write);
-  module.def("main", Main);
-}
-
 }  // namespace qcast
+
+PyMODINIT_FUNC PyInit__core() {
+  return qcast::py::Guarded<qcast::MakeModule>(nullptr, nullptr);
+}
