@@ -39,13 +39,12 @@ endif()
 if(QCAST_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
-# The kernels keep vectors in arrays, which SVE does not allow.
-add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 find_package(absl REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(FlatBuffers REQUIRED)
 find_package(hwy REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
@@ -59,6 +58,13 @@ endforeach()
 # oneDNN's own CMake package demands OpenCL, which qcast does not use.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+
+# The kernels keep vectors in arrays, which SVE does not allow. The others only lengthen the build.
+set(unused "HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
+  string(APPEND unused "|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16")
+endif()
+add_compile_definitions("HWY_DISABLED_TARGETS=(${unused})")
 
 # Makes the library qcast_FOLDER from every source file in FOLDER. Each links
 # only the one before it, so dependencies point one way.
@@ -94,7 +100,7 @@ file(CONFIGURE OUTPUT ${generated}/target_profiles.inc CONTENT "@profile_entries
 set(json nlohmann_json::nlohmann_json)
 qcast_library(base PUBLIC absl::status absl::statusor absl::strings
                           absl::str_format absl::cleanup Threads::Threads
-                   PRIVATE PkgConfig::libpcre2-8 ${json} ${CMAKE_DL_LIBS})
+                   PRIVATE PkgConfig::libpcre2-8 ${json} ${CMAKE_DL_LIBS} ${Iconv_LIBRARIES})
 qcast_library(quant PUBLIC qcast_base PRIVATE hwy::hwy)
 qcast_library(ir PUBLIC qcast_quant PRIVATE PkgConfig::libxxhash)
 # Debian's static FlatBuffers cannot go into a shared library.

@@ -5,6 +5,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
+#include "absl/strings/str_join.h"
 #include "ir/geometry.h"
 #include "ir/op_description.h"
 #include "kernels/cpu/kernels.h"
@@ -36,17 +37,11 @@ Desc Image(const Shape& shape) {
   return {sizes, kFloat, shape.size() == 4 ? Tag::nhwc : Tag::ndhwc};
 }
 
-dnnl::primitive_attr Attributes(const Range& clamp) {
-  dnnl::post_ops steps;
-  if (clamp != Range::All()) {
-    steps.append_eltwise(
-        1, dnnl::algorithm::eltwise_clip, clamp.min,
-        std::min(clamp.max, std::numeric_limits<float>::max()));
-  }
-  dnnl::primitive_attr attributes;
-  attributes.set_post_ops(steps);
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return attributes;
+// Debian has oneDNN 2, and conda-forge has oneDNN 3.
+#if DNNL_VERSION_MAJOR < 3
+
+void AppendClip(dnnl::post_ops& steps, float low, float high) {
+  steps.append_eltwise(1, dnnl::algorithm::eltwise_clip, low, high);
 }
 
 // Names a memory layout, for the cache of packed weights.
@@ -61,6 +56,52 @@ std::string LayoutName(const Desc& desc) {
                     " ");
   }
   return name;
+}
+
+Dims SizesOf(const Desc& desc) { return desc.dims(); }
+
+template <typename Primitive, typename... Arguments>
+dnnl::primitive_desc Choose(const dnnl::primitive_attr& attributes,
+                            const Arguments&... arguments) {
+  return typename Primitive::primitive_desc(
+      typename Primitive::desc(arguments...), attributes, Engine());
+}
+
+#else
+
+void AppendClip(dnnl::post_ops& steps, float low, float high) {
+  steps.append_eltwise(dnnl::algorithm::eltwise_clip, low, high);
+}
+
+std::string LayoutName(const Desc& desc) {
+  std::string name;
+  for (const Dims& part : {desc.get_dims(), desc.get_strides(),
+                           desc.get_inner_idxs(), desc.get_inner_blks()}) {
+    absl::StrAppend(&name, absl::StrJoin(part, " "), ";");
+  }
+  return name;
+}
+
+Dims SizesOf(const Desc& desc) { return desc.get_dims(); }
+
+template <typename Primitive, typename... Arguments>
+dnnl::primitive_desc Choose(const dnnl::primitive_attr& attributes,
+                            const Arguments&... arguments) {
+  return typename Primitive::primitive_desc(Engine(), arguments..., attributes);
+}
+
+#endif
+
+dnnl::primitive_attr Attributes(const Range& clamp) {
+  dnnl::post_ops steps;
+  if (clamp != Range::All()) {
+    AppendClip(steps, clamp.min,
+               std::min(clamp.max, std::numeric_limits<float>::max()));
+  }
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(steps);
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
 }
 
 // Runs a primitive on a node's data, weights, bias and output.
@@ -235,11 +276,10 @@ dnnl::primitive_desc Describe(const Convolution& layer,
   }
   const Desc bias =
       layer.has_bias ? Desc({layer.output.back()}, kFloat, Dims{1}) : Desc();
-  const typename Primitive::desc desc(
-      kInference, algorithm, Image(layer.input),
-      Desc(layer.weights.dims(), kFloat, dnnl::memory::format_tag::any), bias,
+  return Choose<Primitive>(
+      Attributes(clamp), kInference, algorithm, Image(layer.input),
+      Desc(SizesOf(layer.weights), kFloat, dnnl::memory::format_tag::any), bias,
       Image(layer.output), strides, gaps, before, after);
-  return typename Primitive::primitive_desc(desc, Attributes(clamp), Engine());
 }
 
 }  // namespace
@@ -278,13 +318,11 @@ Kernel PrepareBatchMatmul(const Node& node, Workspace& workspace) try {
   };
   const Desc right =
       matrices(node.input(1), product.right, product.depth, product.columns);
-  const dnnl::matmul::desc desc(
+  const dnnl::primitive_desc primitive = Choose<dnnl::matmul>(
+      Attributes(Range::All()),
       matrices(node.input(0), product.left, product.rows, product.depth), right,
       Desc({result.begin(), result.end()}, kFloat, StridesOf(result)));
-  return Product(
-      node,
-      dnnl::matmul::primitive_desc(desc, Attributes(Range::All()), Engine()),
-      right, workspace);
+  return Product(node, primitive, right, workspace);
 } catch (const dnnl::error&) {
   return {};
 }
