@@ -474,7 +474,7 @@ def test_log_softmax_saturation_is_reported(tool, size):
 
 @sizes
 @pytest.mark.parametrize(
-    ("kind", "flags"), [("SIN", []), ("HARD_SWISH", ["--activations", "int16"]), ("L2_POOL_2D", [])]
+    ("kind", "flags"), [("SIN", []), ("ELU", ["--activations", "int16"]), ("L2_POOL_2D", [])]
 )
 def test_an_operator_without_an_integer_kernel(tool, random, size, kind, flags):
     graph = new_graph()
