@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <span>
 
 #include "absl/strings/str_join.h"
 #include "data/file_source.h"
@@ -64,7 +65,13 @@ int FindPort(const std::string& name, const std::vector<std::string>& names,
 }
 
 std::string QuotedNames(const std::vector<std::string>& names) {
-  return absl::StrCat("'", absl::StrJoin(names, "', '"), "'");
+  // A model that takes its weights has hundreds.
+  const size_t shown = std::min<size_t>(names.size(), 12);
+  return absl::StrCat("'", absl::StrJoin(std::span(names).first(shown), "', '"),
+                      "'",
+                      shown < names.size()
+                          ? absl::StrCat(" and ", names.size() - shown, " more")
+                          : "");
 }
 
 absl::StatusOr<InputSources::Sources> InputSources::Open(std::string path) {

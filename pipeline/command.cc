@@ -244,7 +244,7 @@ absl::StatusOr<Outcome> ExecuteWithHint(const Request& request) {
   const absl::StatusOr<LoadedModel> source = ReadModel(request.model_file());
   const std::string hint = source.ok() ? ParamsHint(*source) : "";
   if (hint.empty()) return outcome;
-  return Invalid(outcome.status().message(), "\nAlso, ", hint);
+  return Invalid(outcome.status().message(), " Also, ", hint);
 }
 
 }  // namespace
