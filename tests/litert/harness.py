@@ -154,6 +154,13 @@ def constants(model):
     ]
 
 
+def _only_subsamples(proto, name, inputs):
+    if name != "DEPTHWISE_CONV_2D" or list(inputs[1].shape[:3]) != [1, 1, 1]:
+        return False
+    ones = np.ones(inputs[1].shape[3], np.float32).view(np.uint8)
+    return np.array_equal(proto.buffers[inputs[1].buffer].data, ones)
+
+
 def float_weights(model):
     """The operators that read their weights from a float32 constant."""
     proto = parse(model)
@@ -173,6 +180,7 @@ def float_weights(model):
         name
         for name, inputs, _ in each_operator(model)
         if name.endswith(layers)
+        and not _only_subsamples(proto, name, inputs)
         and any(
             t and TYPES[t.type] == "float32" and proto.buffers[t.buffer].data is not None
             for t in inputs[1:3][: 2 if "LSTM" in name else 1]

@@ -254,7 +254,7 @@ def test_errors_and_warnings(qcast, tool, random):
         (qcast.UsageError, "iterable", graph, {"data": 3}),
         (qcast.UsageError, "--colour", graph, {"colour": 1}),
         (qcast.UsageError, "int4", graph, {"weights": "int3"}),
-        (qcast.UsageError, "path, or bytes", 7, {}),
+        (qcast.UsageError, "a path, bytes, or", 7, {}),
     ):
         with pytest.raises(error, match=message):
             qcast.quantize(model, **options)

@@ -229,7 +229,7 @@ PEER = {
     "dynamic_wi8_afp32": DYNAMIC,
     "sample_advanced_usage": [
         "(int8/1) float32 float32",
-        "(int8/1) (int4/32) float32",
+        "(int8/1) (int4/32)",  # An ADD has the bias, which a GPU would lose here.
         "float32 (int4/10)",
         "int8/1 int8/1",
     ],
