@@ -93,7 +93,7 @@ struct QuantizeOptions {
   Emit emit = Emit::kTflite;
   Stage stage = Stage::kFused;  // For Emit::kMlir.
   MetricOptions metric;
-  bool elide_weights = false;  // For Emit::kMlir.
+  bool elide_weights = false;     // For Emit::kMlir.
   std::optional<double> max_ram;  // In bytes, for TFLite Micro's arena.
 };
 

@@ -83,15 +83,15 @@ absl::StatusOr<std::vector<Size>> ReadStarts(Site& site, size_t first) {
   return starts;
 }
 
-// Slices the axes whose sizes are known only at run time, unless that surely takes
-// the whole of them. What is then left to do has fixed sizes.
-Value CutOpenAxes(GraphBuilder& builder, const Value& value, std::vector<Size> starts,
-                  std::vector<Size> sizes) {
+// Slices the axes whose sizes are known only at run time, unless that surely
+// takes the whole of them. What is then left to do has fixed sizes.
+Value CutOpenAxes(GraphBuilder& builder, const Value& value,
+                  std::vector<Size> starts, std::vector<Size> sizes) {
   Shape shape = value.shape;
   bool cuts = false;
   for (int axis = 0; axis < value.rank(); ++axis) {
-    if (sizes[axis].fixed ||
-        (shape[axis] == kOpen && sizes[axis].is_of_input && builder.has_one_open_size())) {
+    if (sizes[axis].fixed || (shape[axis] == kOpen && sizes[axis].is_of_input &&
+                              builder.has_one_open_size())) {
       starts[axis] = {0};
       sizes[axis] = {kOpen};
     } else {
@@ -103,7 +103,8 @@ Value CutOpenAxes(GraphBuilder& builder, const Value& value, std::vector<Size> s
   builder.NoteOtherOpenSize();
   const TensorId id = builder.Dense(value);
   return builder.Whole(builder.EmitShaped(
-      {SLICE, {id, builder.ListOf(starts), builder.ListOf(sizes)}}, shape, builder.type(id)));
+      {SLICE, {id, builder.ListOf(starts), builder.ListOf(sizes)}}, shape,
+      builder.type(id)));
 }
 
 // JAX writes x.at[1:3].set(y) as a scatter of one window, at a constant place.
@@ -180,7 +181,7 @@ class Gather {
         starts[axis] = given[index];
       }
       sizes_.push_back(static_cast<int>(size.fixed.value_or(kOpen)));
-      }
+    }
     table_ = CutOpenAxes(builder_, table_, starts, sizes);
     return absl::OkStatus();
   }
@@ -420,7 +421,8 @@ Raised RaiseRealDynamicSlice(Site& site) {
     lengths.push_back(is_open ? limits[axis] : Size{sizes[axis]});
   }
   if (is_plain) {
-    return SliceAt(builder, CutOpenAxes(builder, value, starts, lengths), starts, sizes);
+    return SliceAt(builder, CutOpenAxes(builder, value, starts, lengths),
+                   starts, sizes);
   }
   if (std::ranges::count(sizes, kOpen) > 0) builder.NoteOtherOpenSize();
   const TensorId id = builder.Dense(value);

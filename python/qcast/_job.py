@@ -35,7 +35,8 @@ def read_model(model: Any) -> bytes:
         return str(model.mlir_module()).encode()
     if not isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
         raise UsageError(
-            f"the model is of type {type(model).__name__}. Give a path, bytes, or a jax.export.Exported."
+            f"the model is of type {type(model).__name__}. "
+            "Give a path, bytes, or a jax.export.Exported."
         )
     return bytes(model)
 
