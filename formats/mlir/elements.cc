@@ -25,16 +25,18 @@ int WidthOf(ElementType type) { return std::max(ByteWidth(type), 1); }
 template <typename T>
 std::optional<T> ParseWhole(std::string_view text, int base) {
   T value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value, base);
+  const char* start = text.data();
+  const char* end = start + text.size();
+  const auto parsed = std::from_chars(start, end, value, base);
   if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
   return value;
 }
 
 std::optional<uint64_t> ParseReal(std::string_view text, ElementType type) {
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = absl::from_chars(text.data(), end, value);
+  const char* start = text.data();
+  const char* end = start + text.size();
+  const auto parsed = absl::from_chars(start, end, value);
   if (text.empty() || parsed.ptr != end) return std::nullopt;
   const auto single = static_cast<float>(value);
   if (type == FLOAT64) return std::bit_cast<uint64_t>(value);

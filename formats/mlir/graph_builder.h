@@ -90,9 +90,9 @@ class GraphBuilder {
   // For an operator whose parameters are known only at run time.
   TensorId EmitShaped(Operator op, const Shape& shape, ElementType type);
 
-  TensorId Cast(TensorId id, ElementType type);
+  TensorId Cast(TensorId id, ElementType to);
   TensorId Transpose(TensorId id, const std::vector<int>& order);
-  TensorId Reshape(TensorId id, const Shape& shape);
+  TensorId Reshape(TensorId id, const Shape& to);
   // A new tensor with the same values.
   TensorId Copy(TensorId id);
   // The floats that a quantized tensor stands for. Any other is itself.
@@ -131,7 +131,7 @@ class GraphBuilder {
   };
 
   std::string NewName();
-  TensorId Reshaped(TensorId id, const Shape& shape);
+  TensorId Reshaped(TensorId id, const Shape& to);
   void NoteSizes(const Operator& op);
 
   Subgraph graph_;

@@ -108,6 +108,7 @@ class Parser {
   };
 
   void AddFunctions(Operation op) {
+    const char* start = op.text.data();
     if (op.name == "builtin.module" && op.regions.size() == 1) {
       module_.attributes = std::move(op.attributes);
       for (Operation& inner : op.regions[0].operations)
@@ -116,11 +117,11 @@ class Parser {
       const std::string name = op.attributes["sym_name"].String();
       if (!module_.function_indices.emplace(name, module_.functions.size())
                .second) {
-        in_.Fail("there are two functions '" + name + "'", op.text.data());
+        in_.Fail("there are two functions '" + name + "'", start);
       }
       module_.functions.push_back(std::move(op));
     } else if (!op.results.empty()) {
-      in_.Fail("expected a function", op.text.data());
+      in_.Fail("expected a function", start);
     }
   }
 
@@ -141,8 +142,8 @@ class Parser {
 
   void Define(Results results) {
     if (!names_.emplace(results.name, results).second) {
-      in_.Fail(std::string(results.name) + " is defined twice",
-               results.name.data());
+      const char* start = results.name.data();
+      in_.Fail(std::string(results.name) + " is defined twice", start);
     }
     defined_.push_back(results.name);
   }
@@ -418,6 +419,9 @@ class Parser {
     }
     auto next = static_cast<ValueId>(module_.values.size());
     for (Type& type : types) op.results.push_back(NewValue(std::move(type)));
+    if (op.name == "stablehlo.constant" && types.size() == 1) {
+      module_.values.back().constant = op.text;
+    }
     for (Results& group : groups) {
       group.first = std::exchange(next, next + static_cast<int>(group.count));
       Define(group);

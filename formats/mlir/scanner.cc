@@ -21,7 +21,7 @@ size_t SpanOf(std::string_view text, size_t from, const Predicate& holds) {
 }  // namespace
 
 std::string PlaceOf(std::string_view text, const char* place) {
-  const std::string_view before(text.data(), place - text.data());
+  const std::string_view before = text.substr(0, place - text.data());
   return absl::StrCat("line ", std::ranges::count(before, '\n') + 1,
                       ", column ", before.size() - before.rfind('\n'));
 }
@@ -67,7 +67,7 @@ const char* Scanner::Here() {
 }
 
 std::string_view Scanner::Since(const char* start) const {
-  if (last_end_ == nullptr || last_end_ < start) return {start, 0};
+  if (last_end_ == nullptr || last_end_ < start) return {start, start};
   return {start, last_end_};
 }
 

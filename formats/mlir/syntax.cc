@@ -63,7 +63,8 @@ std::span<const ValueId> Region::results() const {
 }
 
 std::string Module::PlaceOf(std::string_view part) const {
-  return mlir::PlaceOf(text, part.data());
+  const char* start = part.data();
+  return mlir::PlaceOf(text, start);
 }
 
 std::span<const Mention> Module::MentionsIn(std::string_view part) const {

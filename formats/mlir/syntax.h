@@ -98,6 +98,7 @@ struct Module {
   struct Value {
     Type type;
     std::string_view location;  // Of an argument.
+    std::string_view constant;  // The text of the operation, if that is one.
   };
 
   // "line 3, column 14", for a part of the text.

@@ -29,7 +29,7 @@ class Copier {
     std::string text;
     const char* next = source.data();
     for (const Mention& mention : module_.MentionsIn(source)) {
-      text.append(next, mention.text.data());
+      text.append(next, mention.text.data() - next);
       next = mention.text.data() + mention.text.size();
       QCAST_REQUIRE(mention.kind != kResource,
                     "qcast cannot keep it with a dense_resource inside");
@@ -97,7 +97,19 @@ absl::StatusOr<Values> Keep(Site& site) {
   QCAST_REQUIRE(std::ranges::all_of(free, is_plain) &&
                     std::ranges::all_of(site.op.results, is_plain),
                 "qcast does not read it with quantized types");
+  Kept kept = {
+      absl::StrCat("@kept_", site.op.text.data() - module.text.data())};
+  Copier copier(module, site.importer.budget(), kept);
   for (const ValueId id : free) {
+    // XLA lets a comparator or a reducer capture nothing but constants.
+    if (const std::string_view constant = module.values[id].constant;
+        !site.op.regions.empty() && !constant.empty() &&
+        module.values[id].type.tensor->rank() == 0) {
+      QCAST_ASSIGN_OR_RETURN(const std::string text, copier.Copy(constant, {}));
+      names[id] = absl::StrCat("%kept_constant_", id);
+      absl::StrAppend(&body, "    ", names[id], " = ", text, "\n");
+      continue;
+    }
     QCAST_REQUIRE(site.frame.values.contains(id),
                   "an operand is of another function");
     QCAST_ASSIGN_OR_RETURN(const Tensor type, site.importer.TypeOf(id));
@@ -106,13 +118,10 @@ absl::StatusOr<Values> Keep(Site& site) {
     arguments.push_back(name + ": " + TextOf(type));
     names[id] = Converted(name, type, *module.values[id].type.tensor, body);
   }
-  Kept kept = {
-      absl::StrCat("@kept_", site.op.text.data() - module.text.data())};
   kept.has_effects =
       site.op.results.empty() || site["has_side_effect"].Int() == 1;
-  QCAST_ASSIGN_OR_RETURN(
-      const std::string text,
-      Copier(module, site.importer.budget(), kept).Copy(site.op.text, names));
+  QCAST_ASSIGN_OR_RETURN(const std::string text,
+                         copier.Copy(site.op.text, names));
   std::vector<std::string> results;
   std::vector<std::string> types;
   for (size_t i = 0; i < site.op.results.size(); ++i) {
