@@ -13,8 +13,8 @@ namespace qcast {
 // A model to be read.
 struct ModelFile : InputFile {
   template <std::convertible_to<InputFile> File>
-  ModelFile(const File& file)
-      : InputFile(file) {}  // NOLINT: most are one file.
+  ModelFile(const File& file)  // NOLINT: most are one file.
+      : InputFile(file) {}
   ModelFile(const std::string& path, const Contents& contents)
       : InputFile(path, contents) {}
 
