@@ -86,6 +86,16 @@ float MagnitudeRatio(const Tensor& constant) {
   return magnitudes.empty() ? 1 : magnitudes.max / magnitudes.min;
 }
 
+std::optional<std::vector<float>> Reciprocals(const Subgraph& graph,
+                                              TensorId id) {
+  if (!IsFloatConstant(graph, id)) return std::nullopt;
+  std::vector<float> factors;
+  for (const float divisor : graph.tensors[id].values<float>()) {
+    if (!std::isnormal(factors.emplace_back(1 / divisor))) return std::nullopt;
+  }
+  return factors;
+}
+
 std::vector<bool> FindTail(const Subgraph& graph) {
   std::vector<bool> is_tail(graph.tensors.size(), true);
   for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {

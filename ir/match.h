@@ -39,6 +39,11 @@ bool IsNormWithGain(const Model& model, const Subgraph& graph,
 // How many times the largest magnitude holds the smallest that is not zero.
 float MagnitudeRatio(const Tensor& constant);
 
+// One over each value. Nothing unless it is a float constant, and each result
+// is a normal float.
+std::optional<std::vector<float>> Reciprocals(const Subgraph& graph,
+                                              TensorId id);
+
 // Values that differ more than this lose most of their steps to one scale.
 constexpr float kUnlikeRanges = 16;
 

@@ -120,14 +120,11 @@ class Lowering {
   }
 
   bool MultiplyByReciprocal() {
-    if (!IsFloatConstant(graph_, op_.inputs[1])) return false;
-    std::vector<float> factors;
-    for (const float divisor : input(1).values<float>()) {
-      if (!std::isnormal(factors.emplace_back(1 / divisor))) return false;
-    }
+    const auto factors = Reciprocals(graph_, op_.inputs[1]);
+    if (!factors) return false;
     return Multiply(AddTensor(
         graph_, MakeConstant(input(1).name + "/reciprocal",
-                             ElementType::FLOAT32, input(1).shape, factors)));
+                             ElementType::FLOAT32, input(1).shape, *factors)));
   }
 
   // x * sigmoid(a * x + b * x^3). That is the approximate GELU itself, and with

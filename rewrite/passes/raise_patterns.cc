@@ -234,14 +234,10 @@ class Raiser {
           MUL,
           {op.inputs[0], Emit({RSQRT, root->inputs}, ShapeOf(op.inputs[1]))}};
     }
-    if (!IsFloatConstant(graph_, op.inputs[1])) return std::nullopt;
-    const Tensor& divisors = graph_.tensors[op.inputs[1]];
-    std::vector<float> factors;
-    for (const float divisor : divisors.values<float>()) {
-      if (!std::isnormal(factors.emplace_back(1 / divisor)))
-        return std::nullopt;
-    }
-    return Operator{MUL, {op.inputs[0], Floats(divisors.shape, factors)}};
+    const auto factors = Reciprocals(graph_, op.inputs[1]);
+    if (!factors) return std::nullopt;
+    const Shape& shape = graph_.tensors[op.inputs[1]].shape;
+    return Operator{MUL, {op.inputs[0], Floats(shape, *factors)}};
   }
 
   // An average pool is first raised as a sum: an average times its count.
