@@ -1,25 +1,15 @@
-"""Prints the tables of docs/accuracy.md: qcast beside its peers.
+"""The tables of docs/accuracy.md: qcast beside its peers."""
 
-    .venv/bin/python bench/accuracy.py TOOLS [--corpus FOLDER]... [--nncf PYTHON] [--only CASE...]
-
-TOOLS is the folder of the scoreboard, which judges every result in LiteRT, and of the peers' scores
-on it. Neither it nor the models are in the repository. A case whose model no corpus has is skipped.
-PYTHON is one that can run nncf_peer.py.
-"""
-
-import argparse
-import importlib
-import json
-import subprocess
-import sys
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import mean
 
-import numpy as np
-
-from common import PROGRAM, ROOT, Json, table
+import judge
+import peer_scores
+from catalogue import MODELS
+from common import Figures, table
+from subject import Subject
+from workbench import Job, Workbench
 
 CNNS = [
     "resnet8",
@@ -33,156 +23,132 @@ CNNS = [
     "resnet18",
 ]
 PHONE_NETWORKS = ["mobilenet_v3_small", "efficientnet_b0"]
+STRICT, MAX, BUDGET = "--strict", "--effort max", "--min-sqnr 25"
 
 
 @dataclass(frozen=True)
 class Case:
     model: str
     flags: str = ""
-    board_flags: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.model} {self.flags}".strip()
+    calibration_count: int | None = None
+    evaluation_count: int | None = None
 
 
 PEER_CASES = [
-    *(Case(model, "--strict") for model in [*CNNS, "mnist_lstm"]),
-    Case("efficientnet_lite0", "--strict --granularity tensor"),
+    *(Case(model, STRICT) for model in [*CNNS, "mnist_lstm"]),
+    Case("efficientnet_lite0", f"{STRICT} --granularity tensor"),
     Case("minilm"),
     Case("distilbert"),
-    Case("distilbert", "--strict"),
-    # As many samples as the peers had.
-    Case("vit", board_flags="--calibration 64 --evaluation 200"),
+    Case("distilbert", STRICT),
+    Case("vit", calibration_count=64, evaluation_count=200),  # The peers take long on it.
 ]
-MAX_CASES = [Case(model, "--effort max") for model in CNNS]
 SPEED_CASES = [
-    *(Case(model, flags) for model in PHONE_NETWORKS for flags in ("", "--strict")),
+    *(Case(model, flags) for model in PHONE_NETWORKS for flags in ("", STRICT)),
     *(Case(model) for model in [*CNNS, "mnist_lstm"]),
 ]
+MAX_CASES = [Case(model, MAX) for model in CNNS]
 BUDGET_CASES = [
-    *(
-        Case(name, "--min-sqnr 25")
-        for name in ("blazeface", "hand_landmark", "selfie_segmentation")
-    ),
+    *(Case(model, BUDGET) for model in ("blazeface", "hand_landmark", "selfie_segmentation")),
     Case("efficientnet_lite0", "--min-sqnr 30"),
 ]
 
 
-def score(case: Case, options: argparse.Namespace) -> Json:
-    """The scoreboard's verdict, with the main job's summary."""
-    with tempfile.TemporaryDirectory() as folder:
-        board, summary = Path(folder, "board.json"), Path(folder, "summary.json")
-        command = [sys.executable, options.tools / "scoreboard.py", case.model, "--tools=qcast"]
-        command += [f"--corpus={corpus}" for corpus in options.corpus]
-        command += [f"--quantize={PROGRAM}", f"--json={board}", *case.board_flags.split()]
-        command += ["--", f"--json={summary}", *case.flags.split()]
-        subprocess.run(command, check=True, stdout=sys.stderr)
-        result: Json = json.loads(board.read_text())[case.model]["qcast"]
-        if fault := result.get("error") or result.get("builtin_error"):
-            sys.exit(f"{case}: {fault}")
-        return result | {"summary": json.loads(summary.read_text())}
+@dataclass(frozen=True)
+class Result:
+    subject: Subject
+    flags: str
+    job: Job
+    score: judge.Score
+
+    def first_cells(self) -> list[str]:
+        return [f"`{f'{self.subject.name} {self.flags}'.strip()}`", decibels(self.score.sqnr)]
 
 
-def decibels(values: list[float]) -> str:
+def results(bench: Workbench, cases: Sequence[Case], usual_flags: str) -> list[Result]:
+    """A chosen model that is not one of the manual's gets the table's usual flags."""
+    wanted = [case for case in cases if not bench.chosen or case.model in bench.chosen]
+    wanted += [Case(model, usual_flags) for model in bench.chosen if model not in MODELS]
+    done = []
+    for case in wanted:
+        subject = replace(
+            bench.corpus.subject(case.model),
+            calibration_count=case.calibration_count,
+            evaluation_count=case.evaluation_count,
+        )
+        job = bench.job(subject, case.flags)
+        done.append(Result(subject, case.flags, job, judge.score(subject, job.result)))
+    return done
+
+
+def decibels(values: Sequence[float]) -> str:
     return "/".join(f"{value:.1f}" for value in values)
 
 
-def best_sqnr(peers: list[Json]) -> list[float]:
-    return [max(column) for column in zip(*(peer["sqnr_db"] for peer in peers), strict=True)]
+def percents(values: Sequence[float]) -> str:
+    return ", ".join(f"{value:.1%}" for value in values)
 
 
-def result_row(case: Case, ours: Json, peers: list[Json]) -> list[str]:
-    top1 = ""
-    if "accuracy" in ours:
-        top1 = "{:.1%}, {:.1%}".format(*ours["accuracy"])
-        top1 += f", {max(peer['accuracy'][1] for peer in peers):.1%}"
-    size = f"{ours['size_ratio']:.2f} ({min(peer['size_ratio'] for peer in peers):.2f})"
-    figures = [decibels(ours["sqnr_db"]), decibels(best_sqnr(peers)), top1, size]
-    return [f"`{case}`", *figures]
+def best_sqnr(peers: Sequence[judge.Score]) -> list[float]:
+    return [max(column) for column in zip(*(peer.sqnr for peer in peers), strict=True)]
 
 
-def budget_row(case: Case, ours: Json) -> list[str]:
-    floats = sum(ours["float_operators"].values())
-    cost = next(trial["cost"] for trial in ours["summary"]["budget_trials"] if trial["chosen"])
-    figures = [decibels(ours["sqnr_db"]), str(floats), f"{cost:.0%}", f"{ours['size_ratio']:.2f}"]
-    return [f"`{case}`", *figures, f"{ours['seconds']:.1f}"]
+def mean_gain(bench: Workbench, done: Sequence[Result], flags: str) -> str:
+    """A paragraph to follow the table."""
+    gains = [
+        mean(one.score.sqnr) - mean(best_sqnr(peers))
+        for one in done
+        if one.subject.name in CNNS and one.flags == flags
+        if (peers := peer_scores.static_scores(bench, one.subject))
+    ]
+    if not gains:
+        return ""
+    return (
+        f"\nOn {len(gains)} of the networks, the mean gain over the better of TensorFlow and "
+        f"ai-edge-quantizer is {mean(gains):.1f} dB.\n"
+    )
 
 
-def speed_row(case: Case, ours: Json) -> list[str]:
-    top1 = "{:.1%}, {:.1%}".format(*ours["accuracy"]) if "accuracy" in ours else ""
-    speed = f"{ours['speedup']:.2f} ({ours['summary']['predicted_speed']:.2f})"
-    floats = str(sum(ours["float_operators"].values()))
-    figures = [top1, floats, f"{ours['size_ratio']:.2f}", speed, f"{ours['seconds']:.0f}"]
-    return [f"`{case}`", decibels(ours["sqnr_db"]), *figures]
-
-
-def score_nncf(model: str, options: argparse.Namespace) -> str:
-    sys.path.append(str(options.tools))
-    case = importlib.import_module("corpus").read(*options.folders)[model]
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, f"{part}.npz") for part in ("calibration", "evaluation")]
-        for file in files:
-            np.savez(file, **case.samples(file.stem))
-        command = [options.nncf, ROOT / "bench" / "nncf_peer.py", case.model, *files]
-        done = subprocess.run(command, capture_output=True, text=True)
-    return "fails" if done.returncode else decibels(json.loads(done.stdout.splitlines()[-1]))
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    if rows:
-        print(table(header, rows))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tools", type=Path)
-    parser.add_argument("--corpus", type=Path, action="append", default=[])
-    parser.add_argument("--nncf", help="a Python that has nncf and openvino")
-    parser.add_argument("--only", nargs="+", help="cases, as the tables name them")
-    options = parser.parse_args()
-    options.folders = [options.tools.parent / "corpus", *options.corpus]
-    models = {m for one in options.folders for m in json.loads((one / "corpus.json").read_text())}
-    scores = json.loads((options.tools / "peer-scores.json").read_text())["static"]
-
-    def run(cases: list[Case]) -> dict[Case, Json]:
-        wanted = [case for case in cases if not options.only or str(case) in options.only]
-        return {case: score(case, options) for case in wanted if case.model in models}
-
-    def peers(case: Case) -> list[Json]:
-        return [peer for peer in scores[case.model].values() if "error" not in peer]
-
-    def print_gain(results: dict[Case, Json], flags: str) -> None:
-        gains = [
-            mean(ours["sqnr_db"]) - mean(best_sqnr(peers(case)))
-            for case, ours in results.items()
-            if case.model in CNNS and case.flags == flags
-        ]
-        if gains:
-            print(f"The mean gain of {len(gains)} CNNs with '{flags}' is {mean(gains):.2f} dB.\n")
-
-    results = run(PEER_CASES)
+def against_peers(bench: Workbench) -> Figures:
+    done, rows = results(bench, PEER_CASES, STRICT), []
+    for one in done:
+        peers = peer_scores.static_scores(bench, one.subject)
+        top1, size = one.score.top1, f"{one.score.size:.2f}"
+        if peers:
+            size += f" ({min(peer.size for peer in peers):.2f})"
+            top1 = top1 and [*top1, max(peer.top1[1] for peer in peers)]
+        rows.append([*one.first_cells(), decibels(best_sqnr(peers)), percents(top1), size])
     header = ["Case", "SQNR, dB", "Better peer", "Top-1: float, qcast, peer", "Size (peer)"]
-    print_table(header, [result_row(case, ours, peers(case)) for case, ours in results.items()])
-    print_gain(results, "--strict")
+    return {"peers": table(header, rows) + mean_gain(bench, done, STRICT)}
 
-    results = run(SPEED_CASES)
+
+def speed(bench: Workbench) -> Figures:
+    done, rows = results(bench, SPEED_CASES, ""), []
+    for one in done:
+        cells = [percents(one.score.top1), str(one.score.float_operators), f"{one.score.size:.2f}"]
+        cells.append(f"{one.score.speed:.2f} ({one.job.summary()['predicted_speed']:.2f})")
+        rows.append([*one.first_cells(), *cells, f"{one.job.usage.seconds:.0f}"])
     header = ["Case", "SQNR, dB", "Top-1: float, qcast", "Float operators", "Size"]
     header += ["Speed (predicted)", "Seconds"]
-    print_table(header, [speed_row(*result) for result in results.items()])
-    print_gain(results, "")
+    return {"speed": table(header, rows) + mean_gain(bench, done, "")}
 
-    results = run(MAX_CASES)
-    rows = [speed_row(*result) for result in results.items()]
-    if options.nncf:
-        header.append("NNCF")
-        for row, case in zip(rows, results, strict=True):
-            row.append(score_nncf(case.model, options))
-    print_table(header, rows)
-    print_gain(results, "--effort max")
 
+def most_effort(bench: Workbench) -> Figures:
+    done, rows = results(bench, MAX_CASES, MAX), []
+    for one in done:
+        nncf = ""
+        if "nncf" in bench.peers:
+            nncf = decibels(peer_scores.nncf_sqnr(bench, one.subject) or []) or "fails"
+        cells = [nncf, str(one.score.float_operators), f"{one.job.usage.seconds:.0f}"]
+        rows.append([*one.first_cells(), *cells])
+    header = ["Case", "SQNR, dB", "NNCF", "Float operators", "Seconds"]
+    return {"max": table(header, rows) + mean_gain(bench, done, MAX)}
+
+
+def budgets(bench: Workbench) -> Figures:
+    rows = []
+    for one in results(bench, BUDGET_CASES, BUDGET):
+        cost = next(t["cost"] for t in one.job.summary()["budget_trials"] if t["chosen"])
+        cells = [str(one.score.float_operators), f"{cost:.0%}", f"{one.score.size:.2f}"]
+        rows.append([*one.first_cells(), *cells, f"{one.job.usage.seconds:.1f}"])
     header = ["Case", "SQNR, dB", "Float operators", "Cost", "Size", "Seconds"]
-    print_table(header, [budget_row(*result) for result in run(BUDGET_CASES).items()])
-
-
-if __name__ == "__main__":
-    main()
+    return {"budgets": table(header, rows)}

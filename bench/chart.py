@@ -24,7 +24,7 @@ def bars(title: str, series: list[str], groups: dict[str, list[float | None]]) -
     for name, values in groups.items():
         longest = max(value for value in values if value)
         parts.append(text(LABELS - 10, y + BAR * len(values) / 2 + 3, name, 'text-anchor="end"'))
-        for value, colour in zip(values, COLOURS, strict=True):
+        for value, colour in zip(values, COLOURS, strict=False):
             width = BARS * (value or 0) / longest
             label = f"{value:.3g} s" if value else "fails"
             parts += [box(LABELS, y, width, colour), text(LABELS + width + 5, y + BAR - 4, label)]

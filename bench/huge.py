@@ -1,23 +1,15 @@
-"""Quantizes a generated model that is too large for a flatbuffer, and runs the result in LiteRT.
+"""Quantizes a generated model too large for a flatbuffer, and runs the result in LiteRT."""
 
-    .venv/bin/python bench/huge.py [--gigabytes 5] [--folder DIR]
-
-It prints each job's time and peak resident memory. The folder needs half as much room again as
-the model. Run scripts/build and scripts/python-env first.
-"""
-
-import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from common import PROGRAM, ROOT
+from common import PROGRAM, ROOT, Figures, Miss, table
+from processes import in_litert, run
 
 sys.path.append(str(ROOT / "testdata"))
 import builder
@@ -25,7 +17,7 @@ import builder
 WIDTH, TOKENS, HEADER_BYTES, ROWS_AT_ONCE = 4096, 8, 1 << 20, 1024
 # The table alone is larger than the memory that a job may take.
 VOCABULARY = 72 * ROWS_AT_ONCE
-MOST_BYTES = 1e9
+GIGABYTES, MOST_MB = 5, 1000
 JOBS = [
     "--effort fast",
     "--weights int4 --block 32 --effort fast",
@@ -50,13 +42,15 @@ def generate(path: Path, gigabytes: float) -> None:
             graph.model.proto.buffers.append(buffer)
             return value
 
-        table = matrix(VOCABULARY)
-        x = graph.op("EMBEDDING_LOOKUP", [graph.input((TOKENS,), "int32"), table], (TOKENS, WIDTH))
+        embeddings = matrix(VOCABULARY)
+        x = graph.op(
+            "EMBEDDING_LOOKUP", [graph.input((TOKENS,), "int32"), embeddings], (TOKENS, WIDTH)
+        )
         while file.tell() < gigabytes * 1e9:
             y = graph.op("MUL", [x, random.uniform(0.5, 1.5, WIDTH)])
             x = graph.op("ADD", [x, graph.dense(y, matrix(WIDTH))])
         file.seek(0)
-        file.write(bytes(graph.output(graph.dense(x, table))))
+        file.write(bytes(graph.output(graph.dense(x, embeddings))))
 
 
 def logits(model: Path) -> np.ndarray:
@@ -69,35 +63,21 @@ def logits(model: Path) -> np.ndarray:
     return np.asarray(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
 
 
-def quantize(model: Path, result: Path, flags: str) -> tuple[float, int]:
-    """Seconds and peak bytes. A child of this process would start with its peak."""
-    peak = result.with_suffix(".peak")
-    command = ["/usr/bin/time", "-f%M", f"-o{peak}", PROGRAM, str(model), "-o", str(result)]
-    start = time.perf_counter()
-    subprocess.run([*command, *flags.split()], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start, 1024 * int(peak.read_text())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gigabytes", type=float, default=5)
-    parser.add_argument("--folder", default="/var/tmp")
-    options = parser.parse_args()
-    peaks = []
-    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+def measure(scratch: Path) -> Figures:
+    rows, peaks = [], []
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
         model, result = Path(folder, "float.tflite"), Path(folder, "result.tflite")
-        generate(model, options.gigabytes)
-        expected = logits(model)
-        print("| Flags | Result, GB | Seconds | Peak, MB | SQNR in LiteRT, dB |\n|-|-|-|-|-|")
+        generate(model, GIGABYTES)
+        expected = in_litert(logits, model)
         for flags in JOBS:
-            seconds, peak = quantize(model, result, flags)
-            sqnr = 10 * np.log10(np.sum(expected**2) / np.sum((expected - logits(result)) ** 2))
-            size = result.stat().st_size / 1e9
-            print(f"| `{flags}` | {size:.2f} | {seconds:.0f} | {peak / 1e6:.0f} | {sqnr:.1f} |")
-            peaks.append(peak)
-    if max(peaks) >= MOST_BYTES:
-        sys.exit("A job took over 1 GB.")
-
-
-if __name__ == "__main__":
-    main()
+            usage = run(PROGRAM, model, "-o", result, *flags.split())
+            noise = expected - in_litert(logits, result)
+            sqnr = 10 * np.log10(np.sum(expected**2) / np.sum(noise**2))
+            cells = [f"{result.stat().st_size / 1e9:.2f}", f"{usage.seconds:.0f}"]
+            rows.append([f"`{flags}`", *cells, f"{usage.peak_mb:.0f}", f"{sqnr:.1f}"])
+            peaks.append(usage.peak_mb)
+    header = ["Flags", "Result, GB", "Seconds", "Peak, MB", "SQNR in LiteRT, dB"]
+    figures = {"huge": table(header, rows)}
+    if max(peaks) >= MOST_MB:
+        raise Miss("a job took over 1 GB", figures)
+    return figures

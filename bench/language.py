@@ -1,105 +1,98 @@
-"""Prints the table of docs/language-models.md: qcast beside llama.cpp.
+"""The table of docs/language-models.md: qcast beside llama.cpp, on SmolLM2."""
 
-    .venv/bin/python bench/language.py TOOLS EXPORT [--llama FOLDER --gguf FILE] [--only ROW...]
-
-TOOLS is the folder of the scripts that make EXPORT and judge a bundle in LiteRT. Neither is in the
-repository. FOLDER has llama.cpp's programs, and FILE is the same model as a float GGUF.
-"""
-
-import argparse
-import json
-import os
 import re
-import subprocess
-import sys
-import tempfile
+import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from common import PROGRAM, table
+import numpy as np
+
+import environments
+import language_judge
+import sources
+from common import GUESTS, PROGRAM, Figures, Skip, note, table
+from processes import CORES, Usage, in_litert, run
+from workbench import Workbench
 
 INT4 = "--weights int4 --block 32"
-# Our flags, and the judge's. LiteRT's int16 kernels take most of a minute for each text.
+TEXTS, TOKENS = 12, 256
+# Our flags, and the number and length of the texts that are scored. LiteRT's int16 kernels take
+# most of a minute for each text.
 CASES = {
-    f"--data TEXT {INT4}": "",
-    f"--data TEXT {INT4} --max-size 92MB": "",
-    f"--data TEXT {INT4} --max-size 105MB": "",
-    INT4: "",
-    "--data TEXT --samples 28 --activations int16": "--prefill 384 --texts 2",
-    "--data TEXT --activations int16 --weights int4": "--prefill 384 --texts 3",
+    f"--data TEXT {INT4}": (TEXTS, TOKENS),
+    f"--data TEXT {INT4} --max-size 92MB": (TEXTS, TOKENS),
+    f"--data TEXT {INT4} --max-size 105MB": (TEXTS, TOKENS),
+    INT4: (TEXTS, TOKENS),
+    "--data TEXT --samples 28 --activations int16": (2, 512),
+    "--data TEXT --activations int16 --weights int4": (3, 512),
 }
 LLAMA_CASES = ["--pure Q4_0", "Q4_0", "Q4_K_M"]
-# As the judge does.
-PROTOCOL = ["-c", "256", "--chunks", "12"]
+# About as many tokens as qcast reads.
+MATRIX_CHUNKS = 24
 
 
-def run(*command: str | Path) -> tuple[str, list[str]]:
-    """What it printed, and its CPU seconds and peak in MB."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
-        assert child.stdout is not None
-        text = child.stdout.read().decode(errors="replace")
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = status
-    if status:
-        sys.exit(text)
-    return text, [f"{usage.ru_utime + usage.ru_stime:.0f}", f"{usage.ru_maxrss * 1024 / 1e6:.0f}"]
+def export_bundle(bench: Workbench) -> Path:
+    def write(folder: Path) -> None:
+        text = bench.corpus.data("wikitext2") / "evaluation.txt"
+        script = GUESTS / "export_bundle.py"
+        run(environments.python("torch"), script, sources.SMOLLM2.path(), text, folder)
+
+    return bench.corpus.find("models/smollm2-bundle", write, is_folder=True)
 
 
-def figures(path: Path, rise: float, divergence: float) -> list[str]:
-    return [f"{path.stat().st_size / 1e6:.1f}", f"{rise:+.1%}", f"{divergence:.3f}"]
+def write_gguf(path: Path) -> None:
+    with tarfile.open(sources.LLAMA_SOURCE.path()) as archive:
+        archive.extractall(path.parent)
+    (script,) = path.parent.glob("*/vendor/llama.cpp/convert_hf_to_gguf.py")
+    checkpoint = sources.SMOLLM2.path()
+    run(environments.python("torch"), script, checkpoint, "--outtype=f32", "--outfile", path)
 
 
-def qcast_row(case: str, folder: Path, options: argparse.Namespace) -> list[str]:
-    flags = [options.fit if word == "TEXT" else word for word in case.split()]
-    model, output = options.export / "model.litertlm", folder / "model.litertlm"
-    text, cost = run(PROGRAM, model, *flags, "-o", output)
-    judge = [sys.executable, options.tools / "judge_language_model.py", options.export, output]
-    verdict = json.loads(run(*judge, *CASES[case].split())[0].splitlines()[-1])
-    print(text, verdict, file=sys.stderr, flush=True)
-    return [f"`{case}`", *figures(output, verdict["perplexity_rise"], verdict["kl"]), *cost]
+def cells(result: Path, rise: float, divergence: float, *steps: Usage) -> list[str]:
+    quality = [f"{result.stat().st_size / 1e6:.1f}", f"{rise:+.1%}", f"{divergence:.3f}"]
+    seconds, peak = sum(one.cpu_seconds for one in steps), max(one.peak_mb for one in steps)
+    return [*quality, f"{seconds:.0f}", f"{peak:.0f}"]
 
 
-def llama_rows(cases: list[str], folder: Path, options: argparse.Namespace) -> list[list[str]]:
-    threads = str(len(os.sched_getaffinity(0)))
+def qcast_rows(bench: Workbench, data: Path) -> Iterator[list[str]]:
+    folder, result = export_bundle(bench), bench.new_folder() / "result.litertlm"
+    source, tokens = folder / "model.litertlm", np.load(folder / "evaluation.npy")
+    for case, (count, length) in CASES.items():
+        note(f"qcast: smollm2 {case}")
+        flags = [data / "calibration.txt" if word == "TEXT" else word for word in case.split()]
+        usage = run(PROGRAM, source, *flags, "-o", result)
+        texts = tokens[: count * length].reshape(count, length)
+        rise, divergence = in_litert(language_judge.score, source, result, texts)
+        yield [f"`{case}`", *cells(result, rise, divergence, usage)]
 
-    def llama(program: str, model: Path, *arguments: str | Path) -> tuple[str, list[str]]:
-        return run(options.llama / f"llama-{program}", "-m", model, "-t", threads, *arguments)
 
-    matrix, logits, output = (folder / name for name in ("matrix.gguf", "logits", "model.gguf"))
-    # About as many tokens as qcast reads.
-    _, cost = llama("imatrix", options.gguf, "-f", options.fit, "--chunks", "24", "-o", matrix)
-    base: list[str | Path] = [*PROTOCOL, "--kl-divergence-base", logits]
-    llama("perplexity", options.gguf, "-f", options.fit.with_name("evaluation.txt"), *base)
-    rows = []
-    for case in cases:
+def llama_rows(bench: Workbench, data: Path, programs: Path) -> Iterator[list[str]]:
+    def llama(program: str, model: Path, *arguments: object) -> Usage:
+        return run(programs / f"llama-{program}", "-m", model, "-t", len(CORES), *arguments)
+
+    source, folder = bench.corpus.find("models/smollm2.gguf", write_gguf), bench.new_folder()
+    matrix, logits, result = (folder / name for name in ("matrix.gguf", "logits", "result.gguf"))
+    text = data / "calibration.txt"
+    fitting = llama("imatrix", source, "-f", text, "--chunks", MATRIX_CHUNKS, "-o", matrix)
+    method = ["-c", TOKENS, "--chunks", TEXTS, "--kl-divergence-base", logits]
+    llama("perplexity", source, "-f", data / "evaluation.txt", *method)
+    for case in LLAMA_CASES:
+        note(f"llama.cpp: smollm2 {case}")
         *flags, kind = case.split()
-        quantize = [options.llama / "llama-quantize", "--imatrix", matrix, *flags]
-        _, own = run(*quantize, options.gguf, output, kind, threads)
-        text, _ = llama("perplexity", output, *base, "--kl-divergence")
+        quantize = [programs / "llama-quantize", "--imatrix", matrix, *flags]
+        usage = run(*quantize, source, result, kind, len(CORES))
+        verdict = llama("perplexity", result, *method, "--kl-divergence")
         ratio, divergence = (
-            float(re.findall(rf"Mean +{name} *: *([\d.]+)", text)[-1])
+            float(re.findall(rf"Mean +{name} *: *([\d.]+)", verdict.log + verdict.output)[-1])
             for name in (r"PPL\(Q\)/PPL\(base\)", "KLD")
         )
-        total = [str(int(cost[0]) + int(own[0])), max(cost[1], own[1], key=int)]
-        rows.append([f"llama.cpp `{case}`", *figures(output, ratio - 1, divergence), *total])
-    return rows
+        yield [f"llama.cpp `{case}`", *cells(result, ratio - 1, divergence, fitting, usage)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tools", type=Path)
-    parser.add_argument("export", type=Path)
-    parser.add_argument("--llama", type=Path)
-    parser.add_argument("--gguf", type=Path)
-    parser.add_argument("--only", nargs="+", type=int, help="qcast's rows, from 1")
-    options = parser.parse_args()
-    options.fit = options.tools.parent / "corpus/data/wikitext2/calibration.txt"
-    cases = [case for i, case in enumerate(CASES, 1) if not options.only or i in options.only]
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [qcast_row(case, Path(folder), options) for case in cases]
-        if options.llama:
-            rows += llama_rows(LLAMA_CASES, Path(folder), options)
-    print(table(["Flags", "MB", "Perplexity", "KL", "CPU seconds", "Peak, MB"], rows))
-
-
-if __name__ == "__main__":
-    main()
+def measure(bench: Workbench) -> Figures:
+    if bench.chosen and "smollm2" not in bench.chosen:
+        raise Skip("its model is smollm2")
+    programs = environments.llama_programs() if "llama" in bench.peers else None
+    data = bench.corpus.data("wikitext2")
+    rows = [*qcast_rows(bench, data), *(llama_rows(bench, data, programs) if programs else [])]
+    return {"llama": table(["Flags", "MB", "Perplexity", "KL", "CPU seconds", "Peak, MB"], rows)}

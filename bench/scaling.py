@@ -1,19 +1,17 @@
 """Shows how the main job's time and memory grow with ten times the samples, and the operators.
 
-    .venv/bin/python bench/scaling.py
-
-It fails if more samples take over 20% more memory, or anything grows over 12 times. Times are
-the processor's, the least of three runs. Run scripts/build and scripts/python-env first.
+More samples may take 20% more memory, and nothing may grow over 12 times. Times are the
+processor's, the least of three runs.
 """
 
-import subprocess
 import sys
-import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 
-from common import PROGRAM, ROOT
+from common import PROGRAM, ROOT, Figures, Miss, table
+from processes import run
 
 sys.path.append(str(ROOT / "testdata"))
 import builder
@@ -43,43 +41,36 @@ def network(operators: int) -> bytes:
     return bytes(graph.output(x))
 
 
-def measure(operators: int, samples: int, flags: str, folder: Path) -> tuple[float, float]:
+def cost(operators: int, samples: int, flags: str, folder: Path) -> tuple[float, float]:
     """Seconds and peak megabytes, on one thread."""
-    model, data, usage = folder / "model.tflite", folder / "data.npy", folder / "usage"
+    model, data = folder / "model.tflite", folder / "data.npy"
     model.write_bytes(network(operators))
     np.save(data, np.random.default_rng(1).standard_normal((samples, *SHAPE), np.float32))
-    command = ["/usr/bin/time", "-f%U %S %M", f"-o{usage}", PROGRAM, str(model), "--threads=1"]
-    command += [f"-o{folder}/result.tflite", *flags.split(), *[f"--data={data}"] * (samples > 0)]
+    command = [PROGRAM, str(model), "-oresult.tflite", "--threads=1", *flags.split()]
+    command += [f"--data={data}"] * (samples > 0)
     # The deepest network is poor, and its repair is work that the others do not have.
     command += ["--min-sqnr=0"]
-    runs = []
-    for _ in range(3):
-        subprocess.run(command, check=True, capture_output=True, cwd=folder)
-        user, system, kilobytes = map(float, usage.read_text().split())
-        runs.append((user + system, kilobytes / 1e3))
-    return min(runs)
+    with chdir(folder):
+        runs = [run(*command) for _ in range(3)]
+    return min((usage.cpu_seconds, usage.peak_mb) for usage in runs)
 
 
-def main() -> None:
-    print("| Operators | Samples | Flags | Seconds | Peak, MB |\n|-|-|-|-|-|")
-    fits = True
+def measure(folder: Path) -> Figures:
+    rows, fits = [], True
     for grown, operators, samples, flags in CASES:
         more = (operators * 10, samples) if grown == "operators" else (operators, samples * 10)
-        with tempfile.TemporaryDirectory() as folder:
-            (time, peak), (new_time, new_peak) = (
-                measure(*sizes, flags, Path(folder)) for sizes in ((operators, samples), more)
-            )
+        (time, peak), (new_time, new_peak) = (
+            cost(*sizes, flags, folder) for sizes in ((operators, samples), more)
+        )
         cells = [
             str(a) if a == b else f"{a} to {b}"
             for a, b in zip((operators, samples), more, strict=True)
         ]
         cells += [flags and f"`{flags}`", f"{time:.2f} to {new_time:.2f} ({new_time / time:.1f}x)"]
-        cells += [f"{peak:.0f} to {new_peak:.0f} ({new_peak / peak:.2f}x)"]
-        print("|", " | ".join(cells), "|", flush=True)
+        rows.append([*cells, f"{peak:.0f} to {new_peak:.0f} ({new_peak / peak:.2f}x)"])
         fits &= new_time <= MOST_TIME_RATIO * time
         fits &= new_peak <= (MOST_TIME_RATIO if grown == "operators" else MOST_MEMORY_RATIO) * peak
-    sys.exit(not fits)
-
-
-if __name__ == "__main__":
-    main()
+    figures = {"scaling": table(["Operators", "Samples", "Flags", "Seconds", "Peak, MB"], rows)}
+    if not fits:
+        raise Miss("a row grows beyond its limit", figures)
+    return figures

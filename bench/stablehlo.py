@@ -1,20 +1,19 @@
 """How the time and memory of importing StableHLO grow with a module's size."""
 
-import os
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from common import PROGRAM, table
+from common import PROGRAM, Figures, table
+from processes import Usage, run
 
 # jaxlib's parser is the peer. It only parses, where qcast also builds and simplifies the graph.
 PEER = (
     "import sys; from jax._src.interpreters.mlir import ir, make_ir_context; "
     "ir.Module.parse(open(sys.argv[1]).read(), make_ir_context())"
 )
+SIZES = 10**7, 10**8
 # By name: the width of each dense layer, and whether its weights are in decimals.
 FORMS = {
     "weights in hexadecimal": (512, False),
@@ -44,36 +43,19 @@ def write_module(path: Path, size: int, width: int, in_decimals: bool) -> None:
         file.write(f"return %x{layer} : {row}\n}}\n")
 
 
-def cost(*command: object) -> tuple[float, float]:
-    """CPU seconds, and the peak memory in MB."""
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{command} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+def ratios(usage: Usage, other: Usage) -> str:
+    return f"{usage.cpu_seconds / other.cpu_seconds:.1f}x, {usage.peak_mb / other.peak_mb:.1f}x"
 
 
-def main() -> None:
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "module.mlir"
-        for name, form in FORMS.items():
-            costs = []
-            for size in (10**7, 10**8):
-                write_module(path, size, *form)
-                costs.append(cost(PROGRAM, "inspect", path))
-            (small_s, small_mb), (seconds, mb) = costs
-            peer_s, peer_mb = cost(sys.executable, "-c", PEER, path)
-            rows.append(
-                [
-                    name,
-                    f"{seconds:.1f} s, {mb:.0f} MB",
-                    f"{seconds / small_s:.1f}x, {mb / small_mb:.1f}x",
-                    f"{seconds / peer_s:.1f}x, {mb / peer_mb:.1f}x",
-                ]
-            )
-    print(table(["The text is mostly", "100 MB take", "Against 10 MB", "Against jaxlib"], rows))
-
-
-if __name__ == "__main__":
-    main()
+def measure(folder: Path) -> Figures:
+    rows, path = [], folder / "module.mlir"
+    for name, form in FORMS.items():
+        usages = []
+        for size in SIZES:
+            write_module(path, size, *form)
+            usages.append(run(PROGRAM, "inspect", path))
+        (small, large), peer = usages, run(sys.executable, "-c", PEER, path)
+        cost = f"{large.cpu_seconds:.1f} s, {large.peak_mb:.0f} MB"
+        rows.append([name, cost, ratios(large, small), ratios(large, peer)])
+    header = ["The text is mostly", "100 MB take", "Against 10 MB", "Against jaxlib"]
+    return {"import": table(header, rows)}

@@ -1,8 +1,8 @@
 """Quantizes a .tflite with NNCF at its best settings, and prints each output's SQNR as JSON.
 
-    python bench/nncf_peer.py MODEL CALIBRATION.npz EVALUATION.npz
+    nncf_peer.py MODEL CALIBRATION.npz EVALUATION.npz
 
-It needs `pip install nncf openvino`. OpenVINO reads the model, and runs both forms of it.
+OpenVINO reads the model, and runs both forms of it.
 """
 
 import json
