@@ -18,9 +18,10 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 include(cmake/build_time.cmake)
 
-# Without contraction, scalar results do not depend on the instruction set.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
-                    -ffp-contract=off -fno-semantic-interposition -fopenmp-simd)
+# Without contraction, scalar results do not depend on the instruction set. With traps, GCC
+# vectorizes no loop that has a choice in it.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-trapping-math
+                    -fno-semantic-interposition -fopenmp-simd)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these falsely for std::optional and std::string.
   add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-array-bounds
@@ -43,6 +44,7 @@ endif()
 find_package(absl REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(FlatBuffers REQUIRED)
+find_program(FLATC flatc REQUIRED) # This machine's, even in a build for another.
 find_package(hwy REQUIRED)
 find_package(Iconv REQUIRED)
 find_package(JPEG REQUIRED)
@@ -73,6 +75,13 @@ function(qcast_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/(kernels/cuda/[^/]+|cli/main.cc)$") # Targets of their own.
   add_library(qcast_${folder} STATIC ${sources})
+  foreach(source ${sources})
+    # With Highway a file includes itself. SentencePiece has an absl::string_view of its own.
+    file(STRINGS ${source} apart REGEX "^#include .(hwy/foreach_target|sentencepiece_processor).h")
+    if(apart)
+      set_property(SOURCE ${source} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
   target_include_directories(qcast_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(qcast_${folder} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
@@ -83,7 +92,7 @@ set(schema_headers litertlm metadata options tflite tflite_bfbs)
 list(TRANSFORM schema_headers REPLACE "(.+)" "${generated}/\\1_generated.h")
 add_custom_command(
   OUTPUT ${schema_headers}
-  COMMAND flatbuffers::flatc --cpp --scoped-enums --bfbs-gen-embed -b --schema
+  COMMAND ${FLATC} --cpp --scoped-enums --bfbs-gen-embed -b --schema
           --no-warnings -o ${generated} ${schemas}
   DEPENDS ${schemas})
 
@@ -128,13 +137,12 @@ qcast_library(cli PUBLIC qcast_pipeline PRIVATE CLI11::CLI11)
 target_compile_definitions(qcast_cli PUBLIC QCAST_VERSION="${PROJECT_VERSION}")
 add_executable(quantize cli/main.cc)
 target_link_libraries(quantize PRIVATE qcast_cli)
+# All that is installed: the program, and the library and the GPU's module where they are built.
+add_custom_target(product DEPENDS quantize)
 
-qcast_precompile(graph HOT base quant ir formats kernels data calibrate evaluate)
-qcast_precompile(graph COLD targets rewrite)
-qcast_precompile(candidate HOT improve)
-qcast_precompile(candidate COLD report pipeline cli)
-# SentencePiece's header has an absl::string_view of its own.
-set_property(SOURCE data/text/sentencepiece.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+foreach(folder base ir formats targets data rewrite report pipeline cli)
+  target_compile_options(qcast_${folder} PRIVATE ${QCAST_COLD})
+endforeach()
 
 add_executable(kernel_bench EXCLUDE_FROM_ALL bench/kernels.cc)
 target_link_libraries(kernel_bench PRIVATE qcast_pipeline hwy::hwy)
@@ -153,8 +161,7 @@ if(QCAST_BUILD_TESTS)
   target_link_libraries(qcast_tests PRIVATE qcast_pipeline qcast_test_gpu hwy::hwy
                                             GTest::gtest_main)
   target_compile_definitions(qcast_tests PRIVATE QCAST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  qcast_precompile(test UNOPTIMIZED tests)
-  target_link_libraries(precompiled_test_unoptimized PRIVATE GTest::gtest)
+  target_compile_options(qcast_tests PRIVATE -O0)
   enable_testing()
   add_test(NAME qcast_tests COMMAND qcast_tests)
 endif()
@@ -165,7 +172,7 @@ endif()
 
 # scripts/python-env leaves this file once .venv is whole. Python has no sanitizer's runtime.
 file(GLOB python_env CONFIGURE_DEPENDS .venv/requirements.txt)
-if(SKBUILD OR (python_env AND NOT QCAST_SANITIZE))
+if(SKBUILD OR (python_env AND NOT QCAST_SANITIZE AND NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(python)
 endif()
 if(NOT SKBUILD AND NOT QCAST_SANITIZE)

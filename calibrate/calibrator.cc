@@ -61,13 +61,12 @@ bool Collector::Observe(const Sample& sample, int subgraph, TensorId id,
   const bool counts_all =
       options_.with_histograms && options_.counts_every_value;
   if (counts_all) seen.histogram.Add(operand.floats());
-  const bool is_clean = seen.Observe(operand.floats(), sample.index,
-                                     options_.with_histograms && !counts_all);
-  if (options_.with_channels &&
-      HasChannels(model_.subgraphs[subgraph].tensors[id], operand)) {
-    seen.channels.Add(operand.floats(), operand.shape.back());
-  }
-  return is_clean;
+  const bool has_channels =
+      options_.with_channels &&
+      HasChannels(model_.subgraphs[subgraph].tensors[id], operand);
+  return seen.Observe(operand.floats(), sample.index,
+                      options_.with_histograms && !counts_all,
+                      has_channels ? operand.shape.back() : 0);
 }
 
 absl::Status Collector::Run(Sample& sample) {

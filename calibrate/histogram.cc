@@ -62,28 +62,25 @@ void CountValues(std::span<const float> values, uint64_t weight,
   }
 }
 
-void ListOutside(std::span<const float> values, Range range,
-                 std::vector<float>& outside) {
+void CountOutside(std::span<const float> values, Range range,
+                  uint64_t* zero_bin) {
   const hn::ScalableTag<float> d;
-  const size_t step = 4 * hn::Lanes(d);
+  const size_t step = 2 * hn::Lanes(d);
+  const auto low = hn::Set(d, range.min);
+  const auto high = hn::Set(d, range.max);
   for (size_t i = 0; i < values.size(); i += step) {
     if (i + step <= values.size()) {
-      auto low = hn::Set(d, range.min);
-      auto high = hn::Set(d, range.max);
-#pragma GCC unroll 4
-      for (size_t j = 0; j < step; j += hn::Lanes(d)) {
-        const auto value = hn::LoadU(d, &values[i + j]);
-        low = hn::Min(value, low);
-        high = hn::Max(value, high);
-      }
-      if (hn::AllFalse(d, hn::Or(hn::Lt(low, hn::Set(d, range.min)),
-                                 hn::Gt(high, hn::Set(d, range.max))))) {
+      const auto a = hn::LoadU(d, &values[i]);
+      const auto b = hn::LoadU(d, &values[i + hn::Lanes(d)]);
+      if (hn::AllFalse(d, hn::Or(hn::Or(hn::Lt(a, low), hn::Lt(b, low)),
+                                 hn::Or(hn::Gt(a, high), hn::Gt(b, high)))))
         continue;
-      }
     }
     for (size_t j = i; j < std::min(i + step, values.size()); ++j) {
-      if (values[j] < range.min || values[j] > range.max)
-        outside.push_back(values[j]);
+      if (!(values[j] < range.min || values[j] > range.max)) continue;
+      int32_t bin = 0;
+      ListBins(hn::CappedTag<int32_t, 1>(), &values[j], &bin);
+      ++zero_bin[bin < kFirstSpareBin ? bin : 0];
     }
   }
 }
@@ -97,12 +94,12 @@ namespace qcast {
 namespace {
 
 HWY_EXPORT(CountValues);
-HWY_EXPORT(ListOutside);
+HWY_EXPORT(CountOutside);
 
 // A share is one line of the cache from each stretch of so many.
 constexpr size_t kLine = 16;
 constexpr size_t kLongestStretch = 32;
-constexpr size_t kLeastShare = 2048;
+constexpr size_t kLeastShare = 512;
 // Shares shrink as the samples go on, which keeps the whole about as exact as
 // twice this many values, however few samples there are.
 constexpr size_t kFirstShare = 1 << 18;
@@ -122,13 +119,19 @@ void Histogram::Add(std::span<const float> values) {
   HWY_DYNAMIC_DISPATCH(CountValues)(values, 1, OwnCounts());
 }
 
-void Histogram::AddShare(std::span<const float> values, int64_t sample) {
+Histogram::Share Histogram::AddShare(std::span<const float> values,
+                                     int64_t sample) {
+  const auto add_all = [&] {
+    Add(values);
+    return Share();
+  };
   uint64_t seed = std::max<int64_t>(sample, 0);
   const size_t wanted = std::max(kFirstShare / (seed + 1), kLeastShare);
   const size_t stretch = std::min(values.size() / wanted, kLongestStretch);
-  if (stretch < 2) return Add(values);
+  if (stretch < 2) return add_all();
   const size_t lines = values.size() / (stretch * kLine);
-  std::vector<float> share(lines * kLine);
+  const auto memory = std::make_unique_for_overwrite<float[]>(lines * kLine);
+  std::span<float> share(memory.get(), lines * kLine);
   for (size_t i = 0; i < lines; ++i) {
     // Knuth's linear congruential generator. Its high bits are the good ones.
     seed = seed * 6364136223846793005U + 1442695040888963407U;
@@ -137,27 +140,27 @@ void Histogram::AddShare(std::span<const float> values, int64_t sample) {
                 kLine * sizeof(float));
   }
   const Extremes extremes = FindExtremes(share);
-  if (extremes.range.empty()) return Add(values);
-  // The share's own extremes stand for no others, since those are counted.
-  std::vector<float> exact;
-  for (const float end : {extremes.range.min, extremes.range.max}) {
-    if (const auto place = std::ranges::find(share, end);
-        place != share.end()) {
-      exact.push_back(end);
-      *place = share.back();
-      share.pop_back();
-    }
-  }
+  if (extremes.range.empty()) return add_all();
   if (extremes.has_sentinel) {
-    std::erase_if(share,
-                  [](float x) { return std::abs(x) >= Range::kSentinel; });
+    share = {share.begin(),
+             std::remove_if(share.begin(), share.end(), [](float x) {
+               return std::abs(x) >= Range::kSentinel;
+             })};
   }
-  const size_t covered = lines * stretch * kLine;
-  HWY_DYNAMIC_DISPATCH(ListOutside)(values.first(covered), extremes.range,
-                                    exact);
-  Add(exact);
-  Add(values.subspan(covered));
   HWY_DYNAMIC_DISPATCH(CountValues)(share, stretch, OwnCounts());
+  // The share's own extremes stand for no others, since those are counted. The
+  // weight wraps around, and so takes away.
+  const std::array ends = {extremes.range.min, extremes.range.max};
+  HWY_DYNAMIC_DISPATCH(CountValues)(
+      std::span<const float>(ends).first(ends[0] == ends[1] ? 1 : 2),
+      1 - stretch, OwnCounts());
+  const size_t covered = lines * stretch * kLine;
+  Add(values.subspan(covered));
+  return {extremes.range, covered};
+}
+
+void Histogram::AddOutside(std::span<const float> values, const Range& range) {
+  HWY_DYNAMIC_DISPATCH(CountOutside)(values, range, OwnCounts());
 }
 
 void Histogram::AddCount(int bin, uint64_t count) { OwnCounts()[bin] += count; }

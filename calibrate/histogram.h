@@ -32,11 +32,18 @@ class Histogram {
     double count;
   };
 
+  // It stands for those of the first `covered` values that are within `range`.
+  struct Share {
+    Range range;
+    size_t covered = 0;
+  };
+
   void Add(std::span<const float> values);
   // The same, but of many values it counts a share that the sample's index
-  // picks, each for several. Those beyond that share's extremes are all
-  // counted, once.
-  void AddShare(std::span<const float> values, int64_t sample);
+  // picks, each for several. The covered ones beyond it are left to AddOutside,
+  // which counts each once.
+  Share AddShare(std::span<const float> values, int64_t sample);
+  void AddOutside(std::span<const float> values, const Range& range);
   void Merge(const Histogram& other);
 
   bool empty() const { return counts_ == nullptr; }

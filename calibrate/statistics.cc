@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "quant/dense.h"
 
 namespace qcast {
 namespace {
@@ -54,11 +53,11 @@ std::optional<float> Peaks::Without(const std::set<int64_t>& samples) const {
   return std::nullopt;
 }
 
-void ChannelExtremes::Add(std::span<const float> values, size_t channels) {
+Extremes ChannelExtremes::Add(std::span<const float> values, size_t channels) {
   lows.resize(std::max(size(), channels));
   highs.resize(size());
-  WidenToColumns(values, std::span(lows).first(channels),
-                 std::span(highs).first(channels));
+  return WidenToColumns(values, std::span(lows).first(channels),
+                        std::span(highs).first(channels));
 }
 
 void ChannelExtremes::Merge(const ChannelExtremes& other) {
@@ -67,15 +66,37 @@ void ChannelExtremes::Merge(const ChannelExtremes& other) {
 }
 
 bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
-                               bool with_histogram) {
-  const Extremes extremes = FindExtremes(values);
-  if (!extremes.range.empty()) {
-    highest.Add({extremes.range.max, sample});
-    lowest.Add({0 - extremes.range.min, sample});
+                               bool with_histogram, size_t width) {
+  const Histogram::Share share =
+      with_histogram ? histogram.AddShare(values, sample) : Histogram::Share();
+  // One pass goes through memory. Only a band that has a value beyond the share
+  // is read again, from the cache.
+  constexpr size_t kBand = 2048;
+  const size_t rows = 16 * std::max<size_t>(width, 1);
+  const size_t step =
+      share.covered == 0 ? values.size() : (kBand + rows - 1) / rows * rows;
+  Range range;
+  bool has_nan = false;
+  for (size_t start = 0; start < values.size(); start += step) {
+    const auto band =
+        values.subspan(start, std::min(step, values.size() - start));
+    const Extremes own =
+        width > 0 ? channels.Add(band, width) : FindExtremes(band);
+    range = range.Union(own.range);
+    has_nan = has_nan || own.has_nan;
+    has_sentinel = has_sentinel || own.has_sentinel;
+    if (start < share.covered &&
+        (own.has_sentinel || own.range.Union(share.range) != share.range)) {
+      histogram.AddOutside(
+          band.first(std::min(band.size(), share.covered - start)),
+          share.range);
+    }
   }
-  has_sentinel = has_sentinel || extremes.has_sentinel;
-  if (with_histogram) histogram.AddShare(values, sample);
-  return !extremes.has_nan;
+  if (!range.empty()) {
+    highest.Add({range.max, sample});
+    lowest.Add({0 - range.min, sample});
+  }
+  return !has_nan;
 }
 
 void TensorStatistics::Merge(const TensorStatistics& other) {

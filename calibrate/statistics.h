@@ -15,6 +15,7 @@
 #include "calibrate/histogram.h"
 #include "data/dataset.h"
 #include "data/samples.h"
+#include "quant/dense.h"
 #include "quant/range.h"
 
 namespace qcast {
@@ -49,7 +50,8 @@ class Peaks {
 
 // The extremes at each index of a tensor's last axis, widened to hold zero.
 struct ChannelExtremes {
-  void Add(std::span<const float> values, size_t channels);
+  // Returns the extremes of all these values.
+  Extremes Add(std::span<const float> values, size_t channels);
   void Merge(const ChannelExtremes& other);
 
   size_t size() const { return lows.size(); }
@@ -63,10 +65,14 @@ struct ChannelExtremes {
   std::vector<float> highs;
 };
 
+// Those of one sample, by tensor. Empty for a tensor that has no channels.
+using SamplePeaks = std::vector<ChannelExtremes>;
+
 struct TensorStatistics {
-  // Returns false if there is a NaN among the values.
+  // Returns false if there is a NaN among the values. With a `width`, it also
+  // keeps the extremes of so many channels.
   bool Observe(std::span<const float> values, int64_t sample,
-               bool with_histogram);
+               bool with_histogram, size_t width = 0);
   void Merge(const TensorStatistics& other);
 
   // The extremes of all samples but these. Empty if nothing was seen.

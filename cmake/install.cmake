@@ -17,8 +17,7 @@ target_include_directories(qcast INTERFACE $<INSTALL_INTERFACE:include>
                                            $<INSTALL_INTERFACE:include/qcast>)
 set_target_properties(qcast PROPERTIES VERSION ${PROJECT_VERSION}
                                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-# So that whoever has built the program can install.
-add_dependencies(quantize qcast)
+add_dependencies(product qcast)
 
 install(TARGETS quantize DESTINATION bin)
 install(TARGETS qcast EXPORT qcast DESTINATION lib)

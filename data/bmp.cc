@@ -65,7 +65,7 @@ absl::StatusOr<Header> ReadHeader(std::string_view file) {
 }
 
 // The bits under the mask, scaled to 8.
-uint8_t Field(uint32_t colour, uint32_t mask) {
+uint8_t MaskedBits(uint32_t colour, uint32_t mask) {
   if (mask == 0) return 0;
   const int shift = std::countr_zero(mask);
   return uint64_t{(colour & mask) >> shift} * 255 / (mask >> shift);
@@ -101,7 +101,7 @@ absl::StatusOr<Pixels> DecodeBmp(std::string_view file) {
       }
       uint8_t* pixel = pixels.at(x, y);
       for (int c = 0; c < Pixels::kRgba; ++c)
-        pixel[c] = Field(colour, header.masks[c]);
+        pixel[c] = MaskedBits(colour, header.masks[c]);
       has_alpha = has_alpha || pixel[kAlpha] != 0;
     }
   }

@@ -43,10 +43,10 @@ std::string NameIn(const std::string& path, const std::string& file) {
                       : fs::path(file).lexically_relative(path).string();
 }
 
-class Array final : public Source {
+class StoredArray final : public Source {
  public:
-  Array(const std::string& path, NpyReader array, int64_t size, Shape shape,
-        const Destination& to)
+  StoredArray(const std::string& path, NpyReader array, int64_t size,
+              Shape shape, const Destination& to)
       : Source(Kind::kArrays, path, to),
         array_(std::move(array)),
         size_(size),
@@ -296,7 +296,7 @@ absl::StatusOr<std::unique_ptr<Source>> ArraySource(const std::string& path,
   }
   const bool holds_pixels = array.type() == ElementType::UINT8;
   auto source =
-      std::make_unique<Array>(path, std::move(array), size, shape, to);
+      std::make_unique<StoredArray>(path, std::move(array), size, shape, to);
   if (holds_pixels) QCAST_RETURN_IF_ERROR(source->ScalePixels());
   return source;
 }

@@ -15,8 +15,6 @@ namespace {
 
 using Call = Calls::Call;
 
-constexpr int kNone = Decoder::kNone;
-
 Tensor WithValue(const Tensor& declared, const Array& value) {
   return {.type = declared.type,
           .shape = value.shape,
@@ -151,7 +149,7 @@ class Lockstep::Pass {
       }
       QCAST_ASSIGN_OR_RETURN(call.values[id], AsInput(std::move(value), input));
       // The later calls read only what this one writes.
-      if (call.previous == kNone ||
+      if (call.previous == Decoder::kNone ||
           all_.calls[call.previous].subgraph != call.subgraph)
         Observe(call, id, call.values[id]);
     }
@@ -317,8 +315,9 @@ void Lockstep::AddLayout(int subgraph, const Decoder::Entry* entry) {
   const Uses uses(graph);
   Layout& layout = layouts_[subgraph];
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
-    layout.last_readers.push_back(
-        uses.consumers(id).empty() ? kNone : uses.consumers(id).back());
+    layout.last_readers.push_back(uses.consumers(id).empty()
+                                      ? Decoder::kNone
+                                      : uses.consumers(id).back());
     layout.producers.push_back(uses.producer(id));
   }
   FindLayers(graph, uses, layout);
@@ -331,7 +330,7 @@ void Lockstep::FindStates(const Subgraph& graph, const Uses& uses,
                           const Decoder::Entry& entry, Layout& layout) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const TensorId id = graph.inputs[i];
-    if (entry.inputs[i].state != kNone)
+    if (entry.inputs[i].state != Decoder::kNone)
       layout.reads[id] = entry.inputs[i].state;
     if (entry.inputs[i].kind != TextInput::kMask) continue;
     // A copy of the mask for each head would be most of what a call holds.
@@ -345,11 +344,11 @@ void Lockstep::FindStates(const Subgraph& graph, const Uses& uses,
         continue;
       layout.repeats_mask[index] = true;
       layout.last_readers[id] = kEnd;
-      layout.last_readers[op.outputs[0]] = kNone;
+      layout.last_readers[op.outputs[0]] = Decoder::kNone;
     }
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    if (entry.states[i] != kNone &&
+    if (entry.states[i] != Decoder::kNone &&
         uses.producer(graph.outputs[i]) != Uses::kNone)
       layout.writes[graph.outputs[i]] = entry.states[i];
   }
@@ -393,7 +392,7 @@ void Lockstep::FindLayers(const Subgraph& graph, const Uses& uses,
 
 std::vector<int> Lockstep::FindTwins(int subgraph) const {
   const Subgraph& graph = GraphOf(subgraph);
-  std::vector<int> twins(graph.operators.size(), kNone);
+  std::vector<int> twins(graph.operators.size(), Decoder::kNone);
   if (subgraph == subgraph_) {
     std::iota(twins.begin(), twins.end(), 0);
     return twins;
@@ -425,7 +424,7 @@ absl::Status Lockstep::AddCall(const Decoder::Entry& entry,
   const Subgraph& graph = GraphOf(call.subgraph);
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const auto& [kind, state, encoder_input] = entry.inputs[i];
-    if (state != kNone) continue;
+    if (state != Decoder::kNone) continue;
     const Tensor& input = graph.tensors[graph.inputs[i]];
     QCAST_ASSIGN_OR_RETURN(const Tensor value,
                            kind ? MakeTextInput(*kind, input, window)

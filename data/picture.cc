@@ -12,8 +12,6 @@
 namespace qcast {
 namespace {
 
-constexpr int kRgba = Pixels::kRgba;
-
 struct Box {
   int width;
   int height;
@@ -143,7 +141,7 @@ absl::StatusOr<Tensor> Arrange(const Pixels& pixels,
 
 absl::StatusOr<PictureLayout> PictureLayout::Of(const Shape& shape) {
   const auto is_channels = [](int size) {
-    return size == 1 || size == 3 || size == kRgba;
+    return size == 1 || size == 3 || size == Pixels::kRgba;
   };
   if (shape.size() >= 3 && std::ranges::count(shape, 0) == 0) {
     const bool is_single = std::abs(shape[0]) == 1;

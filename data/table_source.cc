@@ -33,7 +33,7 @@ bool HasNumber(const CsvRow& row) {
 }
 
 // Whether it is 0, 1, 2 and so on, as pandas heads columns that have no names.
-bool Counts(const CsvRow& row, const CsvRow& next) {
+bool IsCounting(const CsvRow& row, const CsvRow& next) {
   const size_t start = row[0].empty() ? 1 : 0;
   for (size_t i = start; i < row.cells.size(); ++i) {
     if (row[i] != absl::StrCat(i - start)) return false;
@@ -187,7 +187,7 @@ class Rows final : public Source {
     const std::optional<size_t> label = LabelColumn(*row);
     const bool is_named = (!(*row)[0].empty() && NamesRows((*row)[0])) ||
                           (label && next && IsNumber((*next)[*label]));
-    if (!next || (!is_named && !Counts(*row, *next))) {
+    if (!next || (!is_named && !IsCounting(*row, *next))) {
       QCAST_ASSIGN_OR_RETURN(reader_, CsvReader::Open(path));
       return NextRow();
     }

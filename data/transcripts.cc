@@ -79,8 +79,8 @@ std::optional<size_t> TextColumn(const CsvRow& header) {
   return std::nullopt;
 }
 
-absl::StatusOr<Entries> FromTable(const std::string& path,
-                                  const std::vector<std::string>& samples) {
+absl::StatusOr<Entries> EntriesOfTable(
+    const std::string& path, const std::vector<std::string>& samples) {
   QCAST_ASSIGN_OR_RETURN(std::vector<CsvRow> rows, ReadCsv(path));
   const auto header = std::ranges::find_if(
       rows, [](const CsvRow& row) { return TextColumn(row).has_value(); });
@@ -147,7 +147,7 @@ absl::StatusOr<Annotations> LoadTranscripts(
                              ? FromFolder(path)
                          : absl::EndsWithIgnoreCase(path, ".csv") ||
                                  absl::EndsWithIgnoreCase(path, ".tsv")
-                             ? FromTable(path, samples)
+                             ? EntriesOfTable(path, samples)
                              : FromLines(path, samples));
   std::vector<int64_t> places;
   if (entries.names.empty()) {

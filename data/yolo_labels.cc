@@ -27,7 +27,7 @@ bool HasKeypoints(const std::vector<double>& numbers) {
   return !is_polygon;
 }
 
-absl::StatusOr<Object> ReadObject(const std::vector<double>& numbers) {
+absl::StatusOr<Object> ReadYoloObject(const std::vector<double>& numbers) {
   QCAST_REQUIRE(numbers[0] >= 0 && numbers[0] == std::floor(numbers[0]),
                 "its class is ", numbers[0], ". Number the classes from 0.");
   Object object = {.category = static_cast<int64_t>(numbers[0])};
@@ -73,7 +73,7 @@ absl::Status ReadLine(std::string line, std::vector<Object>& objects) {
                   "'", word, "' is no number. Give CLASS X Y WIDTH HEIGHT.");
   }
   if (numbers.empty()) return absl::OkStatus();
-  QCAST_ASSIGN_OR_RETURN(objects.emplace_back(), ReadObject(numbers));
+  QCAST_ASSIGN_OR_RETURN(objects.emplace_back(), ReadYoloObject(numbers));
   return absl::OkStatus();
 }
 

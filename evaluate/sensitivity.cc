@@ -6,56 +6,63 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/vectorized.h"
 #include "evaluate/simulation.h"
 
 namespace qcast {
 namespace {
 
 // Each list is by channel.
-struct Sums {
-  enum List {
-    kGains,
-    kValues,
-    kSquares,
-    kBelow,
-    kAbove,
-    kLowest,
-    kHighest,
-    kLists
-  };
+enum SumList {
+  kGains,
+  kValues,
+  kSquares,
+  kBelow,
+  kAbove,
+  kLowest,
+  kHighest,
+  kLists
+};
 
+QCAST_VECTORIZED void AddRows(const Array& values, const Array& slopes,
+                              const ChannelExtremes& thresholds, float* sums) {
+  const int64_t count = values.shape.back();
+  const float* lows = thresholds.lows.data();
+  const float* highs = thresholds.highs.data();
+  for (int64_t start = 0; start < std::ssize(values.floats()); start += count) {
+    const float* x = values.as<float>() + start;
+    const float* slope = slopes.as<float>() + start;
+#pragma omp simd
+    for (int64_t c = 0; c < count; ++c) {
+      const auto larger = [](float a, float b) { return a > b ? a : b; };
+      const float energy = slope[c] * slope[c];
+      const float below = larger(lows[c] - x[c], 0);
+      const float above = larger(x[c] - highs[c], 0);
+      sums[kGains * count + c] += x[c] != 0 ? energy : 0;
+      sums[kValues * count + c] += x[c];
+      sums[kSquares * count + c] += x[c] * x[c];
+      sums[kBelow * count + c] += slope[c] * below;
+      sums[kAbove * count + c] += slope[c] * above;
+      sums[kLowest * count + c] = larger(sums[kLowest * count + c], below);
+      sums[kHighest * count + c] = larger(sums[kHighest * count + c], above);
+    }
+  }
+}
+
+struct Sums {
   Sums() = default;
 
   // Of one sample.
   Sums(const Array& values, const Array& gradient, ChannelExtremes thresholds)
-      : width(values.shape.back()), lists(kLists * width) {
+      : width(values.shape.back()),
+        lists(kLists * width),
+        rows(static_cast<float>(
+            NumElements(values.shape, 0, std::ssize(values.shape) - 1))) {
     thresholds.lows.resize(width);
     thresholds.highs.resize(width);
-    const float* lows = thresholds.lows.data();
-    const float* highs = thresholds.highs.data();
     const Array slopes =
         gradient.has_value() ? gradient : Array::Zeros(values.shape);
-    float* sums = lists.data();
-    const int64_t count = width;
-    for (int64_t start = 0; start < std::ssize(values.floats());
-         start += count, ++rows) {
-      const float* x = values.as<float>() + start;
-      const float* slope = slopes.as<float>() + start;
-#pragma omp simd
-      for (int64_t c = 0; c < count; ++c) {
-        const auto larger = [](float a, float b) { return a > b ? a : b; };
-        const float energy = slope[c] * slope[c];
-        const float below = larger(lows[c] - x[c], 0);
-        const float above = larger(x[c] - highs[c], 0);
-        sums[kGains * count + c] += x[c] != 0 ? energy : 0;
-        sums[kValues * count + c] += x[c];
-        sums[kSquares * count + c] += x[c] * x[c];
-        sums[kBelow * count + c] += slope[c] * below;
-        sums[kAbove * count + c] += slope[c] * above;
-        sums[kLowest * count + c] = larger(sums[kLowest * count + c], below);
-        sums[kHighest * count + c] = larger(sums[kHighest * count + c], above);
-      }
-    }
+    AddRows(values, slopes, thresholds, lists.data());
     for (float& sum : std::span(lists).subspan(kBelow * width)) sum *= sum;
   }
 
@@ -70,7 +77,7 @@ struct Sums {
     const auto finite = [](float value) {
       return std::isfinite(value) ? std::max(value, 0.0F) : 0;
     };
-    const auto each = [&](List list) {
+    const auto each = [&](SumList list) {
       return finite(lists[list * width + channel] / samples);
     };
     const float mean = lists[kValues * width + channel] / rows;

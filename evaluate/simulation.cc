@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/vectorized.h"
 #include "ir/convert.h"
 #include "ir/edit.h"
 #include "ir/op_description.h"
@@ -109,6 +110,25 @@ class Floater {
   std::vector<Tensor> originals_;
 };
 
+// Quantizes and dequantizes in one pass, for one scale.
+QCAST_VECTORIZED void RoundToSteps(std::span<const float> values,
+                                   const UniformType& type, float* results) {
+  // Floats of this size are whole numbers, so adding it rounds.
+  constexpr float kWhole = 0x1.8p23F;
+  const float scale = type.scale();
+  const auto low = static_cast<float>(type.storage().min() - type.zero_point());
+  const auto high =
+      static_cast<float>(type.storage().max() - type.zero_point());
+  const float* given = values.data();
+  const size_t count = values.size();
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) {
+    const float steps = given[i] / scale;
+    const float above = steps > low ? steps : low;
+    results[i] = ((above < high ? above : high) + kWhole - kWhole) * scale;
+  }
+}
+
 }  // namespace
 
 Simulation::Simulation(const Program& program, int subgraph)
@@ -173,10 +193,14 @@ absl::Status Simulator::RunAll(Values& values) {
 }
 
 Array Rounded(const Array& values, const UniformType& type) {
+  Array result = Array::Allocate(values.shape, values.data.size());
+  if (!type.axis() && type.block_size() == 0 && type.storage().bits() <= 16) {
+    RoundToSteps(values.floats(), type, result.as<float>());
+    return result;
+  }
   Block codes;
   void* memory =
       codes.Reserve(values.floats().size() * type.storage().bits() / 8);
-  Array result = Array::Allocate(values.shape, values.data.size());
   QuantizeDense(values.as<float>(), values.shape, type, memory);
   DequantizeDense(memory, values.shape, type, result.as<float>());
   return result;

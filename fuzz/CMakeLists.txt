@@ -3,6 +3,7 @@
 file(GLOB targets CONFIGURE_DEPENDS *_target.cc)
 add_library(qcast_fuzz OBJECT support.cc)
 target_link_libraries(qcast_fuzz PUBLIC qcast_pipeline)
+set_target_properties(qcast_fuzz PROPERTIES UNITY_BUILD OFF) # Each defines the same entry point.
 target_compile_definitions(qcast_fuzz PUBLIC QCAST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(NOT QCAST_FUZZ)
   target_sources(qcast_fuzz PRIVATE ${targets} model_mutator.cc)

@@ -172,12 +172,11 @@ class Tuner {
     plan_ = std::move(planned.plan.subgraphs[subgraph_]);
     const Program program(base_.model, Device::kCpu);
     ChannelMeter channels(base_.model, subgraph_);
-    ObserverFactory make_observer;
+    PeaksTaker take_peaks;
     if (MayTransform())
-      make_observer = [&] { return channels.ObserveSample(); };
+      take_peaks = [&](const SamplePeaks& peaks) { channels.Add(peaks); };
     QCAST_ASSIGN_OR_RETURN(
-        moments_,
-        MeasureAllMoments(program, fit_, context_.run, make_observer));
+        moments_, MeasureAllMoments(program, fit_, context_.run, take_peaks));
     if (!MayTransform()) return absl::OkStatus();
     std::vector<Sample> sensed = Affordable(base_.model, fit_, kToSense);
     sensed.resize(std::min<size_t>(sensed.size(), kMostSensed));

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/vectorized.h"
 #include "evaluate/cut.h"
 #include "evaluate/simulation.h"
 #include "improve/linear_layer.h"
@@ -17,34 +18,33 @@
 namespace qcast {
 namespace {
 
-// By channel, over the values that are not clipped.
+// Those of one sample: by channel, over the values that are not clipped.
 struct Errors {
-  // Those of one sample.
-  Errors(const Array& exact, const Array& actual, const Range& range,
-         int64_t width)
-      : sums(width), counts(width) {
-    float* sum = sums.data();
-    float* count = counts.data();
-    const float low = range.min;
-    const float high = range.max;
-    for (int64_t start = 0;
-         exact.shape == actual.shape && start < std::ssize(exact.floats());
-         start += width) {
-      const float* wanted = exact.as<float>() + start;
-      const float* given = actual.as<float>() + start;
-#pragma omp simd
-      for (int64_t c = 0; c < width; ++c) {
-        const float is_below = wanted[c] < high ? 1 : 0;
-        const float weight = wanted[c] > low ? is_below : 0;
-        sum[c] += weight * (given[c] - wanted[c]);
-        count[c] += weight;
-      }
-    }
-  }
-
   std::vector<float> sums;
   std::vector<float> counts;
 };
+
+QCAST_VECTORIZED Errors SumErrors(const Array& exact, const Array& actual,
+                                  const Range& range, int64_t width) {
+  Errors errors = {std::vector<float>(width), std::vector<float>(width)};
+  if (exact.shape != actual.shape) return errors;
+  float* sum = errors.sums.data();
+  float* count = errors.counts.data();
+  const float low = range.min;
+  const float high = range.max;
+  for (int64_t start = 0; start < std::ssize(exact.floats()); start += width) {
+    const float* wanted = exact.as<float>() + start;
+    const float* given = actual.as<float>() + start;
+#pragma omp simd
+    for (int64_t c = 0; c < width; ++c) {
+      const float is_below = wanted[c] < high ? 1 : 0;
+      const float weight = wanted[c] > low ? is_below : 0;
+      sum[c] += weight * (given[c] - wanted[c]);
+      count[c] += weight;
+    }
+  }
+  return errors;
+}
 
 // The mean, shrunk by its standard error (James and Stein, 1961).
 float MeanError(const std::vector<Errors>& samples, size_t channel) {
@@ -94,8 +94,9 @@ absl::StatusOr<std::vector<Errors>> FindErrors(
     QCAST_RETURN_IF_ERROR(rounded.Compute(index, actual));
     if (const auto layer = layers.find(index); layer != layers.end()) {
       const TensorId id = op.outputs[0];
-      errors.emplace_back(wanted[id], std::exchange(actual[id], wanted[id]),
-                          layer->second.range, layer->second.outputs);
+      errors.push_back(SumErrors(wanted[id],
+                                 std::exchange(actual[id], wanted[id]),
+                                 layer->second.range, layer->second.outputs));
     }
     exact.Round(index, wanted);
     rounded.Round(index, actual);

@@ -11,11 +11,11 @@
 namespace qcast {
 namespace {
 
-constexpr size_t kToFit = 16;
-constexpr size_t kToHoldOut = 4;
+constexpr size_t kTextsToFit = 16;
+constexpr size_t kTextsToHoldOut = 4;
 constexpr int kLength = 256;
 // About ten minutes of two cores.
-constexpr double kMostMacs = 4e13;
+constexpr double kMostWritingMacs = 4e13;
 // Each step reads all weights once for a group of texts, whose caches are in
 // memory.
 constexpr int64_t kMostGroupBytes = 300 << 20;
@@ -50,7 +50,7 @@ bool CanWriteTexts(const Model& model) {
   // of the cache.
   constexpr double kWeightCost = 16;
   constexpr double kCacheCost = 7;
-  constexpr size_t kTexts = kToFit + 2 * kToHoldOut;
+  constexpr size_t kTexts = kTextsToFit + 2 * kTextsToHoldOut;
   const absl::StatusOr<Decoder> decoder = Decoder::Find(model);
   if (!decoder.ok() || decoder->encoder) return false;
   const int subgraph = decoder->decode.point.subgraph;
@@ -59,7 +59,8 @@ bool CanWriteTexts(const Model& model) {
       WorkOf(graph) *
           (1 + kWeightCost / static_cast<double>(GroupSize(graph, kTexts))) +
       kCacheCost * static_cast<double>(CacheBytes(graph));
-  return each * kTexts * std::min(kLength, decoder->context) <= kMostMacs &&
+  return each * kTexts * std::min(kLength, decoder->context) <=
+             kMostWritingMacs &&
          Program(model, Device::kCpu).schedule(subgraph).obstacle.ok();
 }
 
@@ -71,9 +72,10 @@ absl::StatusOr<bool> AddOwnTexts(const Model& model, const RunOptions& run,
   const int subgraph = decoder->decode.point.subgraph;
   Split split = splits.empty() ? Split{subgraph} : splits[0];
   const bool is_tested = !split.test.empty();
-  const size_t count = kToFit - std::min(split.fit.size(), kToFit) +
-                       kToHoldOut - std::min(split.choose.size(), kToHoldOut) +
-                       (is_tested ? 0 : kToHoldOut);
+  const size_t count = kTextsToFit - std::min(split.fit.size(), kTextsToFit) +
+                       kTextsToHoldOut -
+                       std::min(split.choose.size(), kTextsToHoldOut) +
+                       (is_tested ? 0 : kTextsToHoldOut);
   const int length = std::min(kLength, decoder->context);
   if (count == 0) return false;
   const Program program(model, Device::kCpu);
@@ -102,9 +104,9 @@ absl::StatusOr<bool> AddOwnTexts(const Model& model, const RunOptions& run,
                    run.parallel.threads, [&] { return write; }));
   for (Sample& text : texts) {
     text.prefilled = PrefillFor(*decoder, length);
-    (!is_tested && split.test.size() < kToHoldOut ? split.test
-     : split.choose.size() < kToHoldOut           ? split.choose
-                                                  : split.fit)
+    (!is_tested && split.test.size() < kTextsToHoldOut ? split.test
+     : split.choose.size() < kTextsToHoldOut           ? split.choose
+                                                       : split.fit)
         .push_back(std::move(text));
   }
   splits = {std::move(split)};

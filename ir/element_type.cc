@@ -19,21 +19,22 @@ constexpr StorageRow kStorageTypes[] = {
     {UINT16, false}, {INT32, true},  {INT64, true}};
 
 #define QCAST_NAME(name) #name,
-constexpr const char* kNames[] = {QCAST_ELEMENT_TYPES(QCAST_NAME)};
+constexpr const char* kTypeNames[] = {QCAST_ELEMENT_TYPES(QCAST_NAME)};
 
 }  // namespace
 
 std::string ToString(ElementType type) {
   const int index = static_cast<uint8_t>(type);
-  return index < std::ssize(kNames)
-             ? absl::AsciiStrToLower(kNames[index])
+  return index < std::ssize(kTypeNames)
+             ? absl::AsciiStrToLower(kTypeNames[index])
              : absl::StrCat("type ", static_cast<int>(type));
 }
 
 std::optional<ElementType> FindElementType(const std::string& name) {
-  const auto* place = std::ranges::find(kNames, absl::AsciiStrToUpper(name));
-  if (place == std::end(kNames)) return std::nullopt;
-  return static_cast<ElementType>(place - kNames);
+  const auto* place =
+      std::ranges::find(kTypeNames, absl::AsciiStrToUpper(name));
+  if (place == std::end(kTypeNames)) return std::nullopt;
+  return static_cast<ElementType>(place - kTypeNames);
 }
 
 int BitWidth(ElementType type) {

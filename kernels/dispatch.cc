@@ -42,6 +42,13 @@ bool MovesCodes(const Node& node, const OpDescription& description) {
 
 }  // namespace
 
+Kernel PrepareExactFloat(const Node& node, Workspace& workspace) {
+  if (workspace.device == Device::kCpu) {
+    if (Kernel kernel = cpu::Prepare(node, workspace)) return kernel;
+  }
+  return reference::FindKernel(node.op->code);
+}
+
 absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
   if (std::ranges::all_of(node.outputs, [](const Operand* output) {
         return output->size() == 0;
@@ -68,10 +75,10 @@ absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace) {
   const bool is_float = std::ranges::none_of(node.inputs, is_quantized) &&
                         std::ranges::none_of(node.outputs, is_quantized);
   if (is_float && workspace.device == Device::kCpu) {
-    if (Kernel kernel = cpu::Prepare(node, workspace)) return kernel;
+    if (Kernel kernel = cpu::PrepareWinograd(node, workspace)) return kernel;
   }
-  if (is_float || node.op->code == OpCode::CAST ||
-      MovesCodes(node, description)) {
+  if (is_float) return PrepareExactFloat(node, workspace);
+  if (node.op->code == OpCode::CAST || MovesCodes(node, description)) {
     return reference::FindKernel(node.op->code);
   }
   if (workspace.device == Device::kReference || !IsNearFloat(node)) {

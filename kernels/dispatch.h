@@ -14,6 +14,10 @@ namespace qcast {
 // For a runnable node whose outputs have their shapes.
 absl::StatusOr<Kernel> PrepareKernel(const Node& node, Workspace& workspace);
 
+// The same for a float node, with a kernel that sums whole numbers exactly, as
+// one that stands in for a quantized node must.
+Kernel PrepareExactFloat(const Node& node, Workspace& workspace);
+
 // The outputs of an operator whose inputs are all constants.
 absl::StatusOr<std::vector<Tensor>> Evaluate(
     const Subgraph& graph, const Operator& op,

@@ -60,17 +60,13 @@ class WholeSums {
   WholeSums(const Node& node, cpu::Rescaling rescaling, Workspace& workspace)
       : twin_(std::make_shared<FloatTwin>(node)),
         workspace_(&workspace),
-        rescaling_(std::move(rescaling)) {}
-
-  absl::Status Prepare(const Node& node) {
+        rescaling_(std::move(rescaling)) {
     for (int i = 1; node.has_input(i); ++i) {
       twin_->input(i).data =
           Dequantized(node.input(i), Steps(node.input(i)), *workspace_);
     }
     twin_->op.attributes.activation = Activation::NONE;
-    QCAST_ASSIGN_OR_RETURN(twin_->kernel,
-                           PrepareKernel(twin_->node, *workspace_));
-    return absl::OkStatus();
+    twin_->kernel = PrepareExactFloat(twin_->node, *workspace_);
   }
 
   absl::Status operator()(const Node& node) {
@@ -153,9 +149,7 @@ absl::StatusOr<Kernel> PrepareLikeXnnpack(const Node& node,
   if (node.input(0).size() > 0 && node.input(1).size() > 0) {
     if (Kernel kernel = prepare(node, rescaling, workspace)) return kernel;
   }
-  WholeSums layer(node, std::move(rescaling), workspace);
-  QCAST_RETURN_IF_ERROR(layer.Prepare(node));
-  return layer;
+  return WholeSums(node, std::move(rescaling), workspace);
 }
 
 }  // namespace qcast

@@ -90,8 +90,7 @@ class Hybrid {
                     *workspace_);
     if (node.has_input(bias_)) twin_->node.inputs[bias_] = nullptr;
     twin_->op.attributes.activation = Activation::NONE;
-    QCAST_ASSIGN_OR_RETURN(twin_->kernel,
-                           PrepareKernel(twin_->node, *workspace_));
+    twin_->kernel = PrepareExactFloat(twin_->node, *workspace_);
     return absl::OkStatus();
   }
 
@@ -269,7 +268,7 @@ absl::StatusOr<Kernel> PrepareThroughFloat(const Node& node,
           Dequantized(*input, *input->quantization, workspace);
     }
   }
-  QCAST_ASSIGN_OR_RETURN(twin->kernel, PrepareKernel(twin->node, workspace));
+  twin->kernel = PrepareExactFloat(twin->node, workspace);
   return [twin, &workspace](const Node& node) {
     return RunThroughFloat(node, *twin, workspace);
   };

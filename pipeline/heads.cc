@@ -31,7 +31,8 @@ TensorStatistics* Unpinned(int subgraph, TensorId id, Candidate& candidate) {
                                                         : &found->second;
 }
 
-absl::Status PinByFlag(const ForInput<Range>& flag, Candidate& candidate) {
+absl::Status PinOutputByFlag(const ForInput<Range>& flag,
+                             Candidate& candidate) {
   std::set<std::string> names;
   bool is_found = false;
   for (const EntryPoint& entry : EntryPoints(candidate.model)) {
@@ -186,7 +187,7 @@ absl::Status SettleHeads(const std::vector<ForInput<Range>>& output_ranges,
                          Candidate& candidate,
                          std::vector<std::string>& warnings) {
   for (const ForInput<Range>& flag : output_ranges)
-    QCAST_RETURN_IF_ERROR(PinByFlag(flag, candidate));
+    QCAST_RETURN_IF_ERROR(PinOutputByFlag(flag, candidate));
   if (candidate.options.recipe != nullptr ||
       candidate.options.activations.bits() > 8)
     return absl::OkStatus();

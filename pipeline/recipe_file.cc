@@ -49,7 +49,7 @@ struct Entry {
 };
 
 template <typename T>
-Entry Choice(T& value, const ValueNames<T>& names) {
+Entry ChoiceEntry(T& value, const ValueNames<T>& names) {
   return {Named(value, names), NameOf(value, names)};
 }
 
@@ -59,7 +59,7 @@ Entry Amount(std::optional<double>& value) {
 }
 
 template <typename T>
-Entry Count(T& value) {
+Entry CountEntry(T& value) {
   return {Into(value), value != 0 ? Json(value) : Json()};
 }
 
@@ -119,14 +119,15 @@ Entry RuntimeVersion(Target& target) {
 
 // Those that a recipe's rules decide instead.
 json::Choices<Entry> PrecisionEntries(QuantizeOptions& options) {
-  return {
-      {"mode",
-       {Named(options.mode, ModeNames()),
-        options.mode ? Json(NameOf(options.mode, ModeNames())) : Json()}},
-      {"weights", Choice(options.weights.bits, WeightNames())},
-      {"block", Count(options.weights.block)},
-      {"granularity", Choice(options.weights.granularity, GranularityNames())},
-      {"activations", Choice(options.graph.activations, ActivationNames())}};
+  return {{"mode",
+           {Named(options.mode, ModeNames()),
+            options.mode ? Json(NameOf(options.mode, ModeNames())) : Json()}},
+          {"weights", ChoiceEntry(options.weights.bits, WeightNames())},
+          {"block", CountEntry(options.weights.block)},
+          {"granularity",
+           ChoiceEntry(options.weights.granularity, GranularityNames())},
+          {"activations",
+           ChoiceEntry(options.graph.activations, ActivationNames())}};
 }
 
 json::Choices<Entry> Entries(QuantizeOptions& options) {
@@ -148,8 +149,8 @@ json::Choices<Entry> Entries(QuantizeOptions& options) {
                                });
         },
         options.keep_float}},
-      {"effort", Choice(options.effort, EffortNames())},
-      {"estimator", Choice(options.estimator, EstimatorNames())},
+      {"effort", ChoiceEntry(options.effort, EffortNames())},
+      {"estimator", ChoiceEntry(options.estimator, EstimatorNames())},
       {"input_ranges", ByInput(options.input_ranges)},
       {"output_ranges", ByInput(options.output_ranges)},
       {"input_shapes", ByInput(options.graph.input_shapes)},

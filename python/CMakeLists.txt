@@ -11,7 +11,11 @@ set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(_core PRIVATE qcast_cli)
 target_compile_options(_core PRIVATE ${QCAST_COLD})
 # Other extensions in the process may have their own oneDNN, Abseil and FlatBuffers.
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+if(APPLE)
+  target_link_options(_core PRIVATE LINKER:-exported_symbol,_PyInit__core)
+else()
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 if(SKBUILD)
   set_target_properties(_core PROPERTIES SUFFIX .abi3.so)

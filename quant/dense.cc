@@ -1,5 +1,6 @@
 #include "quant/dense.h"
 
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -74,31 +75,51 @@ size_t FindExtremesOfVectors(const float* values, size_t count,
   return i;
 }
 
-// Bands of rows stay in cache while vectors go down them. Takes nothing if the
-// rows are narrower than a vector.
-size_t WidenToColumnsOfVectors(std::span<const float> values, size_t width,
-                               float* lows, float* highs) {
+// Bands of rows stay in cache while vectors go down them. The rows are at least
+// as wide as a vector. Returns their extremes, or all reals if one is a NaN.
+Range WidenToColumnsOfVectors(std::span<const float> values, size_t width,
+                              float* lows, float* highs) {
   constexpr size_t kBand = 8;
   const Floats d;
-  if (width < hn::Lanes(d)) return 0;
+  const auto infinity = hn::Set(d, Range::kInfinity);
+  auto lowest = infinity;
+  auto highest = hn::Neg(infinity);
+  auto total = hn::Zero(d);
   for (size_t start = 0; start < values.size(); start += kBand * width) {
     const size_t end = std::min(start + kBand * width, values.size());
     for (size_t next = 0; next < width; next += hn::Lanes(d)) {
       const size_t column = std::min(next, width - hn::Lanes(d));
-      auto low = hn::LoadU(d, lows + column);
-      auto high = hn::LoadU(d, highs + column);
-      // On x86, the second operand stays if the first is NaN or equal.
-      for (size_t i = start + column; i < end; i += width) {
+      auto low = infinity;
+      auto high = hn::Neg(infinity);
+      auto sum = hn::Zero(d);
+      // The second operand stays if the first is NaN.
+      const auto take = [&](size_t i) HWY_ATTR {
         const auto value = hn::LoadU(d, &values[i]);
         low = hn::Min(value, low);
         high = hn::Max(value, high);
+        sum = hn::Add(sum, value);
+      };
+      if (end - start == kBand * width) {
+#pragma GCC unroll kBand
+        for (size_t row = 0; row < kBand; ++row)
+          take(start + column + row * width);
+      } else {
+        for (size_t i = start + column; i < end; i += width) take(i);
       }
-      hn::StoreU(low, d, lows + column);
-      hn::StoreU(high, d, highs + column);
+      hn::StoreU(hn::Min(low, hn::LoadU(d, lows + column)), d, lows + column);
+      hn::StoreU(hn::Max(high, hn::LoadU(d, highs + column)), d,
+                 highs + column);
+      lowest = hn::Min(lowest, low);
+      highest = hn::Max(highest, high);
+      total = hn::Add(total, sum);
     }
   }
-  return values.size();
+  if (!hn::AllFalse(d, hn::IsNaN(total))) return Range::All();
+  return {hn::GetLane(hn::MinOfLanes(d, lowest)),
+          hn::GetLane(hn::MaxOfLanes(d, highest))};
 }
+
+size_t FloatLanes() { return hn::Lanes(Floats()); }
 
 // For int8, uint8 and int16: the codes that activations have.
 template <typename Visit>
@@ -176,6 +197,7 @@ namespace {
 
 HWY_EXPORT(FindExtremesOfVectors);
 HWY_EXPORT(WidenToColumnsOfVectors);
+HWY_EXPORT(FloatLanes);
 HWY_EXPORT(QuantizeVectors);
 HWY_EXPORT(DequantizeVectors);
 
@@ -217,35 +239,39 @@ Extremes FindExtremes(std::span<const float> values) {
   return extremes;
 }
 
-void WidenToColumns(std::span<const float> values, std::span<float> lows,
-                    std::span<float> highs) {
-  constexpr size_t kJoinedRows = 16;
+Extremes WidenToColumns(std::span<const float> values, std::span<float> lows,
+                        std::span<float> highs) {
+  constexpr size_t kMostLanes = 16;
   const size_t width = lows.size();
-  if (values.empty()) return;
-  // Narrow rows are joined, to fill whole vectors.
-  if (const size_t joined = kJoinedRows * width;
-      width < 32 && values.size() >= 8 * joined) {
-    std::vector<float> low(joined, Range::kInfinity);
-    std::vector<float> high(joined, -Range::kInfinity);
-    const size_t whole = values.size() / joined * joined;
-    HWY_DYNAMIC_DISPATCH(WidenToColumnsOfVectors)(values.first(whole), joined,
-                                                  low.data(), high.data());
-    for (size_t start = 0; start < joined; start += width) {
+  if (values.empty()) return {};
+  const size_t lanes = HWY_DYNAMIC_DISPATCH(FloatLanes)();
+  if (width >= lanes) {
+    const Range range = HWY_DYNAMIC_DISPATCH(WidenToColumnsOfVectors)(
+        values, width, lows.data(), highs.data());
+    if (range.magnitude() >= Range::kSentinel) return FindExtremes(values);
+    return {{range.min + 0.0F, range.max + 0.0F}};
+  }
+  const auto widen = [&](std::span<const float> low,
+                         std::span<const float> high) {
+    for (size_t start = 0; start < low.size(); start += width) {
       for (size_t c = 0; c < width; ++c) {
         lows[c] = std::min(lows[c], low[start + c]);
         highs[c] = std::max(highs[c], high[start + c]);
       }
     }
-    values = values.subspan(whole);
-  }
-  for (size_t start = HWY_DYNAMIC_DISPATCH(WidenToColumnsOfVectors)(
-           values, width, lows.data(), highs.data());
-       start < values.size(); start += width) {
-    for (size_t c = 0; c < width; ++c) {
-      lows[c] = std::min(lows[c], values[start + c]);
-      highs[c] = std::max(highs[c], values[start + c]);
-    }
-  }
+  };
+  // Narrow rows are joined, to fill whole vectors.
+  const size_t joined = lanes * width;
+  const size_t whole = values.size() / joined * joined;
+  std::array<float, kMostLanes * kMostLanes> low;
+  std::array<float, kMostLanes * kMostLanes> high;
+  std::fill_n(low.begin(), joined, Range::kInfinity);
+  std::fill_n(high.begin(), joined, -Range::kInfinity);
+  HWY_DYNAMIC_DISPATCH(WidenToColumnsOfVectors)(values.first(whole), joined,
+                                                low.data(), high.data());
+  widen({low.data(), joined}, {high.data(), joined});
+  widen(values.subspan(whole), values.subspan(whole));
+  return FindExtremes(values);
 }
 
 std::vector<float> BlockScales(const UniformType& type) {

@@ -42,9 +42,10 @@ struct Extremes {
 Extremes FindExtremes(std::span<const float> values);
 
 // Lowers `lows` and raises `highs` to the extremes of each column of a matrix
-// that is as wide as they are. NaNs are passed over.
-void WidenToColumns(std::span<const float> values, std::span<float> lows,
-                    std::span<float> highs);
+// that is as wide as they are. NaNs are passed over. The same pass finds the
+// extremes of the whole.
+Extremes WidenToColumns(std::span<const float> values, std::span<float> lows,
+                        std::span<float> highs);
 
 // None for a type without blocks.
 std::vector<float> BlockScales(const UniformType& type);

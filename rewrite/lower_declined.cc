@@ -17,9 +17,9 @@ namespace {
 using enum OpCode;
 
 // For one operator. All that it adds has types that follow from the input's.
-class Lowering {
+class DeclinedLowering {
  public:
-  Lowering(Subgraph& graph, const Operator& op)
+  DeclinedLowering(Subgraph& graph, const Operator& op)
       : graph_(graph), op_(op), x_(op.inputs[0]), input_(graph.tensors[x_]) {}
 
   // None if the operator has no other form.
@@ -148,7 +148,7 @@ void LowerDeclined(Subgraph& graph, const Target& target) {
     if (op.precision == Precision::kInteger && op.input(0) != kNoTensor &&
         graph.tensors[op.inputs[0]].type == ElementType::INT8 &&
         IsSlowInInt8(graph, op, target)) {
-      steps = Lowering(graph, op).Run();
+      steps = DeclinedLowering(graph, op).Run();
     }
     if (steps.empty()) steps.push_back(std::move(op));
     std::ranges::move(steps, std::back_inserter(graph.operators));

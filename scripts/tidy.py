@@ -18,8 +18,7 @@ OLD_LIBRARY = "-Wno-deprecated-declarations"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "qcast" / "tidy"
 INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
-# clang-tidy cannot read GCC's precompiled headers. Without them it also finds a missing include.
-PRECOMPILED = re.compile(r" -Winvalid-pch .*cmake_pch\.hxx")
+GCC_ONLY = re.compile(r" --param=\S+")
 
 
 @cache
@@ -38,16 +37,25 @@ def with_headers(path: Path, found: set[Path]) -> set[Path]:
     return found
 
 
-def passes(entry: dict[str, str]) -> bool:
-    compiling = PRECOMPILED.sub("", entry["command"])
+def sources(build: Path) -> dict[Path, str]:
+    """With their flags. Those of a unity build come one by one, which shows a missing include."""
+    flags: dict[Path, str] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        unit = Path(entry["file"])
+        files = INCLUDE.findall(unit.read_text()) if unit.parent.name == "Unity" else [str(unit)]
+        command = GCC_ONLY.sub("", entry["command"].partition(" -o ")[0])
+        flags |= dict.fromkeys(map(Path, files), command)
+    return flags
+
+
+def passes(source: Path, compiling: str) -> bool:
     digest = hashlib.sha256(common_inputs() + compiling.replace(str(ROOT), "").encode())
-    for path in sorted(with_headers(Path(entry["file"]), set())):
+    for path in sorted(with_headers(source, set())):
         digest.update(path.read_bytes())
     stamp = CACHE / digest.hexdigest()
     if stamp.exists():
         return True
-    flags = shlex.split(compiling.partition(" -o ")[0])[1:]
-    command = [TIDY, "--quiet", entry["file"], "--", *flags, OLD_LIBRARY]
+    command = [TIDY, "--quiet", str(source), "--", *shlex.split(compiling)[1:], OLD_LIBRARY]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
@@ -57,10 +65,10 @@ def passes(entry: dict[str, str]) -> bool:
 
 
 def main() -> None:
-    entries = json.loads((Path(sys.argv[1]) / "compile_commands.json").read_text())
+    flags = sources(Path(sys.argv[1]))
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(passes, entries))
+        results = list(pool.map(passes, flags, flags.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     sys.exit(not all(results))
 

@@ -89,11 +89,13 @@ class PendingFile {
     target_ = Resolved(path_);
     if (target_.empty()) return Failure("its path leads nowhere");
     const mode_t allowed = is_private ? 0600 : 0777;
+#ifdef O_TMPFILE
     if (access(kOwnFiles, X_OK) == 0) {
       descriptor_ = open(target_.parent_path().c_str(),
                          O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666 & allowed);
     }
-    // Network and FAT file systems have no nameless files.
+#endif
+    // macOS, and network and FAT file systems, have no nameless files.
     if (descriptor_ < 0) {
       const fs::path name = NewTemporaryName();
       descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,

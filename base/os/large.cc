@@ -48,6 +48,16 @@ Buffer Adopt(void* data, size_t size, bool evicts) {
   return {owner, data, size};
 }
 
+bool ReserveRoom(int descriptor, off_t size) {
+#ifdef __APPLE__
+  fstore_t store = {F_ALLOCATEALL, F_PEOFPOSMODE, 0, size};
+  return fcntl(descriptor, F_PREALLOCATE, &store) == 0 &&
+         ftruncate(descriptor, size) == 0;
+#else
+  return posix_fallocate(descriptor, 0, size) == 0;
+#endif
+}
+
 // No value if the folder has no room.
 Buffer MapScratchFile(size_t size) {
   const char* folder = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
@@ -58,7 +68,7 @@ Buffer MapScratchFile(size_t size) {
   if (descriptor < 0) return {};
   unlink(path.c_str());
   // Room that ran out later would end the process.
-  void* data = posix_fallocate(descriptor, 0, static_cast<off_t>(size)) == 0
+  void* data = ReserveRoom(descriptor, static_cast<off_t>(size))
                    ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
                           descriptor, 0)
                    : MAP_FAILED;

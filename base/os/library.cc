@@ -2,6 +2,11 @@
 
 #include <dlfcn.h>
 
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#include <sys/syslimits.h>
+#endif
+
 #include <filesystem>
 
 namespace qcast {
@@ -16,7 +21,14 @@ absl::StatusOr<void*> LoadSymbol(const std::string& library,
 
 std::string ProgramPath() {
   std::error_code ignored;
+#ifdef __APPLE__
+  std::string path(PATH_MAX, '\0');
+  uint32_t size = PATH_MAX;
+  _NSGetExecutablePath(path.data(), &size);
+  return std::filesystem::canonical(path.c_str(), ignored);
+#else
   return std::filesystem::read_symlink("/proc/self/exe", ignored);
+#endif
 }
 
 std::string OwnCodePath() {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "calibrate/gpu/batches.h"
+#include "calibrate/gpu/peaks.h"
 #include "kernels/gpu/module.h"
 
 namespace qcast::gpu {
@@ -16,13 +17,6 @@ namespace {
 static_assert(HistogramTask::kDroppedBits == Histogram::kDroppedBits &&
               HistogramTask::kFirstPattern == Histogram::kFirstPattern &&
               HistogramTask::kLastBin == Histogram::kLastBin);
-
-// Enough to make up for the atomics with which each thread ends.
-constexpr uint32_t kValuesPerThread = 32;
-
-uint32_t PartsOf(uint32_t count) {
-  return (count + kValuesPerThread - 1) / kValuesPerThread;
-}
 
 // Extremes come back with each batch, since they are kept by sample. Histograms
 // and channels add up on the device until the end.
@@ -37,9 +31,7 @@ class StatisticsObserver final : public BatchObserver {
         options_(options),
         reservoir_(reservoir),
         collector_(program, options) {
-    for (const Plan::Run& run : plan_.runs) {
-      if (run.on_gpu) AddEntries(run);
-    }
+    for (const TensorId id : SeenOnDevice(plan_)) AddEntry(id);
     const size_t count = entries_.size();
     extremes_ = Memory::Zeros(backend_, count * capacity_ * sizeof(Total));
     for (Memory& copy : fetched_) {
@@ -117,11 +109,8 @@ class StatisticsObserver final : public BatchObserver {
     QCAST_RETURN_IF_ERROR(StatusOf(backend_));
     for (const auto& [id, entry] : entries_) {
       TensorStatistics& statistics = collector_.statistics(plan_.subgraph, id);
-      for (uint32_t c = 0; c < entry.channels; ++c) {
-        const auto& [highest, lowest] = channels.as<Bounds>()[entry.first + c];
-        statistics.channels.lows.push_back(std::min(0.0F, -lowest.value()));
-        statistics.channels.highs.push_back(std::max(0.0F, highest.value()));
-      }
+      statistics.channels =
+          ExtremesOf({channels.as<Bounds>() + entry.first, entry.channels});
       if (!options_.with_histograms) continue;
       int bin = -Histogram::kLastBin;
       for (const auto count : histograms.as<Counts>()[entry.row]) {
@@ -145,16 +134,6 @@ class StatisticsObserver final : public BatchObserver {
 
   bool IsOutput(TensorId id) const {
     return std::ranges::count(plan_.graph().outputs, id) > 0;
-  }
-
-  void AddEntries(const Plan::Run& run) {
-    const Subgraph& graph = plan_.graph();
-    for (const auto& [id, seconds] : run.arrivals) {
-      if (std::ranges::count(graph.inputs, id) > 0) AddEntry(id);
-    }
-    for (const int index : run.operators) {
-      for (const TensorId id : graph.operators[index].outputs) AddEntry(id);
-    }
   }
 
   void AddEntry(TensorId id) {

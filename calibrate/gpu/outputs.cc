@@ -61,7 +61,7 @@ absl::StatusOr<Results> RunInBatches(const Setup& setup, const Program& program,
 }
 
 // Codes, indices and truths may fall either way near a tie.
-bool Matches(const Tensor& on_gpu, const Tensor& on_cpu) {
+bool OutputMatches(const Tensor& on_gpu, const Tensor& on_cpu) {
   if (!on_cpu.is_float()) return on_gpu.shape == on_cpu.shape;
   const float magnitude =
       FindExtremes(on_cpu.values<float>()).range.magnitude();
@@ -70,15 +70,15 @@ bool Matches(const Tensor& on_gpu, const Tensor& on_cpu) {
       [&](float a, float b) { return Agree(a, b, magnitude); });
 }
 
-absl::Status Check(const Setup& setup, const Program& program,
-                   const std::vector<Sample>& samples) {
+absl::Status CheckOutputs(const Setup& setup, const Program& program,
+                          const std::vector<Sample>& samples) {
   SampleList list(samples);
   QCAST_ASSIGN_OR_RETURN(const Results on_gpu,
                          RunInBatches(setup, program, list, {.threads = 1}));
   SampleRunner runner(program, StateOptions());
   for (Sample sample : samples) {
     QCAST_ASSIGN_OR_RETURN(const auto on_cpu, runner.Run(sample));
-    if (!std::ranges::equal(on_gpu.at(sample.index), on_cpu, Matches)) {
+    if (!std::ranges::equal(on_gpu.at(sample.index), on_cpu, OutputMatches)) {
       return absl::InternalError("it disagrees with the CPU on the outputs");
     }
   }
@@ -93,7 +93,7 @@ absl::StatusOr<std::optional<Outputs>> TryToRun(
   std::optional<Outputs> outputs;
   StreamJob job = {.state = state, .returns_outputs = true};
   job.check = [&](const Setup& setup, const std::vector<Sample>& samples) {
-    return Check(setup, program, samples);
+    return CheckOutputs(setup, program, samples);
   };
   job.run = [&](const Setup& setup, SampleStream& samples) -> absl::Status {
     QCAST_ASSIGN_OR_RETURN(const Results results,

@@ -35,7 +35,7 @@ constexpr ChatFormat kChatFormats[] = {
      "<|start_header_id|>$0<|end_header_id|>\n\n$1<|eot_id|>"},
     {"<|end|>", "<|$0|>\n$1<|end|>\n"}};
 
-std::string Extension(const std::string& path) {
+std::string DocumentExtension(const std::string& path) {
   return absl::AsciiStrToLower(
       std::filesystem::path(path).extension().string());
 }
@@ -51,8 +51,8 @@ bool IsUtf8(const std::string& text) {
                             UTF8PROC_STABLE) >= 0;
 }
 
-const Json* Member(const Json& record,
-                   std::initializer_list<const char*> keys) {
+const Json* FirstMember(const Json& record,
+                        std::initializer_list<const char*> keys) {
   for (const char* key : keys) {
     if (record.contains(key) && !record[key].is_null()) return &record[key];
   }
@@ -63,7 +63,7 @@ const Json* Member(const Json& record,
 std::string Content(const Json* content) {
   if (content == nullptr) return "";
   if (content->is_string()) return *content;
-  if (!content->is_array()) return Content(Member(*content, {"text"}));
+  if (!content->is_array()) return Content(FirstMember(*content, {"text"}));
   std::string text;
   for (const Json& part : *content) text += Content(&part);
   return text;
@@ -84,13 +84,13 @@ std::string Turn(std::string role, const std::string& content,
 absl::StatusOr<std::string> TextOf(const Json& record,
                                    const Tokenizer& tokenizer) {
   if (record.is_string()) return record.get<std::string>();
-  if (const Json* role = Member(record, {"role", "from"}))
-    return Turn(Content(role), Content(Member(record, {"content", "value"})),
-                tokenizer);
+  if (const Json* role = FirstMember(record, {"role", "from"}))
+    return Turn(Content(role),
+                Content(FirstMember(record, {"content", "value"})), tokenizer);
   std::string text;
   const Json* chat = record.is_array()
                          ? &record
-                         : Member(record, {"messages", "conversations"});
+                         : FirstMember(record, {"messages", "conversations"});
   if (chat != nullptr && chat->is_array()) {
     for (const Json& message : *chat) {
       QCAST_ASSIGN_OR_RETURN(const std::string turn,
@@ -99,16 +99,17 @@ absl::StatusOr<std::string> TextOf(const Json& record,
     }
     return text;
   }
-  if (const Json* plain = Member(record, {"text", "content", "sentence"}))
+  if (const Json* plain = FirstMember(record, {"text", "content", "sentence"}))
     return Content(plain);
-  const Json* prompt = Member(record, {"prompt", "instruction", "question"});
+  const Json* prompt =
+      FirstMember(record, {"prompt", "instruction", "question"});
   QCAST_REQUIRE(prompt != nullptr,
                 "it has no 'text', 'messages' or 'prompt'. Rename its keys");
-  const std::string input = Content(Member(record, {"input"}));
+  const std::string input = Content(FirstMember(record, {"input"}));
   text = Turn("user", Content(prompt) + (input.empty() ? "" : "\n\n" + input),
               tokenizer);
   if (const Json* answer =
-          Member(record, {"completion", "response", "output", "answer"}))
+          FirstMember(record, {"completion", "response", "output", "answer"}))
     text += Turn("assistant", Content(answer), tokenizer);
   return text;
 }
@@ -137,7 +138,7 @@ absl::Status AddFile(const std::string& path, const Tokenizer& tokenizer,
     QCAST_REQUIRE(IsUtf8(lines[i]), path, ", line ", i + 1,
                   ": it is not UTF-8 text. Save it in UTF-8.");
   }
-  const std::string extension = Extension(path);
+  const std::string extension = DocumentExtension(path);
   // Many a .json file has a record on each line.
   if (extension == ".json" && (lines.size() < 2 || !json::Check(lines[0]).ok()))
     return At(AddRecords(absl::StrJoin(lines, "\n"), true, tokenizer, parts),
@@ -189,7 +190,7 @@ absl::StatusOr<std::unique_ptr<Tokenizer>> LoadTokenizer(
 std::vector<std::string> ListTextFiles(const std::string& path) {
   return ListFiles(path,
                    [](const std::string& file) {
-                     const std::string extension = Extension(file);
+                     const std::string extension = DocumentExtension(file);
                      return extension == ".txt" || extension == ".md" ||
                             extension == ".jsonl" || extension == ".json";
                    })

@@ -16,7 +16,7 @@ namespace {
 
 using json::Json;
 
-constexpr int kNone = -1;
+constexpr int kNoToken = -1;
 
 class JsonTokenizer final : public Tokenizer {
  public:
@@ -83,7 +83,7 @@ class JsonTokenizer final : public Tokenizer {
   }
 
   bool Has(const std::string& piece) const override {
-    return Find(piece) != kNone || AddedAt(piece).first == piece.size();
+    return Find(piece) != kNoToken || AddedAt(piece).first == piece.size();
   }
 
  private:
@@ -132,7 +132,7 @@ class JsonTokenizer final : public Tokenizer {
                                     : merge.at(1).get<std::string>();
       const Merge result = {static_cast<int>(merges_.size()),
                             Find(left + right)};
-      if (result.result != kNone)
+      if (result.result != kNoToken)
         merges_.emplace(std::pair(Find(left), Find(right)), result);
     }
     return absl::OkStatus();
@@ -161,12 +161,12 @@ class JsonTokenizer final : public Tokenizer {
 
   int Find(const std::string& piece) const {
     const auto found = ids_.find(piece);
-    return found != ids_.end() ? found->second : kNone;
+    return found != ids_.end() ? found->second : kNoToken;
   }
 
   // The size and id of the longest that starts the text.
   std::pair<size_t, int> AddedAt(std::string_view text) const {
-    std::pair<size_t, int> longest = {0, kNone};
+    std::pair<size_t, int> longest = {0, kNoToken};
     const auto alike = added_.find(text[0]);
     if (alike == added_.end()) return longest;
     for (const auto& [content, id] : alike->second) {
@@ -183,7 +183,7 @@ class JsonTokenizer final : public Tokenizer {
       const Tokens own = !scores_.empty()         ? Unigram(word)
                          : !continuation_.empty() ? WordPiece(word)
                                                   : BytePairs(word);
-      std::ranges::remove_copy(own, std::back_inserter(tokens), kNone);
+      std::ranges::remove_copy(own, std::back_inserter(tokens), kNoToken);
     }
   }
 
@@ -199,13 +199,13 @@ class JsonTokenizer final : public Tokenizer {
 
   // Merges neighbours, the pair of the lowest rank first.
   Tokens BytePairs(const std::string& word) const {
-    if (takes_whole_words_ && Find(word) != kNone) return {Find(word)};
+    if (takes_whole_words_ && Find(word) != kNoToken) return {Find(word)};
     Tokens tokens;
     for (const std::string_view character : Characters(word)) {
       const bool is_last =
           character.data() + character.size() == word.data() + word.size();
       const int id = Find(std::string(character) + (is_last ? word_end_ : ""));
-      id != kNone ? tokens.push_back(id) : AddUnknown(character, tokens);
+      id != kNoToken ? tokens.push_back(id) : AddUnknown(character, tokens);
     }
     const int size = static_cast<int>(tokens.size());
     std::vector<int> next(size);
@@ -214,7 +214,7 @@ class JsonTokenizer final : public Tokenizer {
         std::pair<int, int>;  // A rank, and the place of the left token.
     std::priority_queue<Offer, std::vector<Offer>, std::greater<>> offers;
     const auto merge_at = [&](int left) {
-      return left < 0 || next[left] == size || tokens[left] == kNone
+      return left < 0 || next[left] == size || tokens[left] == kNoToken
                  ? merges_.end()
                  : merges_.find({tokens[left], tokens[next[left]]});
     };
@@ -233,7 +233,7 @@ class JsonTokenizer final : public Tokenizer {
       const auto merge = merge_at(left);
       if (merge == merges_.end() || merge->second.rank != rank) continue;
       tokens[left] = merge->second.result;
-      tokens[next[left]] = kNone;
+      tokens[next[left]] = kNoToken;
       next[left] = next[next[left]];
       if (next[left] < size) previous[next[left]] = left;
       offer(previous[left]);
@@ -248,7 +248,7 @@ class JsonTokenizer final : public Tokenizer {
     struct Path {
       double score = -INFINITY;
       size_t start = 0;  // Of its last piece.
-      int id = kNone;
+      int id = kNoToken;
     };
     std::vector<Path> best(word.size() + 1);
     best[0].score = 0;
@@ -259,9 +259,9 @@ class JsonTokenizer final : public Tokenizer {
            std::min(word.size(), start + std::max(longest_, character.size()));
            ++end) {
         const int id = Find(word.substr(start, end - start));
-        if (id == kNone && end > start + character.size()) continue;
+        if (id == kNoToken && end > start + character.size()) continue;
         const double score =
-            best[start].score + (id != kNone ? scores_[id] : kUnknownScore);
+            best[start].score + (id != kNoToken ? scores_[id] : kUnknownScore);
         if (score > best[end].score) best[end] = {score, start, id};
       }
     }
@@ -271,8 +271,8 @@ class JsonTokenizer final : public Tokenizer {
     Tokens tokens;
     for (auto end = ends.rbegin(); end != ends.rend(); ++end) {
       const auto& [score, start, id] = best[*end];
-      id != kNone ? tokens.push_back(id)
-                  : AddUnknown(word.substr(start, *end - start), tokens);
+      id != kNoToken ? tokens.push_back(id)
+                     : AddUnknown(word.substr(start, *end - start), tokens);
     }
     return tokens;
   }
@@ -286,7 +286,7 @@ class JsonTokenizer final : public Tokenizer {
         return Find((start > 0 ? continuation_ : "") +
                     word.substr(start, size));
       };
-      while (size > 0 && find() == kNone) --size;
+      while (size > 0 && find() == kNoToken) --size;
       if (size == 0) return {unknown_};
       tokens.push_back(find());
       start += size;
@@ -300,7 +300,7 @@ class JsonTokenizer final : public Tokenizer {
   std::map<char, std::map<std::string, int>> added_;  // By their first byte.
   std::map<std::string, char, std::less<>> bytes_;    // If it is byte-level.
   size_t longest_ = 0;
-  int unknown_ = kNone;
+  int unknown_ = kNoToken;
   bool has_bytes_ = false;
   bool takes_whole_words_ = false;
   std::string word_end_;

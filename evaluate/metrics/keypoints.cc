@@ -11,7 +11,7 @@ namespace qcast {
 namespace {
 
 // Coordinates in shares of a size do not reach this far.
-constexpr float kLeastPixels = 4;
+constexpr float kLeastKeypointPixels = 4;
 
 // Those that are labelled, by number, in shares of the input's size.
 using Keypoints = std::map<int, Point>;
@@ -40,7 +40,7 @@ class KeypointHead {
       float most = 0;
       for (const auto& [k, point] : head.Read(output))
         most = std::max<float>(most, std::max(point.x, point.y));
-      if (most > kLeastPixels)
+      if (most > kLeastKeypointPixels)
         head.unit_ = {1.0 * input.width, 1.0 * input.height};
     }
     if (count > 0 && head.count_ != count) return std::nullopt;
@@ -127,7 +127,7 @@ absl::StatusOr<Annotation::Object> ObjectOf(const Tensor& array,
     if (std::isnan(row[0] + row[1]) || (array.shape[1] == 3 && row[2] <= 0))
       continue;
     object.keypoints[k] = {row[0], row[1]};
-    in_pixels = in_pixels || std::max(row[0], row[1]) > kLeastPixels;
+    in_pixels = in_pixels || std::max(row[0], row[1]) > kLeastKeypointPixels;
   }
   for (auto& [k, point] : object.keypoints) {
     if (in_pixels)

@@ -30,7 +30,7 @@ constexpr uint64_t kMaxExpansion = 1100;
 constexpr uint64_t kMaxBytes = UINT32_MAX;
 
 // MediaPipe runs a model where it lies, so it is aligned as its weights are.
-constexpr uint64_t kAlignment = 16;
+constexpr uint64_t kMemberAlignment = 16;
 // Of a member's header, without its name and the padding in an extra field.
 constexpr uint64_t kHeaderBytes = 30 + 4;
 constexpr uint16_t kPaddingField = 0xD935;  // As in Android's zipalign.
@@ -111,8 +111,8 @@ absl::StatusOr<uint64_t> AddMember(zip_t* old, uint64_t index,
   zip_file_set_external_attributes(archive, index, 0, system, attributes);
   offset += kHeaderBytes + std::strlen(info.name);
   // The field starts with the alignment, in two bytes.
-  const uint8_t field[2 + kAlignment] = {kAlignment};
-  const uint16_t size = 2 + (-(offset + 2) % kAlignment);
+  const uint8_t field[2 + kMemberAlignment] = {kMemberAlignment};
+  const uint16_t size = 2 + (-(offset + 2) % kMemberAlignment);
   zip_file_extra_field_set(archive, index, kPaddingField, ZIP_EXTRA_FIELD_NEW,
                            field, size, ZIP_FL_LOCAL);
   return offset + size + TotalSize(content);
@@ -152,9 +152,9 @@ absl::StatusOr<std::string> Zip(
   return bytes;
 }
 
-absl::StatusOr<std::vector<Buffer>> Pack(const Buffer& original,
-                                         const std::vector<Member>& members,
-                                         std::span<const Section> sections) {
+absl::StatusOr<std::vector<Buffer>> PackArchive(
+    const Buffer& original, const std::vector<Member>& members,
+    std::span<const Section> sections) {
   std::vector<std::vector<Buffer>> contents;
   bool is_changed = false;
   for (const Member& member : members) {
@@ -209,7 +209,7 @@ absl::StatusOr<Container> Parse(const Buffer& file, int depth,
   QCAST_REQUIRE(depth <= kMaxDepth, "bundles nest deeper than ", kMaxDepth);
   QCAST_ASSIGN_OR_RETURN(std::vector<Member> members, Unzip(file, bytes_left));
   Container container = {.format = Container::Format::kTask,
-                         .most_padding = kAlignment * kMaxDepth};
+                         .most_padding = kMemberAlignment * kMaxDepth};
   for (Member& member : members) {
     // macOS adds hidden files that are named after the others.
     const bool is_hidden = BaseName(member.name).starts_with("._");
@@ -230,7 +230,7 @@ absl::StatusOr<Container> Parse(const Buffer& file, int depth,
       container.sections.push_back(std::move(section));
     }
   }
-  container.pack = std::bind_front(Pack, file, std::move(members));
+  container.pack = std::bind_front(PackArchive, file, std::move(members));
   return container;
 }
 

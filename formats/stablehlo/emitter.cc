@@ -14,8 +14,6 @@
 namespace qcast::stablehlo {
 namespace {
 
-constexpr ElementType kIndex = ElementType::INT32;
-
 std::string Types(const Values& values) {
   return absl::StrJoin(values, ", ", [](std::string* out, const Value& value) {
     *out += TypeText(value);
@@ -95,7 +93,10 @@ Value Scalar(double number, ElementType type) {
 }
 
 Value List(const std::vector<int>& numbers) {
-  return {{static_cast<int>(numbers.size())}, kIndex, {}, Buffer::Own(numbers)};
+  return {{static_cast<int>(numbers.size())},
+          ElementType::INT32,
+          {},
+          Buffer::Own(numbers)};
 }
 
 Value NeutralOf(const std::string& reduction, ElementType type) {
@@ -254,7 +255,7 @@ Value Emitter::Convert(const Value& value, ElementType type) {
 
 Value Emitter::SizeOf(const Value& value, int axis) {
   if (value.shape[axis] != kOpen) return List({value.shape[axis]});
-  return Reshape(Op("get_dimension_size", {value}, {.type = kIndex},
+  return Reshape(Op("get_dimension_size", {value}, {.type = ElementType::INT32},
                     absl::StrCat("dimension = ", axis, " : i64")),
                  {1});
 }
@@ -333,7 +334,7 @@ Value Emitter::Splat(double number, const Value& like) {
 }
 
 Value Emitter::Iota(const Value& like, int axis) {
-  const Value list = {{like.shape[axis]}, kIndex};
+  const Value list = {{like.shape[axis]}, ElementType::INT32};
   const std::string attribute = "iota_dimension = 0 : i64";
   const Value counted =
       list.is_static()
@@ -455,7 +456,7 @@ Value Emitter::SliceAlong(const Value& value, int axis, int start, int size) {
 Value Emitter::DynamicSlice(const Value& value, const Value& starts,
                             const Shape& sizes) {
   const Value x = Real(value);
-  const Value first = Convert(starts, kIndex);
+  const Value first = Convert(starts, ElementType::INT32);
   if (x.is_static()) {
     Values operands = Scalars(first);
     operands.insert(operands.begin(), x);

@@ -46,6 +46,10 @@ Lowered LowerReduction(const Site& site);
 Lowered LowerMovement(const Site& site);
 Lowered LowerLayer(const Site& site);
 
+inline std::vector<int> Narrow(const std::vector<int64_t>& numbers) {
+  return {numbers.begin(), numbers.end()};
+}
+
 // The operator's fused activation, on codes or on floats.
 absl::StatusOr<Value> Activate(const Site& site, Value value);
 

@@ -178,7 +178,7 @@ absl::StatusOr<Value> OfFloats(const Site& site) {
   }
 }
 
-absl::StatusOr<Value> Lower(const Site& site) {
+absl::StatusOr<Value> LowerPointwise(const Site& site) {
   Emitter& out = site.out;
   const OpCode code = site.op.code;
   for (const auto& [own, name] : kTwins) {
@@ -209,7 +209,7 @@ absl::StatusOr<Value> Activate(const Site& site, Value value) {
 }
 
 Lowered LowerElementwise(const Site& site) {
-  QCAST_ASSIGN_OR_RETURN(Value result, Lower(site));
+  QCAST_ASSIGN_OR_RETURN(Value result, LowerPointwise(site));
   return Values{std::move(result)};
 }
 

@@ -320,7 +320,7 @@ class Lstm {
   std::map<int, Value> operands_;
 };
 
-absl::StatusOr<Value> Lower(const Site& site) {
+absl::StatusOr<Value> LowerProduct(const Site& site) {
   switch (site.op.code) {
     case FULLY_CONNECTED:
       return Dense(site);
@@ -341,7 +341,7 @@ absl::StatusOr<Value> Lower(const Site& site) {
 }  // namespace
 
 Lowered LowerLayer(const Site& site) {
-  QCAST_ASSIGN_OR_RETURN(Value result, Lower(site));
+  QCAST_ASSIGN_OR_RETURN(Value result, LowerProduct(site));
   return Values{std::move(result)};
 }
 

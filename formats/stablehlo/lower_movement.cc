@@ -16,10 +16,6 @@ constexpr ElementType kIndex = ElementType::INT32;
 
 int FromEnd(int axis, int rank) { return axis < 0 ? axis + rank : axis; }
 
-std::vector<int> Narrow(const std::vector<int64_t>& numbers) {
-  return {numbers.begin(), numbers.end()};
-}
-
 // The sizes in a parameter, of which those that the output fixes are constants.
 Values SizesIn(const Site& site, int index) {
   Values sizes;
@@ -369,7 +365,7 @@ Value Sequence(const Site& site) {
 }
 
 // clang-format off
-absl::StatusOr<Value> Lower(const Site& site) {
+absl::StatusOr<Value> LowerMove(const Site& site) {
   Emitter& out = site.out;
   const Attributes& attributes = site.attributes();
   const Shape& shape = site.node.input(0).shape;
@@ -427,7 +423,7 @@ absl::StatusOr<Value> Lower(const Site& site) {
 Lowered LowerMovement(const Site& site) {
   const OpCode code = site.op.code;
   if (code == SPLIT || code == SPLIT_V || code == UNPACK) return Split(site);
-  QCAST_ASSIGN_OR_RETURN(Value result, Lower(site));
+  QCAST_ASSIGN_OR_RETURN(Value result, LowerMove(site));
   return Values{std::move(result)};
 }
 

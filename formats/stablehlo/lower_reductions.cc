@@ -29,10 +29,6 @@ const char* NameOf(Reducer reducer) {
   return nullptr;
 }
 
-std::vector<int> Narrow(const std::vector<int64_t>& numbers) {
-  return {numbers.begin(), numbers.end()};
-}
-
 struct Windows {
   std::vector<int> sizes;
   std::vector<int> strides;
@@ -232,7 +228,7 @@ Value OverAxes(const Site& site, const char* name, const Axes& axes) {
                     out.Convert(out.Reshape(count, {}), x.type));
 }
 
-absl::StatusOr<Value> Lower(const Site& site) {
+absl::StatusOr<Value> LowerReducing(const Site& site) {
   const OpCode code = site.op.code;
   if (code == MAX_POOL_2D || code == AVERAGE_POOL_2D) return Pool(site);
   if (code == STABLEHLO_REDUCE_WINDOW || code == REDUCE_WINDOW)
@@ -256,7 +252,7 @@ absl::StatusOr<Value> Lower(const Site& site) {
 
 Lowered LowerReduction(const Site& site) {
   if (site.op.code == TOPK_V2) return TopK(site);
-  QCAST_ASSIGN_OR_RETURN(Value result, Lower(site));
+  QCAST_ASSIGN_OR_RETURN(Value result, LowerReducing(site));
   return Values{std::move(result)};
 }
 

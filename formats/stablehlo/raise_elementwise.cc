@@ -11,7 +11,7 @@ namespace {
 using enum OpCode;
 using enum ElementType;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // That of the largest computed operand, if the others fit into it.
 Layout CommonLayout(const GraphBuilder& builder, const Values& operands) {
@@ -129,7 +129,7 @@ Value Tangent(const Formula& f, const Value& x) {
 }
 Value Square(const Formula& f, const Value& x) { return f(MUL, {x, x}); }
 Value IsFinite(const Formula& f, const Value& x) {
-  return f(LESS, f(ABS, {x}), kInfinity);
+  return f(LESS, f(ABS, {x}), kUnbounded);
 }
 Value RoundAway(const Formula& f, const Value& x) {
   // With a half, the float just below a half would round up.
@@ -270,8 +270,8 @@ const Value* Unchanged(const GraphBuilder& builder, OpCode code,
                                                     {SUB, 0},
                                                     {MUL, 1},
                                                     {DIV, 1},
-                                                    {MAXIMUM, -kInfinity},
-                                                    {MINIMUM, kInfinity}};
+                                                    {MAXIMUM, -kUnbounded},
+                                                    {MINIMUM, kUnbounded}};
   for (const auto& [own, neutral] : kNeutral) {
     if (own != code) continue;
     if (builder.ScalarOf(operands[1]) == neutral) return &operands[0];

@@ -14,7 +14,7 @@ using enum OpCode;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-struct Row {
+struct ReducerRow {
   std::string_view name;
   Reducer reducer;
   OpCode over_axes;
@@ -23,7 +23,7 @@ struct Row {
   double neutral;
 };
 
-constexpr Row kRows[] = {
+constexpr ReducerRow kReducerRows[] = {
     {"stablehlo.add", Reducer::ADD, SUM, ADD, STABLEHLO_ADD, 0},
     {"stablehlo.multiply", Reducer::MUL, REDUCE_PROD, MUL, STABLEHLO_MULTIPLY,
      1},
@@ -35,14 +35,15 @@ constexpr Row kRows[] = {
     {"stablehlo.or", Reducer::ANY, REDUCE_ANY, LOGICAL_OR, STABLEHLO_OR, 0}};
 
 // Null unless LiteRT reduces that type so.
-const Row* FindRow(Reducer reducer, ElementType type) {
-  const Row* row = std::ranges::find(kRows, reducer, &Row::reducer);
+const ReducerRow* FindRow(Reducer reducer, ElementType type) {
+  const ReducerRow* row =
+      std::ranges::find(kReducerRows, reducer, &ReducerRow::reducer);
   const bool is_logical = reducer == Reducer::ALL || reducer == Reducer::ANY;
   const bool fits = is_logical ? type == ElementType::BOOL
                                : type == ElementType::FLOAT32 ||
                                      type == ElementType::INT32 ||
                                      type == ElementType::INT64;
-  return row != std::end(kRows) && fits ? row : nullptr;
+  return row != std::end(kReducerRows) && fits ? row : nullptr;
 }
 
 // What a region that only compares and chooses returns for these numbers.
@@ -150,7 +151,7 @@ class WindowReduction {
 
   Raised Raise() {
     const ElementType type = builder_.type(value_.id);
-    const Row* row = FindRow(ReducerOf(site_.op), type);
+    const ReducerRow* row = FindRow(ReducerOf(site_.op), type);
     if (row == nullptr || site_.operands.size() != 2) return Unsupported("");
     QCAST_RETURN_IF_ERROR(Read());
     const std::optional<double> start = builder_.ScalarOf(site_.operands[1]);
@@ -324,12 +325,13 @@ Reducer ReducerOf(const Operation& op) {
       name = steps[0].name;
     }
   }
-  const Row* row = std::ranges::find(kRows, name, &Row::name);
-  return row != std::end(kRows) ? row->reducer : Reducer::UNSUPPORTED;
+  const ReducerRow* row =
+      std::ranges::find(kReducerRows, name, &ReducerRow::name);
+  return row != std::end(kReducerRows) ? row->reducer : Reducer::UNSUPPORTED;
 }
 
 absl::StatusOr<int> AddReducer(Site& site, Reducer reducer, ElementType type) {
-  const Row* row = FindRow(reducer, type);
+  const ReducerRow* row = FindRow(reducer, type);
   if (row == nullptr && reducer != Reducer::REPLACE) return Unsupported("");
   if (type == ElementType::BOOL) return Unsupported("");
   return site.importer.AddSubgraph("reducer", [&](GraphBuilder& builder) {
@@ -349,7 +351,7 @@ absl::StatusOr<Values> RaiseReduce(Site& site) {
   QCAST_ASSIGN_OR_RETURN(const Axes axes,
                          AxesOf(site["dimensions"], value.rank()));
   if (site.operands.size() > 2) return RaiseArgExtreme(site, axes);
-  const Row* row = FindRow(ReducerOf(site.op), builder.type(value.id));
+  const ReducerRow* row = FindRow(ReducerOf(site.op), builder.type(value.id));
   if (row == nullptr) return Unsupported("");
   Value start = site.operands[1];
   QCAST_REQUIRE(start.rank() == 0, "it starts with no scalar");

@@ -14,13 +14,14 @@ using Tables = Table::Tables;
 
 template <typename... T>
 using MemberOfAny = std::variant<T Attributes::*...>;
-using Member = MemberOfAny<bool, int, int64_t, float, std::string,
-                           Attributes::Ints, Table::Reals, Activation, Padding,
-                           MirrorMode, Combiner, Reducer, ElementType>;
+using OptionMember =
+    MemberOfAny<bool, int, int64_t, float, std::string, Attributes::Ints,
+                Table::Reals, Activation, Padding, MirrorMode, Combiner,
+                Reducer, ElementType>;
 
 #define QCAST_FIELD(name) {#name, &Attributes::name}
 // clang-format off
-constexpr std::pair<const char*, Member> kFields[] = {
+constexpr std::pair<const char*, OptionMember> kFields[] = {
     {"fused_activation_function", &Attributes::activation},
     QCAST_FIELD(padding), QCAST_FIELD(stride_h),
     QCAST_FIELD(stride_w), QCAST_FIELD(dilation_h_factor),

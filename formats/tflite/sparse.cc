@@ -71,8 +71,8 @@ absl::StatusOr<std::vector<Level>> ReadLevels(const Table& sparsity,
 
 // Calls place(value's index, dense offset) for each leaf below a node.
 template <typename Place>
-bool Walk(std::span<const Level> levels, int64_t node, int64_t offset,
-          const Place& place) {
+bool WalkLevels(std::span<const Level> levels, int64_t node, int64_t offset,
+                const Place& place) {
   if (levels.empty()) return place(node, offset);
   const Level& level = levels.front();
   if (!level.is_dense && node + 1 >= std::ssize(level.segments)) return false;
@@ -87,7 +87,8 @@ bool Walk(std::span<const Level> levels, int64_t node, int64_t offset,
   for (int64_t child = first; child < last; ++child) {
     const int64_t index = level.is_dense ? child - first : level.indices[child];
     if (index < 0 || index >= level.size ||
-        !Walk(levels.subspan(1), child, offset + index * level.stride, place)) {
+        !WalkLevels(levels.subspan(1), child, offset + index * level.stride,
+                    place)) {
       return false;
     }
   }
@@ -108,12 +109,14 @@ absl::StatusOr<Tensor> Densify(const Tensor& tensor) {
   QCAST_ASSIGN_OR_RETURN(const std::vector<Level> levels,
                          ReadLevels(sparsity, tensor.shape));
   std::vector<char> bytes(tensor.num_bytes());
-  const bool is_whole = Walk(levels, 0, 0, [&](int64_t index, int64_t offset) {
-    if (std::cmp_greater((index + 1) * width, tensor.data.size())) return false;
-    std::copy_n(tensor.data.data() + index * width, width,
-                &bytes[offset * width]);
-    return true;
-  });
+  const bool is_whole =
+      WalkLevels(levels, 0, 0, [&](int64_t index, int64_t offset) {
+        if (std::cmp_greater((index + 1) * width, tensor.data.size()))
+          return false;
+        std::copy_n(tensor.data.data() + index * width, width,
+                    &bytes[offset * width]);
+        return true;
+      });
   if (!is_whole) return Corrupt();
   dense.data = Buffer::Own(std::move(bytes));
   return dense;

@@ -13,7 +13,7 @@ namespace {
 
 // Of the inputs and of each matrix: enough to tell the candidates apart.
 constexpr size_t kStudiedRows = 192;
-constexpr float kLargestFactor = 32;
+constexpr float kLargestBalance = 32;
 constexpr double kLeastGainDb = 0.05;
 
 Rows EvenlySpaced(const Rows& rows, size_t count) {
@@ -101,8 +101,8 @@ class NoiseModel {
 };
 
 // A hybrid kernel spreads 255 steps over each row.
-double MeanSquaredStep(std::vector<float> inputs,
-                       const std::vector<float>& factors) {
+double MeanSquaredInputStep(std::vector<float> inputs,
+                            const std::vector<float>& factors) {
   ScaleChannels(inputs, Reciprocals(factors), inputs.data());
   double sum = 0;
   for (size_t i = 0; i < inputs.size(); i += factors.size()) {
@@ -125,8 +125,8 @@ std::vector<float> Factors(const std::vector<float>& inputs, float input_power,
   }
   const float median = Median(factors);
   for (float& factor : factors) {
-    factor = 1 / StorableFactor(std::clamp(median / factor, 1 / kLargestFactor,
-                                           kLargestFactor));
+    factor = 1 / StorableFactor(std::clamp(median / factor, 1 / kLargestBalance,
+                                           kLargestBalance));
   }
   return factors;
 }
@@ -177,7 +177,7 @@ Balance ChooseBalance(const std::vector<PlannedWeights>& matrices,
   }
   weight_energies = Floored(std::move(weight_energies));
   const auto noise_with = [&](const std::vector<float>& factors) {
-    const double step = MeanSquaredStep(inputs, factors);
+    const double step = MeanSquaredInputStep(inputs, factors);
     double noise = 0;
     for (const NoiseModel& model : models) noise += model.Noise(factors, step);
     return noise;

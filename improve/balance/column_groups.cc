@@ -152,12 +152,12 @@ void Add(TracedGroup found, std::list<TracedGroup>& candidates) {
   candidates.push_back(std::move(found));
 }
 
-struct Factors {
+struct MatrixFactors {
   std::span<const float> columns;
   std::vector<float> rows;
 };
 
-Tensor Scaled(const Tensor& matrix, const Factors& factors, int threads) {
+Tensor Scaled(const Tensor& matrix, const MatrixFactors& factors, int threads) {
   return ChangeInChunks(
       matrix, threads, [&](const Chunk& chunk, std::span<float> values) {
         if (!factors.columns.empty()) {
@@ -174,8 +174,8 @@ Tensor Scaled(const Tensor& matrix, const Factors& factors, int threads) {
       });
 }
 
-void ScaleMatrices(const std::map<ConstantKey, Factors>& wanted, int threads,
-                   Model& model) {
+void ScaleMatrices(const std::map<ConstantKey, MatrixFactors>& wanted,
+                   int threads, Model& model) {
   std::map<ConstantKey, Buffer> made;
   for (Subgraph& graph : model.subgraphs) {
     for (Tensor& tensor : graph.tensors) {
@@ -257,7 +257,7 @@ std::vector<ChannelScales> ScaleColumns(const std::vector<ColumnGroup>& groups,
     keys[subgraph] = TensorKeys(model, subgraph);
   }
   std::vector<ChannelScales> scales;
-  std::map<ConstantKey, Factors> matrices;
+  std::map<ConstantKey, MatrixFactors> matrices;
   std::map<std::pair<int, int>, Operator, std::greater<>> additions;
   for (const ColumnGroup& group : groups) {
     if (group.factors.empty()) continue;

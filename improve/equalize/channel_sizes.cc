@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <numeric>
 
-#include "calibrate/calibrator.h"
 #include "evaluate/acceptance.h"
 #include "ir/geometry.h"
 #include "ir/op_description.h"
@@ -23,8 +21,6 @@ constexpr double kDeviations = 3.5;
 constexpr float kLeastSurprise = 1.25F;
 constexpr int64_t kStraySurprises = 3;
 
-// A step is the range over 255, and its error's variance the square over 12.
-constexpr double kStepsSquared = 12 * 255 * 255;
 // Clipping is measured to first order and rounding as independent errors, which
 // overrates the one and underrates the other. Of the powers of two, this share
 // did best over ten networks.
@@ -49,6 +45,11 @@ Range ResultRange(const Operator& op) {
   return description != nullptr && description->only_clamps
              ? description->responsive_range
              : FusedClamp(op.attributes).value_or(Range::All());
+}
+
+// Such as the input of GELU, which shows only how far it rises.
+bool IsRectified(const Range& limits) {
+  return std::isfinite(limits.min) && std::isinf(limits.max);
 }
 
 // Where values pile up at a limit, any clipping short of it costs much.
@@ -117,6 +118,19 @@ void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
                                     inputs[c].extremes.magnitude())),
                  outputs[c].tails[1]);
     }
+  }
+}
+
+void PoolSurprises(std::vector<ChannelSize>& channels) {
+  std::vector<ChannelSize> sorted = channels;
+  const auto pooled = sorted.begin() + std::min<int64_t>(std::ssize(sorted) - 1,
+                                                         kStraySurprises);
+  std::ranges::nth_element(sorted, pooled, std::greater(),
+                           &ChannelSize::surprise);
+  for (ChannelSize& size : channels) {
+    const bool falls = -size.extremes.min > size.extremes.max &&
+                       size.tails[0].bound > 1 && !IsRectified(size.limits);
+    RaiseBound(pooled->surprise, size.tails[falls ? 0 : 1]);
   }
 }
 
@@ -229,32 +243,17 @@ void ChannelMeter::FitTails(TensorId id, int side,
 }
 
 ChannelMeter::ChannelMeter(const Model& model, int subgraph)
-    : graph_(model.subgraphs[subgraph]),
-      subgraph_(subgraph),
-      moments_(graph_.tensors.size()) {}
+    : graph_(model.subgraphs[subgraph]), moments_(graph_.tensors.size()) {}
 
 ChannelMeter::~ChannelMeter() = default;
 
-SampleObserver ChannelMeter::ObserveSample() {
-  const auto peaks =
-      std::make_shared<std::vector<ChannelExtremes>>(moments_.size());
-  const auto observe = [this, peaks](int subgraph, TensorId id,
-                                     const Operand& operand) {
-    if (subgraph == subgraph_ && HasChannels(graph_.tensors[id], operand)) {
-      (*peaks)[id].Add(operand.floats(), operand.shape.back());
-    }
-  };
-  const auto commit = [this, peaks] {
-    ++samples_;
-    for (size_t id = 0; id < moments_.size(); ++id) {
-      const ChannelExtremes& channels = (*peaks)[id];
-      if (channels.size() > 0) moments_[id].resize(channels.size());
-      for (size_t c = 0; c < channels.size(); ++c) {
-        moments_[id][c].Add(channels[c]);
-      }
-    }
-  };
-  return {observe, commit};
+void ChannelMeter::Add(const SamplePeaks& peaks) {
+  ++samples_;
+  for (size_t id = 0; id < moments_.size(); ++id) {
+    if (peaks[id].size() > 0) moments_[id].resize(peaks[id].size());
+    for (size_t c = 0; c < peaks[id].size(); ++c)
+      moments_[id][c].Add(peaks[id][c]);
+  }
 }
 
 Thresholds ChannelMeter::MeanPeaks() const {
@@ -290,10 +289,12 @@ ChannelSizes ChannelMeter::sizes(const Sensitivities& sensitivities) const {
             .ClampedTo(maker != nullptr ? ResultRange(*maker) : Range::All());
     const auto samples = static_cast<double>(samples_);
     for (const auto& [sides, both, active] : moments_[id]) {
-      sizes[id].push_back({.activity = static_cast<float>(active / samples),
-                           .extremes = {-sides[0].top[0], sides[1].top[0]},
-                           .limits = limits,
-                           .surprise = both.Surprise(samples)});
+      sizes[id].push_back(
+          {.activity = static_cast<float>(active / samples),
+           .extremes = {-sides[0].top[0], sides[1].top[0]},
+           .limits = limits,
+           .surprise =
+               (IsRectified(limits) ? sides[1] : both).Surprise(samples)});
     }
     for (const int side : {0, 1})
       FitTails(id, side, Coherences(sensitivities[id], side, positions),
@@ -347,20 +348,11 @@ void CoverCalibration(const Model& model, int subgraph,
 void PoolBounds(const Subgraph& graph, ChannelSizes& sizes) {
   for (const Operator& op : graph.operators) {
     if (op.code != OpCode::FULLY_CONNECTED) continue;
-    const TensorId id = op.inputs[0];
-    if (id >= std::ssize(sizes) || sizes[id].empty()) continue;
-    std::vector<ChannelSize> sorted = sizes[id];
-    const auto pooled =
-        sorted.begin() +
-        std::min<int64_t>(std::ssize(sorted) - 1, kStraySurprises);
-    std::ranges::nth_element(sorted, pooled, std::greater(),
-                             &ChannelSize::surprise);
-    for (ChannelSize& size : sizes[id])
-      RaiseBound(pooled->surprise,
-                 size.tails[-size.extremes.min > size.extremes.max &&
-                                    size.tails[0].bound > 1
-                                ? 0
-                                : 1]);
+    for (const TensorId id : {op.inputs[0], op.outputs[0]}) {
+      if (id >= std::ssize(sizes) || sizes[id].empty()) continue;
+      if (id == op.inputs[0] || IsRectified(sizes[id][0].limits))
+        PoolSurprises(sizes[id]);
+    }
   }
 }
 

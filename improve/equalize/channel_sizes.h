@@ -9,11 +9,13 @@
 #include <set>
 #include <vector>
 
-#include "calibrate/observe_samples.h"
 #include "calibrate/statistics.h"
 #include "evaluate/sensitivity.h"
 
 namespace qcast {
+
+// A step is the range over 255, and its error's variance the square over 12.
+inline constexpr double kStepsSquared = 12 * 255 * 255;
 
 struct ChannelSize {
   // How far values reach on one side of zero. Clipping at `bound` balances the
@@ -44,7 +46,7 @@ struct ChannelSize {
 // By tensor, then by channel. Empty for a tensor that has no usable sizes.
 using ChannelSizes = std::vector<std::vector<ChannelSize>>;
 
-// Finds the sizes from the samples that it has observed.
+// Finds the sizes from the samples whose peaks it is given.
 class ChannelMeter {
  public:
   ChannelMeter(const Model& model, int subgraph);
@@ -52,7 +54,7 @@ class ChannelMeter {
   ChannelMeter& operator=(const ChannelMeter&) = delete;
   ~ChannelMeter();
 
-  SampleObserver ObserveSample();
+  void Add(const SamplePeaks& peaks);
   Thresholds MeanPeaks() const;
 
   // The sensitivities are for those thresholds.
@@ -65,7 +67,6 @@ class ChannelMeter {
                 std::vector<ChannelSize>& sizes) const;
 
   const Subgraph& graph_;
-  int subgraph_;
   int64_t samples_ = 0;
   std::vector<std::vector<Moments>> moments_;  // By tensor, then by channel.
 };
@@ -77,10 +78,10 @@ void CoverCalibration(const Model& model, int subgraph,
                       const std::set<int64_t>& wild, bool with_bounds,
                       ChannelSizes& sizes);
 
-// In a transformer, many inputs of a FULLY_CONNECTED are quiet until a sample
-// brings what they stand for. Where several have been a surprise, this raises
-// the bounds of the rest to match. That suits only channels that norms keep in
-// one unit.
+// In a transformer, many inputs of a FULLY_CONNECTED, and its results before
+// GELU or the like, are quiet until a sample brings what they stand for. Where
+// several have been a surprise, this raises the bounds of the rest to match.
+// That suits only channels that norms keep in one unit.
 void PoolBounds(const Subgraph& graph, ChannelSizes& sizes);
 
 // How many times the largest channel holds a usual one that is in use.

@@ -11,8 +11,6 @@
 namespace qcast {
 namespace {
 
-// Noise is counted in squared ranges, and this many make a unit.
-constexpr double kStepsSquared = 12 * 255 * 255;
 constexpr double kLargestFactor = 0x1p16;
 // A scaler's constant may be int16, where it then still has 8 bits.
 constexpr double kLargestScalerFactor = 128;
@@ -24,6 +22,8 @@ constexpr int kSweeps = 24;
 constexpr int kSweepsPerWeights = 4;
 // The norm of this order stands in for a row's largest weight.
 constexpr int kOrder = 8;
+
+// Noise is counted in squared ranges, of which kStepsSquared make a unit.
 
 // The terms of the noise that change one way with a variable's logarithm.
 struct Slope {
@@ -92,7 +92,7 @@ struct Channel {
 };
 
 // A tensor that is rounded, or only capped.
-struct Rounded {
+struct RoundedTensor {
   TensorId id;
   bool is_narrow;
   bool is_capped;
@@ -138,7 +138,7 @@ class Minimizer {
     for (int sweep = 0; sweep < kSweeps && options_.equalizes; ++sweep) {
       if (sweep % kSweepsPerWeights == 0) WeighLayers();
       std::vector<Balance> balances(factors_.size());
-      for (Rounded& tensor : tensors_) {
+      for (RoundedTensor& tensor : tensors_) {
         MoveEnds(tensor);
         Visit(tensor, &balances);
       }
@@ -183,7 +183,8 @@ class Minimizer {
     const std::vector<ChannelSize>& sizes = problem_.sizes[id];
     if (sizes.empty() || sizes.size() != problem_.sensitivities[id].size())
       return Limit(id, 1);
-    Rounded tensor = {id, problem_.narrow.contains(id), classes_.is_capped[id]};
+    RoundedTensor tensor = {id, problem_.narrow.contains(id),
+                            classes_.is_capped[id]};
     // A smaller channel would get past the cap.
     if (tensor.is_capped) Limit(id, kLargestFactor);
     const float largest =
@@ -210,7 +211,7 @@ class Minimizer {
   }
 
   // The noise if each channel had a range of its own.
-  static double OwnNoise(const Rounded& tensor) {
+  static double OwnNoise(const RoundedTensor& tensor) {
     double noise = 0;
     for (const Channel& channel : tensor.channels)
       noise += channel.gain * std::pow(Width(channel), 2);
@@ -223,7 +224,7 @@ class Minimizer {
     std::erase(all, 0);
     std::ranges::sort(all);
     const double usual = all.empty() ? 1 : all[all.size() / 2];
-    for (Rounded& tensor : tensors_) {
+    for (RoundedTensor& tensor : tensors_) {
       const double share = kLeastShare *
                            (OwnNoise(tensor) + kLeastShare * usual) /
                            static_cast<double>(tensor.channels.size());
@@ -240,7 +241,7 @@ class Minimizer {
   // furthest on the same side.
   void ChooseSigns() {
     std::vector<double> leans(factors_.size());
-    for (const Rounded& tensor : tensors_) {
+    for (const RoundedTensor& tensor : tensors_) {
       for (const Channel& channel : tensor.channels) {
         leans[channel.group] +=
             channel.gain * Width(channel) *
@@ -252,7 +253,7 @@ class Minimizer {
         signs_[group] = -1;
     }
     Multiply(signs_);
-    for (Rounded& tensor : tensors_) {
+    for (RoundedTensor& tensor : tensors_) {
       for (Channel& channel : tensor.channels) {
         if (signs_[channel.group] < 0)
           std::swap(channel.tails[0], channel.tails[1]);
@@ -265,7 +266,7 @@ class Minimizer {
   void FillRanges() {
     constexpr int kPlaces = 64;
     std::vector<double> room(factors_.size(), Range::kInfinity);
-    for (const Rounded& tensor : tensors_) {
+    for (const RoundedTensor& tensor : tensors_) {
       const auto need = [](const Channel& channel, double zero) {
         return std::max(channel.tails[0].bound / zero,
                         channel.tails[1].bound / (1 - zero));
@@ -293,7 +294,7 @@ class Minimizer {
         factors_[group] = std::clamp(room[group], least_[group], most_[group]);
     }
     Multiply(factors_);
-    for (Rounded& tensor : tensors_) {
+    for (RoundedTensor& tensor : tensors_) {
       for (const Channel& channel : tensor.channels) {
         for (const int side : {0, 1})
           tensor.ends[side] =
@@ -308,7 +309,7 @@ class Minimizer {
 
   // Sums the tensor's noise. Returns how that depends on its two ends, and adds
   // how it depends on the factors.
-  std::array<Balance, 2> Visit(Rounded& tensor,
+  std::array<Balance, 2> Visit(RoundedTensor& tensor,
                                std::vector<Balance>* of_factors) const {
     const double range = tensor.is_narrow ? tensor.ends[0] + tensor.ends[1] : 0;
     const double emphasis = tensor.is_capped ? options_.cap_emphasis : 1;
@@ -344,7 +345,7 @@ class Minimizer {
     return of_ends;
   }
 
-  void MoveEnds(Rounded& tensor) const {
+  void MoveEnds(RoundedTensor& tensor) const {
     if (!tensor.is_narrow) return;
     const std::array<Balance, 2> balances = Visit(tensor, nullptr);
     for (const int side : {0, 1}) tensor.ends[side] *= balances[side].Step();
@@ -446,7 +447,7 @@ class Minimizer {
         own.push_back(static_cast<float>(signs_[group] * factors_[group]));
       if (std::ranges::count(own, 1.0F) == std::ssize(own)) own.clear();
     }
-    for (Rounded& tensor : tensors_) {
+    for (RoundedTensor& tensor : tensors_) {
       if (!tensor.is_narrow) continue;
       for (int step = 0; step < kSweeps / 2; ++step) MoveEnds(tensor);
       Range limits = {0, 0};
@@ -472,7 +473,7 @@ class Minimizer {
   // From a squared largest weight to a squared range with steps of that size.
   double unit_ = options_.weight_emphasis *
                  std::pow(255.0 / ((1 << (options_.weight_bits - 1)) - 1), 2);
-  std::vector<Rounded> tensors_;
+  std::vector<RoundedTensor> tensors_;
   // By class.
   std::vector<double> factors_;
   std::vector<double> signs_ = factors_;

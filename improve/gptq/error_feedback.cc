@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/vectorized.h"
 #include "kernels/cpu/gemm.h"
 
 namespace qcast {
@@ -16,8 +17,8 @@ constexpr int64_t kPanel = 32;
 // way that vectorizes everywhere.
 constexpr float kRounder = 0x1.8p23F;
 
-void AddMultiple(float factor, const float* values, int64_t count,
-                 float* sums) {
+QCAST_VECTORIZED void AddMultiple(float factor, const float* values,
+                                  int64_t count, float* sums) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
 }

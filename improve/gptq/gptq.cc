@@ -197,16 +197,22 @@ class LayerRounder {
                 std::min(end, (block.group + 1) * layer_.group_outputs()) -
                 first;
             if (count <= 0) continue;
+            std::vector<float*> columns(block.size);
+            for (int64_t k = 0; k < block.size; ++k) {
+              columns[k] = &values[layer_.Index(first, (block.first + k) %
+                                                           layer_.columns()) -
+                                   chunk.first_element];
+            }
             const auto for_each = [&](const auto& visit) {
-              for (int64_t k = 0; k < block.size; ++k) {
-                float* column =
-                    &values[layer_.Index(first,
-                                         (block.first + k) % layer_.columns()) -
-                            chunk.first_element];
-                const int64_t stride =
-                    layer_.is_depthwise ? 1 : layer_.columns();
-                for (int64_t o = 0; o < count; ++o)
-                  visit(column[o * stride], k * count + o);
+              // A few rows at a time stay in cache.
+              constexpr int64_t kRows = 16;
+              const int64_t stride = layer_.is_depthwise ? 1 : layer_.columns();
+              for (int64_t start = 0; start < count; start += kRows) {
+                for (int64_t k = 0; k < block.size; ++k) {
+                  for (int64_t o = start; o < std::min(start + kRows, count);
+                       ++o)
+                    visit(columns[k][o * stride], k * count + o);
+                }
               }
             };
             Part part = {block, first, count,

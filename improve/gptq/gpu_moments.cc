@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "calibrate/gpu/batches.h"
+#include "calibrate/gpu/peaks.h"
 #include "kernels/gpu/descriptors.h"
 #include "kernels/gpu/lower.h"
 #include "kernels/gpu/module.h"
@@ -194,9 +195,11 @@ class LayerSums {
 
 class MomentsObserver final : public BatchObserver {
  public:
-  MomentsObserver(const Setup& setup, GraphMoments& moments, int64_t samples)
+  MomentsObserver(const Setup& setup, GraphMoments& moments, int64_t samples,
+                  BatchObserver& also)
       : backend_(setup.session.backend()),
         plan_(setup.plan),
+        also_(also),
         moments_(moments),
         samples_(samples) {
     const Subgraph& graph = plan_.graph();
@@ -225,12 +228,14 @@ class MomentsObserver final : public BatchObserver {
   const absl::Status& status() const { return status_; }
 
   void OnDevice(const Batch& batch, TensorId id) override {
+    also_.OnDevice(batch, id);
     if (!on_device_.contains(id) || !StatusOf(backend_).ok()) return;
     on_device_.at(id).Add(batch, scratch_.as<float>());
   }
 
   void OnHost(const Batch& batch, int sample, int subgraph, TensorId id,
               const Operand& output) override {
+    also_.OnHost(batch, sample, subgraph, id, output);
     if (subgraph != plan_.subgraph || !on_host_.contains(id)) return;
     const Operator& op = *on_host_.at(id);
     const LinearLayer& layer = moments_.at(id).layer;
@@ -246,6 +251,11 @@ class MomentsObserver final : public BatchObserver {
     moments_.at(id).Add(*std::move(patches));
   }
 
+  void OnQueued(const Batch& batch) override { also_.OnQueued(batch); }
+  absl::Status Finish(const Batch& batch) override {
+    return also_.Finish(batch);
+  }
+
   absl::Status Store() const {
     for (const auto& [id, sums] : on_device_) sums.Store();
     QCAST_RETURN_IF_ERROR(status_);
@@ -255,6 +265,7 @@ class MomentsObserver final : public BatchObserver {
  private:
   Backend& backend_;
   const Plan& plan_;
+  BatchObserver& also_;
   GraphMoments& moments_;
   int64_t samples_;
   std::map<TensorId, LayerSums> on_device_;
@@ -264,14 +275,23 @@ class MomentsObserver final : public BatchObserver {
 };
 
 absl::StatusOr<GraphMoments> MeasureInBatches(
-    Setup setup, const Program& program, const std::vector<Sample>& samples) {
+    Setup setup, const Program& program, const std::vector<Sample>& samples,
+    const PeaksTaker& take_peaks) {
   setup.batch = std::min(setup.batch, static_cast<int>(samples.size()));
   GraphMoments moments = EmptyMoments(program, setup.plan.subgraph);
-  MomentsObserver make_observer(setup, moments, std::ssize(samples));
-  QCAST_RETURN_IF_ERROR(make_observer.status());
+  std::optional<PeaksObserver> peaks;
+  if (take_peaks)
+    peaks.emplace(setup, program.model().subgraphs[setup.plan.subgraph]);
+  BatchObserver none;
+  MomentsObserver observer(setup, moments, std::ssize(samples),
+                           peaks ? *peaks : none);
+  QCAST_RETURN_IF_ERROR(observer.status());
   SampleList list(samples);
-  QCAST_RETURN_IF_ERROR(RunBatches(setup, make_observer, list, {.threads = 1}));
-  QCAST_RETURN_IF_ERROR(make_observer.Store());
+  QCAST_RETURN_IF_ERROR(RunBatches(setup, observer, list, {.threads = 1}));
+  QCAST_RETURN_IF_ERROR(observer.Store());
+  // Only now, since a run that fails is made again.
+  for (size_t i = 0; peaks && i < samples.size(); ++i)
+    take_peaks(peaks->of(samples[i]));
   return moments;
 }
 
@@ -306,14 +326,36 @@ bool Matches(const LayerMoments& on_gpu, const LayerMoments& on_cpu) {
 
 absl::Status Check(const Setup& setup, const Program& program,
                    const std::vector<Sample>& samples, int threads) {
-  QCAST_ASSIGN_OR_RETURN(const GraphMoments on_cpu,
-                         MeasureMoments(program, samples, threads));
-  QCAST_ASSIGN_OR_RETURN(const GraphMoments on_gpu,
-                         MeasureInBatches(setup, program, samples));
+  // By tensor, the ends of all channels on all samples.
+  using Ends = std::map<size_t, std::vector<float>>;
+  const auto list_into = [](Ends& ends) -> PeaksTaker {
+    return [&ends](const SamplePeaks& peaks) {
+      for (size_t id = 0; id < peaks.size(); ++id) {
+        std::ranges::copy(peaks[id].lows, std::back_inserter(ends[id]));
+        std::ranges::copy(peaks[id].highs, std::back_inserter(ends[id]));
+      }
+    };
+  };
+  Ends cpu_ends;
+  Ends gpu_ends;
+  QCAST_ASSIGN_OR_RETURN(
+      const GraphMoments on_cpu,
+      MeasureMoments(program, samples, threads, {list_into(cpu_ends)}));
+  QCAST_ASSIGN_OR_RETURN(
+      const GraphMoments on_gpu,
+      MeasureInBatches(setup, program, samples, list_into(gpu_ends)));
   for (const auto& [id, expected] : on_cpu) {
     if (!Matches(on_gpu.at(id), expected)) {
       return absl::InternalError(
           absl::StrCat("it disagrees with the CPU on the Hessian of '",
+                       setup.plan.graph().tensors[id].name, "'"));
+    }
+  }
+  for (const auto& [id, expected] : cpu_ends) {
+    if (gpu_ends[id].size() != expected.size() ||
+        !IsClose(gpu_ends[id], expected)) {
+      return absl::InternalError(
+          absl::StrCat("it disagrees with the CPU on the channels of '",
                        setup.plan.graph().tensors[id].name, "'"));
     }
   }
@@ -322,7 +364,8 @@ absl::Status Check(const Setup& setup, const Program& program,
 
 absl::StatusOr<std::optional<GraphMoments>> TryToMeasure(
     Session& session, const Program& program,
-    const std::vector<Sample>& samples, int threads) {
+    const std::vector<Sample>& samples, int threads,
+    const PeaksTaker& take_peaks) {
   Job job = {PlanOptionsFor(samples[0]), std::ssize(samples)};
   for (const Sample& sample : samples) {
     if (PlanOptionsFor(sample).input_shapes != job.plan.input_shapes) {
@@ -339,7 +382,8 @@ absl::StatusOr<std::optional<GraphMoments>> TryToMeasure(
   };
   job.run = [&](const Plan& plan, int batch) -> absl::Status {
     QCAST_ASSIGN_OR_RETURN(
-        moments, MeasureInBatches({session, plan, batch}, program, samples));
+        moments,
+        MeasureInBatches({session, plan, batch}, program, samples, take_peaks));
     return absl::OkStatus();
   };
   QCAST_RETURN_IF_ERROR(session.Offer(program, job));
@@ -355,7 +399,6 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                                             const std::vector<Sample>& samples,
                                             int threads, gpu::Session* session,
                                             const MomentOptions& options) {
-  const ObserverFactory& also = options.also;
   const Subgraph& graph = program.model().subgraphs[samples[0].subgraph];
   // The GPU gathers only for convolutions and FULLY_CONNECTED.
   if (session != nullptr && !options.callee && !options.keeps_state &&
@@ -363,12 +406,9 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
         return op.code == OpCode::TRANSPOSE_CONV ||
                !FindRecurrentLayers(graph, op).empty();
       })) {
-    QCAST_ASSIGN_OR_RETURN(
-        std::optional<GraphMoments> moments,
-        gpu::TryToMeasure(*session, program, samples, threads));
-    if (moments && also) {
-      QCAST_RETURN_IF_ERROR(ObserveSamples(program, samples, threads, also));
-    }
+    QCAST_ASSIGN_OR_RETURN(std::optional<GraphMoments> moments,
+                           gpu::TryToMeasure(*session, program, samples,
+                                             threads, options.take_peaks));
     if (moments) return *std::move(moments);
   }
   return MeasureMoments(program, samples, threads, options);

@@ -19,7 +19,7 @@ constexpr size_t kLeastSamples = 3;
 // Only one layer's moments are in memory, so their blocks can be large.
 constexpr int64_t kLargestBlock = 4096;
 constexpr int64_t kBatchRows = 1024;
-constexpr int64_t kPanel = 192;
+constexpr int64_t kProductPanel = 192;
 
 // A tensor's rows in both models, and the arrays that they point into.
 struct RowPairs {
@@ -29,7 +29,7 @@ struct RowPairs {
 };
 
 // Some columns of a matrix.
-struct Columns {
+struct ColumnSums {
   const float* data;
   int64_t stride;
   int64_t count;
@@ -37,21 +37,21 @@ struct Columns {
 
 // sums += left' * right. A thread takes whole rows of it, so the result does
 // not depend on the threads.
-void AddCrossProduct(const Columns& left, const Columns& right, int64_t rows,
-                     int threads, std::vector<float>& sums) {
+void AddCrossProduct(const ColumnSums& left, const ColumnSums& right,
+                     int64_t rows, int threads, std::vector<float>& sums) {
   sums.resize(left.count * right.count);
   const auto add_panel = [&](int64_t panel) {
-    const int64_t first = panel * kPanel;
+    const int64_t first = panel * kProductPanel;
     cpu::AddProduct(
         cpu::MatrixView{left.data + first, left.stride}.Transposed(),
         {right.data, right.stride},
-        {std::min(kPanel, left.count - first), rows, right.count},
+        {std::min(kProductPanel, left.count - first), rows, right.count},
         &sums[first * right.count]);
     return absl::OkStatus();
   };
   Infallibly([&] {
-    return ForEachIndex((left.count + kPanel - 1) / kPanel, threads,
-                        [&] { return add_panel; });
+    return ForEachIndex((left.count + kProductPanel - 1) / kProductPanel,
+                        threads, [&] { return add_panel; });
   });
 }
 
@@ -136,8 +136,8 @@ class PairedRunner {
     for (size_t start = 0; start < factors.size(); start += kBatchRows) {
       const Batch batch(inputs, factors, start);
       for (LayerMoments::Block& block : moments.blocks) {
-        const Columns own = {&batch.rounded[block.first], stop.columns,
-                             block.size};
+        const ColumnSums own = {&batch.rounded[block.first], stop.columns,
+                                block.size};
         AddCrossProduct(own, own, batch.count, threads_, block.products);
         if (!with_drift) continue;
         AddCrossProduct(own,

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "calibrate/calibrator.h"
 #include "data/sample_runner.h"
 #include "kernels/cpu/gemm.h"
 
@@ -71,13 +72,15 @@ class Gatherer {
     }
   }
 
-  absl::Status Run(Sample sample, int64_t samples, const Observer& also,
+  // `peaks` is empty if they are not wanted.
+  absl::Status Run(Sample sample, int64_t samples, SamplePeaks& peaks,
                    PatchLists& patches) {
     absl::Status status;
     const Observer observer = [&](int subgraph, TensorId id,
                                   const Operand& operand) {
-      if (also) also(subgraph, id, operand);
       if (subgraph != subgraph_) return;
+      if (!peaks.empty() && HasChannels(graph_.tensors[id], operand))
+        peaks[id].Add(operand.floats(), operand.shape.back());
       if (makers_.contains(id) && !patches[id].empty())
         GatherActivity(*makers_.at(id), moments_.at(id).layer, operand,
                        patches[id].back());
@@ -232,7 +235,7 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                                             const std::vector<Sample>& samples,
                                             int threads,
                                             const MomentOptions& options) {
-  const ObserverFactory& also = options.also;
+  const PeaksTaker& take_peaks = options.take_peaks;
   const int subgraph = options.callee.value_or(samples[0].subgraph);
   GraphMoments moments = EmptyMoments(program, subgraph);
   std::vector<TensorId> ids;
@@ -240,11 +243,14 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
   const int64_t count = std::ssize(samples);
   const int64_t batch = std::max(count / kBatches, kLeastBatch);
   std::vector<std::unique_ptr<Gatherer>> gatherers;
-  for (int64_t start = 0; start < count && (also || !ids.empty());
+  for (int64_t start = 0; start < count && (take_peaks || !ids.empty());
        start += batch) {
     std::vector<PatchLists> patches(std::min(batch, count - start));
-    std::vector<SampleObserver> observes(patches.size());
-    if (also) std::ranges::generate(observes, also);
+    std::vector<SamplePeaks> peaks(
+        patches.size(),
+        SamplePeaks(take_peaks
+                        ? program.model().subgraphs[subgraph].tensors.size()
+                        : 0));
     size_t workers = 0;
     QCAST_RETURN_IF_ERROR(ForEachIndex(
         std::ssize(patches), options.keeps_state ? 1 : threads,
@@ -254,13 +260,11 @@ absl::StatusOr<GraphMoments> MeasureMoments(const Program& program,
                 program, subgraph, moments, options.keeps_state));
           }
           return [&, gatherer = gatherers[workers++].get()](int64_t i) {
-            return gatherer->Run(samples[start + i], count,
-                                 observes[i].observer, patches[i]);
+            return gatherer->Run(samples[start + i], count, peaks[i],
+                                 patches[i]);
           };
         }));
-    for (const SampleObserver& observing : observes) {
-      if (observing.commit) observing.commit();
-    }
+    if (take_peaks) std::ranges::for_each(peaks, take_peaks);
     // Each layer adds its rows in one order, whatever the threads.
     QCAST_RETURN_IF_ERROR(ForEachIndex(std::ssize(ids), threads, [&] {
       return [&](int64_t i) {

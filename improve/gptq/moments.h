@@ -5,11 +5,12 @@
 #define QCAST_IMPROVE_GPTQ_MOMENTS_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
-#include "calibrate/observe_samples.h"
+#include "calibrate/statistics.h"
 #include "improve/gptq/patches.h"
 #include "kernels/program.h"
 
@@ -61,8 +62,11 @@ using GraphMoments = std::map<TensorId, LayerMoments>;
 // Those of no samples.
 GraphMoments EmptyMoments(const Program& program, int subgraph);
 
+// It is called for each sample, in order.
+using PeaksTaker = std::function<void(const SamplePeaks&)>;
+
 struct MomentOptions {
-  ObserverFactory also;  // It observes the same pass.
+  PeaksTaker take_peaks;  // The same pass finds them.
   // A subgraph that the samples' own calls, to measure in its place.
   std::optional<int> callee;
   bool keeps_state = false;  // From one sample to the next.

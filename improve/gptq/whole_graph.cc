@@ -34,14 +34,15 @@ const LayerMoments* FindMoments(const ModelMoments& all, const Model& model,
 
 absl::StatusOr<ModelMoments> MeasureAllMoments(
     const Program& program, const std::vector<Sample>& samples,
-    const RunOptions& run, const ObserverFactory& also) {
+    const RunOptions& run, const PeaksTaker& take_peaks) {
   const int entry = samples[0].subgraph;
   ModelMoments all;
   for (std::vector<int> open = {entry}; !open.empty();) {
     const int subgraph = open.back();
     open.pop_back();
     if (all.contains(subgraph)) continue;
-    MomentOptions options = {.also = also, .keeps_state = run.data.state.keep};
+    MomentOptions options = {.take_peaks = take_peaks,
+                             .keeps_state = run.data.state.keep};
     if (subgraph != entry)
       options = {.callee = subgraph, .keeps_state = options.keeps_state};
     QCAST_ASSIGN_OR_RETURN(

@@ -19,10 +19,10 @@ namespace qcast {
 // By subgraph: the entry point's, and those that it calls.
 using ModelMoments = std::map<int, GraphMoments>;
 
-// `also` observes the samples' own pass.
+// `take_peaks` gets those of the samples' own subgraph.
 absl::StatusOr<ModelMoments> MeasureAllMoments(
     const Program& program, const std::vector<Sample>& samples,
-    const RunOptions& run, const ObserverFactory& also);
+    const RunOptions& run, const PeaksTaker& take_peaks);
 
 // The tensors of `subgraph` have been multiplied by `factors` since. Weights
 // that several operators read are rounded once, for all their inputs.

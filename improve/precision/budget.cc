@@ -19,7 +19,7 @@ namespace qcast {
 namespace {
 
 // From here on Student's quantile is within 5% of the normal one.
-constexpr size_t kEnoughSamples = 30;
+constexpr size_t kSamplesToTrust = 30;
 // Of the data beyond the reservoir.
 constexpr double kLeastExtraSamples = 128;
 // So many samples' worth of the metric are to fit into --max-drop.
@@ -232,7 +232,8 @@ class BudgetSearch {
     }
     return std::min(
         LeastSqnrDb(whole),
-        LeastSqnrDb(others.by_sample.size() < kEnoughSamples ? whole : others));
+        LeastSqnrDb(others.by_sample.size() < kSamplesToTrust ? whole
+                                                              : others));
   }
 
   absl::StatusOr<Measurement> Validate(const Candidate& candidate) {

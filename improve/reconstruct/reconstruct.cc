@@ -31,7 +31,7 @@ constexpr int kMostSteps = 128;
 constexpr int kLeastSteps = 32;
 // For the forward passes of all steps.
 constexpr double kMostMacs = 4e11;
-constexpr WorkLimit kToSense = {2e10, 8};
+constexpr WorkLimit kToSenseBlocks = {2e10, 8};
 // For both models' values between two blocks.
 constexpr int64_t kMostBytes = 512 << 20;
 constexpr int kLeastLayers = 3;
@@ -345,8 +345,8 @@ absl::Status Reconstruct(const ImproveContext& context, const Split& split,
   QCAST_ASSIGN_OR_RETURN(
       const Sensitivities gains,
       probes.Sense(candidate.model,
-                   Affordable(candidate.model, samples, kToSense), without, {},
-                   candidate.options.threads));
+                   Affordable(candidate.model, samples, kToSenseBlocks),
+                   without, {}, candidate.options.threads));
   QCAST_ASSIGN_OR_RETURN(FakeQuantized fake, FakeQuantize(candidate, subgraph));
   Model exact = candidate.model;
   SetOutputs(probes.ids(), subgraph, exact);

@@ -12,7 +12,7 @@ namespace qcast {
 namespace {
 
 // The float matrix of a larger block would cost much of what the weights save.
-constexpr int kLargestBlock = 256;
+constexpr int kLargestRecipeBlock = 256;
 
 }  // namespace
 
@@ -43,8 +43,9 @@ absl::Status RotateAsRecipeAsks(const ImproveContext& /*context*/,
       }
       Tensor weights = graph.tensors[op.inputs[1]];
       const TensorId id = is_lookup ? op.outputs[0] : op.inputs[0];
-      const Rotation rotation(weights.shape[1],
-                              std::min(rule->max_hadamard_size, kLargestBlock));
+      const Rotation rotation(
+          weights.shape[1],
+          std::min(rule->max_hadamard_size, kLargestRecipeBlock));
       if (rotation.block() == 1 || weights.grid ||
           !CanRotate(graph.tensors[id]) ||
           weights.num_elements() < rule->treatment->min_weight_elements) {

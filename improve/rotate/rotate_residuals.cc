@@ -15,14 +15,14 @@ namespace qcast {
 namespace {
 
 constexpr int kLeastBlock = 8;
-constexpr int kLargestBlock = 128;
+constexpr int kLargestRotation = 128;
 
 class Rotator {
  public:
   Rotator(std::map<int, ResidualStream> streams, Candidate& candidate)
       : streams_(std::move(streams)),
         candidate_(candidate),
-        rotation_(streams_.begin()->second.width, kLargestBlock) {
+        rotation_(streams_.begin()->second.width, kLargestRotation) {
     std::set<ConstantKey> tables;
     for (const auto& [subgraph, stream] : streams_) {
       for (const int index : stream.lookups)

@@ -10,6 +10,7 @@
 
 #include "base/interrupt.h"
 #include "base/status.h"
+#include "base/vectorized.h"
 #include "ir/control_flow.h"
 #include "ir/geometry.h"
 #include "ir/op_description.h"
@@ -24,7 +25,7 @@ namespace {
 constexpr float kProbeStep = 0x1p-6F;
 
 // Arrays share their memory, so a sum is a new one.
-Array Sum(const Array& a, const Array& b, float factor = 1) {
+QCAST_VECTORIZED Array Sum(const Array& a, const Array& b, float factor = 1) {
   Array sum = Array::Floats(a.shape);
   const float* left = a.as<float>();
   const float* right = b.as<float>();
@@ -47,8 +48,8 @@ double Dot(const Array& a, const Array& b) {
 }
 
 // Zero where a fused activation has clipped.
-Array BeforeClamp(const Array& gradient, const Array& results,
-                  const Range& clamp) {
+QCAST_VECTORIZED Array BeforeClamp(const Array& gradient, const Array& results,
+                                   const Range& clamp) {
   if (clamp == Range::All()) return gradient;
   Array passed = Array::Floats(gradient.shape);
   const float* given = gradient.as<float>();

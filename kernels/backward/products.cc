@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/vectorized.h"
 #include "ir/geometry.h"
 #include "ir/op_description.h"
 #include "kernels/backward/rules.h"
@@ -94,6 +95,12 @@ absl::StatusOr<Array> Convolution(const Node& node, int input,
   return result;
 }
 
+QCAST_VECTORIZED void AddElementwise(const float* a, const float* b,
+                                     int64_t count, float* sums) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
+}
+
 absl::StatusOr<Array> DepthwiseConvolution(const Node& node, int input,
                                            const Array& gradient) {
   QCAST_ASSIGN_OR_RETURN(const Window window, ConvolutionWindow(node));
@@ -111,9 +118,7 @@ absl::StatusOr<Array> DepthwiseConvolution(const Node& node, int input,
         const float* factors =
             all_factors + (input == 0 ? tap * outputs : from * channels);
         if (multiplier == 1) {
-#pragma omp simd
-          for (int64_t c = 0; c < outputs; ++c)
-            sums[c] += given[c] * factors[c];
+          AddElementwise(given, factors, outputs, sums);
           return;
         }
         for (int64_t c = 0; c < outputs; ++c) {

@@ -18,6 +18,7 @@ namespace qcast::cpu::HWY_NAMESPACE {
 namespace {
 
 // Neighbours share loads, and hide the latency of one another's sums.
+constexpr int kRows = 2;
 constexpr int kPixels = 4;
 
 // `Stored` is float, or int8_t for codes. Floats sum those exactly up to 2^24.
@@ -34,7 +35,7 @@ class Depthwise {
         zero_point_(kHasCodes ? node.input(0).quantization->zero_point() : 0),
         padding_(window_.columns.input * channels_,
                  static_cast<Stored>(zero_point_)),
-        lines_(window_.rows.filter) {
+        lines_(size_t{kRows} * window_.rows.filter) {
     const auto* stored = node.input(1).as<Stored>();
     weights_ = static_cast<const float*>(constants.Get(
         stored, absl::StrCat("taps ", kLanes, " ", channels_, " ", kHasCodes),
@@ -52,23 +53,25 @@ class Depthwise {
 
   absl::Status operator()(const Node& node) {
     const auto& [rows, columns] = window_;
-    const auto compute_row = IsSquare(3, 1)   ? &Depthwise::ComputeRow<3, 1>
-                             : IsSquare(3, 2) ? &Depthwise::ComputeRow<3, 2>
-                             : IsSquare(5, 1) ? &Depthwise::ComputeRow<5, 1>
-                             : IsSquare(5, 2) ? &Depthwise::ComputeRow<5, 2>
-                                              : &Depthwise::ComputeRow<0, 0>;
+    const auto compute_rows = IsSquare(3, 1)   ? &Depthwise::ComputeRows<3, 1>
+                              : IsSquare(3, 2) ? &Depthwise::ComputeRows<3, 2>
+                              : IsSquare(5, 1) ? &Depthwise::ComputeRows<5, 1>
+                              : IsSquare(5, 2) ? &Depthwise::ComputeRows<5, 2>
+                                               : &Depthwise::ComputeRows<0, 0>;
     const int64_t row_size = std::ssize(padding_);
-    int64_t pixel = 0;
     for (int64_t item = 0; item < node.output().shape[0]; ++item) {
       const Stored* image =
           node.input(0).as<Stored>() + item * rows.input * row_size;
-      for (int y = 0; y < rows.output; ++y, pixel += columns.output) {
-        for (int i = 0; i < rows.filter; ++i) {
-          const int row = rows.Source(y, i);
-          lines_[i] =
-              rows.Contains(row) ? image + row * row_size : padding_.data();
+      for (int y = 0; y < rows.output; y += kRows) {
+        for (int r = 0; r < kRows; ++r) {
+          for (int i = 0; i < rows.filter; ++i) {
+            const int row = rows.Source(y + r, i);
+            lines_[r * rows.filter + i] =
+                rows.Contains(row) ? image + row * row_size : padding_.data();
+          }
         }
-        (this->*compute_row)(pixel, ResultsOf(node, finish_));
+        (this->*compute_rows)((item * rows.output + y) * columns.output,
+                              rows.output - y, ResultsOf(node, finish_));
       }
     }
     return absl::OkStatus();
@@ -78,13 +81,16 @@ class Depthwise {
   static constexpr bool kHasCodes = std::is_same_v<Stored, int8_t>;
   static constexpr int64_t kLanes = hn::MaxLanes(Tag());
   using Results = std::conditional_t<kHasCodes, CodeResults, FloatResults>;
-  using Sums = std::array<hn::Vec<Tag>, kPixels>;
+  using Sums = std::array<std::array<hn::Vec<Tag>, kPixels>, kRows>;
 
   int64_t vectors() const { return (channels_ + kLanes - 1) / kLanes; }
 
   bool IsSquare(int filter, int stride) const {
-    return window_.rows.filter == filter && window_.columns.filter == filter &&
-           window_.columns.stride == stride && window_.columns.dilation == 1;
+    const auto fits = [=](const WindowAxis& axis) {
+      return axis.filter == filter && axis.stride == stride &&
+             axis.dilation == 1;
+    };
+    return fits(window_.rows) && fits(window_.columns);
   }
 
   static HWY_INLINE hn::Vec<Tag> Load(const Stored* from, int32_t zero_point) {
@@ -103,55 +109,69 @@ class Depthwise {
 
   HWY_INLINE void AddAnyTaps(int x, int64_t channel, const float* weights,
                              Sums& sums) const {
-    const WindowAxis& columns = window_.columns;
+    const auto& [rows, columns] = window_;
 #pragma GCC unroll kPixels
     for (int p = 0; p < kPixels; ++p) {
       for (int j = 0; j < columns.filter && x + p < columns.output; ++j) {
         const int column = columns.Source(x + p, j);
         if (!columns.Contains(column)) continue;
-        for (int64_t i = 0; i < std::ssize(lines_); ++i) {
-          sums[p] = hn::MulAdd(
-              Load(lines_[i] + column * channels_ + channel, zero_point_),
-              hn::Load(Tag(), weights + (i * columns.filter + j) * kLanes),
-              sums[p]);
+        for (int64_t i = 0; i < rows.filter; ++i) {
+          const auto weight =
+              hn::Load(Tag(), weights + (i * columns.filter + j) * kLanes);
+#pragma GCC unroll kRows
+          for (int r = 0; r < kRows; ++r) {
+            sums[r][p] = hn::MulAdd(
+                Load(lines_[r * rows.filter + i] + column * channels_ + channel,
+                     zero_point_),
+                weight, sums[r][p]);
+          }
         }
       }
     }
   }
 
-  // Loads each input once, for all the pixels that read it.
+  // Loads each input once, for all the results that read it.
   template <int kFilter, int kStride>
   HWY_INLINE void AddSquareTaps(int x, int64_t channel, const float* weights,
                                 Sums& sums) const {
     const int first = window_.columns.Source(x, 0);
+    const Stored* const* lines = lines_.data();
 #pragma GCC unroll 16
     for (int k = 0; k < (kPixels - 1) * kStride + kFilter; ++k) {
       if (HWY_UNLIKELY(!window_.columns.Contains(first + k))) continue;
       const int64_t offset = (first + k) * channels_ + channel;
+      std::array<hn::Vec<Tag>, kFilter + kStride> inputs;
+#pragma GCC unroll 8
+      for (int i = 0; i < kFilter + kStride; ++i) {
+        inputs[i] =
+            Load(lines[i < kStride ? i : kFilter + i - kStride] + offset,
+                 zero_point_);
+      }
 #pragma GCC unroll 8
       for (int i = 0; i < kFilter; ++i) {
-        const auto input = Load(lines_[i] + offset, zero_point_);
 #pragma GCC unroll kPixels
         for (int p = 0; p < kPixels; ++p) {
           const int j = k - p * kStride;
           if (j < 0 || j >= kFilter) continue;
-          sums[p] = hn::MulAdd(
-              input, hn::Load(Tag(), weights + (i * kFilter + j) * kLanes),
-              sums[p]);
+          const auto weight =
+              hn::Load(Tag(), weights + (i * kFilter + j) * kLanes);
+          sums[0][p] = hn::MulAdd(inputs[i], weight, sums[0][p]);
+          sums[1][p] = hn::MulAdd(inputs[i + kStride], weight, sums[1][p]);
         }
       }
     }
   }
 
   template <int kFilter, int kStride>
-  void ComputeRow(int64_t first_pixel, const Results results) const {
+  void ComputeRows(int64_t first_pixel, int height,
+                   const Results results) const {
     const int width = window_.columns.output;
     for (int x = 0; x < width; x += kPixels) {
       for (int64_t vector = 0; vector < vectors(); ++vector) {
         const int64_t channel = FirstChannel(vector, kLanes, channels_);
         const float* weights = weights_ + vector * taps_ * kLanes;
         const auto bias = hn::LoadU(Tag(), &bias_[channel]);
-        Sums sums = {bias, bias, bias, bias};
+        Sums sums = {{{bias, bias, bias, bias}, {bias, bias, bias, bias}}};
         if constexpr (kFilter == 0) {
           AddAnyTaps(x, channel, weights, sums);
         } else {
@@ -160,7 +180,10 @@ class Depthwise {
 #pragma GCC unroll kPixels
         for (int p = 0; p < kPixels; ++p) {
           if (x + p >= width) break;
-          results.Store(Tag(), sums[p], first_pixel + x + p, channel);
+          results.Store(Tag(), sums[0][p], first_pixel + x + p, channel);
+          if (height > 1)
+            results.Store(Tag(), sums[1][p], first_pixel + width + x + p,
+                          channel);
         }
       }
     }
@@ -174,7 +197,7 @@ class Depthwise {
   int32_t zero_point_;
   const float* weights_;              // By vector, then by tap.
   std::vector<Stored> padding_;       // A row above or below the image.
-  std::vector<const Stored*> lines_;  // The rows under the filter.
+  std::vector<const Stored*> lines_;  // The rows under the filter, by result.
 };
 
 template <typename Stored, typename Finish>

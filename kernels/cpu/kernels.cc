@@ -51,6 +51,22 @@ constexpr Entry kKernels[] = {
     {SOFTMAX, PrepareSoftmax},
 };
 
+#ifdef __SSE2__
+constexpr uint64_t kFlushSubnormals = 0x8040;
+uint64_t FloatMode() { return _mm_getcsr(); }
+void SetFloatMode(uint64_t mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+constexpr uint64_t kFlushSubnormals = 1 << 24;
+uint64_t FloatMode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+#error "qcast runs on x86-64 and aarch64"
+#endif
+
 }  // namespace
 
 Kernel Prepare(const Node& node, Workspace& workspace) {
@@ -75,20 +91,15 @@ std::vector<OpCode> TunedOperators() {
   return codes;
 }
 
-ScopedKernelThread::ScopedKernelThread() : threads_(omp_get_max_threads()) {
+ScopedKernelThread::ScopedKernelThread()
+    : threads_(omp_get_max_threads()), float_mode_(FloatMode()) {
   omp_set_num_threads(1);
-#ifdef __SSE2__
-  constexpr unsigned kFlushSubnormals = 0x8040;
-  float_mode_ = _mm_getcsr();
-  _mm_setcsr(float_mode_ | kFlushSubnormals);
-#endif
+  SetFloatMode(float_mode_ | kFlushSubnormals);
 }
 
 ScopedKernelThread::~ScopedKernelThread() {
   omp_set_num_threads(threads_);
-#ifdef __SSE2__
-  _mm_setcsr(float_mode_);
-#endif
+  SetFloatMode(float_mode_);
 }
 
 }  // namespace qcast::cpu

@@ -31,6 +31,10 @@ Kernel PrepareBinary(const Node& node, Workspace& workspace);
 Kernel PrepareSum(const Node& node, Workspace& workspace);
 Kernel PrepareSoftmax(const Node& node, Workspace& workspace);
 
+// Faster than Prepare's kernel where it takes a node, and nearly as exact. But
+// its sums of whole numbers are not whole.
+Kernel PrepareWinograd(const Node& node, Workspace& workspace);
+
 // How an int8 layer's sums become steps from its output's zero point.
 struct Rescaling {
   std::vector<float> factors;  // By channel.
@@ -67,7 +71,7 @@ class ScopedKernelThread {
 
  private:
   int threads_;
-  unsigned float_mode_ = 0;
+  uint64_t float_mode_;
 };
 
 }  // namespace qcast::cpu

@@ -39,10 +39,18 @@ HWY_INLINE void ForEachVector(int64_t count, const Visit& visit) {
   Sweep(hn::CappedTag<float, 1>(), count, visit);
 }
 
-// On x86 a NaN passes through, because it is the second operand.
+// A NaN passes through.
 template <typename Tag, typename Vector>
 HWY_INLINE Vector Clamp(Tag d, Vector value, Range range) {
-  return hn::Min(hn::Set(d, range.max), hn::Max(hn::Set(d, range.min), value));
+  const Vector low = hn::Set(d, range.min);
+  const Vector high = hn::Set(d, range.max);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  // These give their second operand if either is NaN.
+  return hn::Min(high, hn::Max(low, value));
+#else
+  return hn::IfThenElse(hn::Lt(value, low), low,
+                        hn::IfThenElse(hn::Gt(value, high), high, value));
+#endif
 }
 
 }  // namespace qcast::cpu::HWY_NAMESPACE

@@ -51,7 +51,7 @@ target_link_libraries(qcast_cuda PRIVATE qcast_cudnn CUDA::cudart_static CUDA::c
 target_link_options(qcast_cuda PRIVATE LINKER:--no-undefined,--no-as-needed)
 set_target_properties(qcast_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                             INSTALL_RPATH_USE_LINK_PATH ON)
-add_dependencies(quantize qcast_cuda)
+add_dependencies(product qcast_cuda)
 
 if(QCAST_BUILD_TESTS)
   add_executable(qcast_cuda_tests ${PROJECT_SOURCE_DIR}/tests/cuda/convolution_test.cc)

@@ -27,8 +27,9 @@ absl::StatusOr<fs::path> ModulePath() {
       return folder / kModuleName;
     }
   }
-  return absl::NotFoundError(absl::StrCat(
-      "there is no ", kModuleName, ", which takes CUDA and cuDNN to build"));
+  return absl::NotFoundError(
+      absl::StrCat("there is no ", kModuleName,
+                   ", which takes CUDA, cuDNN and scripts/build to make"));
 }
 
 }  // namespace

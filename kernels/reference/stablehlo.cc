@@ -65,7 +65,7 @@ absl::StatusOr<Ints> PlacesOfWindows(const Node& node, bool moves_windows) {
   return places;
 }
 
-absl::Status Gather(const Node& node) {
+absl::Status HloGather(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Ints places,
                          PlacesOfWindows(node, /*moves_windows=*/true));
   const int64_t width = ByteWidth(node.output().type);
@@ -100,7 +100,7 @@ void SpreadOut(const Operand& input, const Operand& padding,
   ScatterRows(input, places, Reducer::REPLACE, output);
 }
 
-absl::Status Pad(const Node& node) {
+absl::Status HloPad(const Node& node) {
   QCAST_ASSIGN_OR_RETURN(const Spread spread, Spread::Of(node));
   SpreadOut(node.input(0), *node.inputs.back(), spread, node.output());
   return absl::OkStatus();
@@ -137,7 +137,7 @@ absl::Status ReduceWindows(const Node& node) {
   return absl::OkStatus();
 }
 
-absl::Status Join(const Node& node, Reducer reducer) {
+absl::Status HloJoin(const Node& node, Reducer reducer) {
   const StridedLoop<3> loop = BinaryLoop(node);
   VisitElementType(node.output().type, [&]<typename T>(T) {
     loop.ForEach([&](const auto& at) {
@@ -149,22 +149,22 @@ absl::Status Join(const Node& node, Reducer reducer) {
 }
 
 template <Reducer kReducer>
-absl::Status Binary(const Node& node) {
-  return Join(node, kReducer);
+absl::Status HloBinary(const Node& node) {
+  return HloJoin(node, kReducer);
 }
 
 }  // namespace
 
 std::vector<Entry> StablehloKernels() {
   using enum OpCode;
-  return {{STABLEHLO_ADD, Binary<Reducer::ADD>},
-          {STABLEHLO_MULTIPLY, Binary<Reducer::MUL>},
-          {STABLEHLO_MAXIMUM, Binary<Reducer::MAXIMUM>},
-          {STABLEHLO_MINIMUM, Binary<Reducer::MINIMUM>},
-          {STABLEHLO_GATHER, Gather},
+  return {{STABLEHLO_ADD, HloBinary<Reducer::ADD>},
+          {STABLEHLO_MULTIPLY, HloBinary<Reducer::MUL>},
+          {STABLEHLO_MAXIMUM, HloBinary<Reducer::MAXIMUM>},
+          {STABLEHLO_MINIMUM, HloBinary<Reducer::MINIMUM>},
+          {STABLEHLO_GATHER, HloGather},
           {STABLEHLO_SCATTER, Scatter},
-          {STABLEHLO_PAD, Pad},
-          {DILATE, Pad},
+          {STABLEHLO_PAD, HloPad},
+          {DILATE, HloPad},
           {STABLEHLO_REDUCE_WINDOW, ReduceWindows},
           {REDUCE_WINDOW, ReduceWindows}};
 }

@@ -16,10 +16,10 @@ using Answer = TaskScore::Answer;
 using Example = TaskScore::Example;
 
 // The drawing's own units, in which text has one size for every model.
-constexpr double kWidth = 360;
+constexpr double kPlotWidth = 360;
 
 double HeightOf(const Example& example) {
-  return kWidth * example.height / example.width;
+  return kPlotWidth * example.height / example.width;
 }
 
 std::string Image(const std::string& png, double height,
@@ -27,7 +27,7 @@ std::string Image(const std::string& png, double height,
   return absl::StrFormat(
       "<image %s width=%g height=%.1f preserveAspectRatio=none "
       "href=\"data:image/png;base64,%s\"/>",
-      attributes, kWidth, height, absl::Base64Escape(png));
+      attributes, kPlotWidth, height, absl::Base64Escape(png));
 }
 
 // The golden angle keeps the colours of near numbers apart.
@@ -50,14 +50,14 @@ std::string Shapes(const TaskScore& task, const Answer& answer, double height) {
         &svg,
         "<g color=\"hsl(%d 95%% 65%%)\"><rect x=%.1f y=%.1f "
         "width=%.1f height=%.1f /><text x=%.1f y=%.1f>%s</text></g>",
-        Hue(category), box.left * kWidth, box.top * height,
-        box.width() * kWidth, box.height() * height,
-        std::max(box.left, 0.0) * kWidth, std::max(box.top * height - 4, 12.0),
-        caption);
+        Hue(category), box.left * kPlotWidth, box.top * height,
+        box.width() * kPlotWidth, box.height() * height,
+        std::max(box.left, 0.0) * kPlotWidth,
+        std::max(box.top * height - 4, 12.0), caption);
   }
   for (const auto& [x, y] : answer.points) {
     if (std::isfinite(x + y))
-      StrAppendFormat(&svg, "<circle cx=%.1f cy=%.1f r=3 />", x * kWidth,
+      StrAppendFormat(&svg, "<circle cx=%.1f cy=%.1f r=3 />", x * kPlotWidth,
                       y * height);
   }
   return svg;
@@ -71,7 +71,8 @@ std::string Figure(const TaskScore& task, const Example& example,
     body = absl::StrFormat(
         "<svg viewBox=\"0 0 %g %.1f\" role=img aria-label=\"%s\"><use "
         "href=\"#s%d\"/>%s</svg>",
-        kWidth, height, caption, example.index, Shapes(task, answer, height));
+        kPlotWidth, height, caption, example.index,
+        Shapes(task, answer, height));
   }
   return absl::StrCat("<figure><figcaption>", caption, "</figcaption>", body,
                       "</figure>");

@@ -99,8 +99,8 @@ std::optional<Dilated> Match(const Subgraph& graph,
 }
 
 // The tensors keep their names, so ranges of the model as it was still fit.
-void Fold(Subgraph& graph, const std::vector<Operator*>& chain,
-          const Dilated& dilated) {
+void FoldChain(Subgraph& graph, const std::vector<Operator*>& chain,
+               const Dilated& dilated) {
   Operator& split = *chain.front();
   const Tensor input = graph.tensors[split.inputs[0]];
   const auto resize = [&](const Operator& op, Shape shape) {
@@ -154,7 +154,7 @@ void FoldSpaceToBatch(Subgraph& graph) {
     const std::vector<Operator*> chain = FindChain(graph, uses, op);
     const auto dilated = chain.empty() ? std::nullopt : Match(graph, chain);
     if (!dilated) continue;
-    Fold(graph, chain, *dilated);
+    FoldChain(graph, chain, *dilated);
     erase[chain.back() - graph.operators.data()] = true;
   }
   if (std::ranges::count(erase, true) == 0) return;

@@ -48,7 +48,7 @@ std::optional<Operator> LowerPad(Subgraph& graph, const Operator& op) {
 }
 
 // The builtin that does the same, as yet without outputs.
-std::optional<Operator> Lower(Subgraph& graph, const Operator& op) {
+std::optional<Operator> AsBuiltin(Subgraph& graph, const Operator& op) {
   for (const auto& [stable, builtin] : kTwins) {
     if (op.code == stable) return Operator{builtin, op.inputs};
   }
@@ -100,7 +100,7 @@ void LowerStablehlo(Subgraph& graph) {
         !graph.tensors[op.inputs.back()].is_float()) {
       continue;
     }
-    std::optional<Operator> builtin = Lower(graph, op);
+    std::optional<Operator> builtin = AsBuiltin(graph, op);
     if (!builtin) continue;
     builtin->outputs = op.outputs;
     if (CheckOperands(*FindDescription(builtin->code), *builtin).ok()) {

@@ -35,9 +35,9 @@ Tensor Stacked(const Tensor& item, int count, const std::string& name) {
 }
 
 // Operators that are to go before another.
-class Steps {
+class ListSteps {
  public:
-  Steps(Subgraph& graph, std::string name)
+  ListSteps(Subgraph& graph, std::string name)
       : graph_(graph), name_(std::move(name)) {}
 
   TensorId Constant(const std::vector<int>& values) {
@@ -81,7 +81,7 @@ class Steps {
 void LowerSetItem(Subgraph& body, int index) {
   Operator& set = body.operators[index];
   const Tensor item = body.tensors[set.inputs[2]];
-  Steps steps(body, body.tensors[set.outputs[0]].name);
+  ListSteps steps(body, body.tensors[set.outputs[0]].name);
   const TensorId row = steps.Add(
       EXPAND_DIMS, {set.inputs[2], steps.Constant({0})}, Stacked(item, 1, ""));
   const TensorId start = steps.Prepend(
@@ -139,12 +139,12 @@ bool LowerList(Model& model, Subgraph& graph, int index, size_t position) {
                          &graph.tensors[loop.outputs[position]]}) {
     *tensor = list(tensor->name);
   }
-  Steps steps(graph, graph.tensors[loop.inputs[position]].name);
+  ListSteps steps(graph, graph.tensors[loop.inputs[position]].name);
   const TensorId sizes =
       IsStatic(item)
           ? steps.Constant(item.shape)
           : steps.Add(SHAPE, {loop.inputs[state - body.outputs.begin()]},
-                      Steps::Ints(item.rank()));
+                      ListSteps::Ints(item.rank()));
   const TensorId zero = AddTensor(
       graph, MakeConstant(graph.tensors[loop.inputs[position]].name + "/zero",
                           ElementType::FLOAT32, {}, std::vector{0.0F}));

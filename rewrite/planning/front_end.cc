@@ -12,7 +12,7 @@ using enum OpCode;
 
 // What has become of a signal. An operator's result is no further on than the
 // least of its operands, unless the operator itself takes it further.
-enum class Form { kLearned, kLinear, kMagnitude };
+enum class FrontEndForm { kLearned, kLinear, kMagnitude };
 
 bool TakesMagnitude(const Operator& op) {
   return op.code == COMPLEX_ABS || op.code == ABS || op.code == SQUARE ||
@@ -46,21 +46,22 @@ std::vector<bool> FindFrontEnd(const Subgraph& graph) {
            tensor.type == ElementType::COMPLEX64;
   };
   // Constants, indices and shapes hold nothing back.
-  std::vector<Form> forms(graph.tensors.size(), Form::kMagnitude);
-  for (const TensorId id : graph.inputs) forms[id] = Form::kLinear;
+  std::vector<FrontEndForm> forms(graph.tensors.size(),
+                                  FrontEndForm::kMagnitude);
+  for (const TensorId id : graph.inputs) forms[id] = FrontEndForm::kLinear;
   std::vector<bool> is_front(graph.tensors.size());
   for (const Operator& op : graph.operators) {
-    Form form = Form::kMagnitude;
+    FrontEndForm form = FrontEndForm::kMagnitude;
     for (const TensorId id : op.inputs) {
       if (id != kNoTensor) form = std::min(form, forms[id]);
     }
-    const bool is_power = form == Form::kMagnitude;
-    if (form != Form::kLearned && (op.code == LOG || TakesSpectrum(op)))
+    const bool is_power = form == FrontEndForm::kMagnitude;
+    if (form != FrontEndForm::kLearned && (op.code == LOG || TakesSpectrum(op)))
       Mark(op.outputs, is_front);
     if (Activates(op) && !(is_power && OnlyRectifies(op))) {
-      form = Form::kLearned;
-    } else if (form == Form::kLinear && TakesMagnitude(op)) {
-      form = Form::kMagnitude;
+      form = FrontEndForm::kLearned;
+    } else if (form == FrontEndForm::kLinear && TakesMagnitude(op)) {
+      form = FrontEndForm::kMagnitude;
     }
     for (const TensorId id : op.outputs) {
       if (holds_signal(id)) forms[id] = form;

@@ -86,11 +86,12 @@ TEST(HistogramTest, AShareIsFairToEachChannelAndKeepsEveryOutlier) {
   values[1234] = 1000;
   values[77'777] = -500;
   Histogram whole;
-  Histogram shares;
+  TensorStatistics seen;
   for (int sample = 0; sample < 100; ++sample) {
     whole.Add(values);
-    shares.AddShare(values, sample);
+    seen.Observe(values, sample, /*with_histogram=*/true);
   }
+  const Histogram& shares = seen.histogram;
   EXPECT_NE(shares, whole);
   EXPECT_EQ(CountWithin(shares, {900, 1100}), 100);
   EXPECT_EQ(CountWithin(shares, {-600, -400}), 100);
@@ -115,8 +116,11 @@ TEST(ChannelExtremesTest, HoldsEachChannelAndZeroAtAnyWidth) {
             std::fmax(expected.highs[i % width], values[i]);
       }
       ChannelExtremes found;
-      found.Add(values, width);
+      EXPECT_TRUE(found.Add(values, width).has_nan);
       EXPECT_EQ(found, expected) << width << " " << rows;
+      values[values.size() / 2] = 0.5F;
+      const auto [low, high] = std::ranges::minmax(values);
+      EXPECT_EQ(found.Add(values, width).range, (Range{low, high}));
     }
   }
 }

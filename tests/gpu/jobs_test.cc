@@ -98,10 +98,18 @@ class GpuJobTest : public testing::Test {
   }
 
   void ExpectTheCpusMoments(Session& session) {
-    const auto actual = MeasureMoments(*program_, samples_, 1, &session);
+    std::array<std::vector<SamplePeaks>, 2> peaks;
+    const auto keep = [&](int device) -> MomentOptions {
+      return {[&peaks, device](const SamplePeaks& own) {
+        peaks[device].push_back(own);
+      }};
+    };
+    const auto actual =
+        MeasureMoments(*program_, samples_, 1, &session, keep(0));
     ASSERT_TRUE(actual.ok()) << actual.status();
     ASSERT_FALSE(session.worked_on().empty());
-    const GraphMoments expected = *MeasureMoments(*program_, samples_, 1);
+    const GraphMoments expected =
+        *MeasureMoments(*program_, samples_, 1, keep(1));
     ASSERT_FALSE(expected.empty());
     const auto expect_near = [](const std::vector<float>& got,
                                 const std::vector<float>& wanted) {
@@ -111,6 +119,19 @@ class GpuJobTest : public testing::Test {
         ASSERT_NEAR(got[i], wanted[i], tolerance) << "at " << i;
       }
     };
+    ASSERT_EQ(peaks[0].size(), samples_.size());
+    for (size_t sample = 0; sample < samples_.size(); ++sample) {
+      ASSERT_GT(peaks[1][sample].back().size(), 0);
+      for (size_t id = 0; id < peaks[1][sample].size(); ++id) {
+        const auto ends = [&](int device) {
+          std::vector<float> all = peaks[device][sample][id].lows;
+          std::ranges::copy(peaks[device][sample][id].highs,
+                            std::back_inserter(all));
+          return all;
+        };
+        expect_near(ends(0), ends(1));
+      }
+    }
     for (const auto& [id, wanted] : expected) {
       SCOPED_TRACE(id);
       const LayerMoments& got = actual->at(id);

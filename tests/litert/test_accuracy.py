@@ -226,6 +226,25 @@ def test_channels_that_were_quiet_may_fire_on_other_samples(tool, random):
     assert gained > 1
 
 
+def test_channels_that_never_passed_zero_have_room_before_the_gelu(tool):
+    """The samples bring a tenth of the things. The other channels have only been negative."""
+
+    def gained(random):
+        graph, things = new_graph(), random.normal(size=(512, 128))
+        x = layer_norm(graph, graph.input((1, 4, 128)))
+        outsized = np.where(np.arange(512) < 2, 30.0, 1.0)
+        x = graph.dense(x, things / 8 * outsized[:, None], np.full(512, -5.0))
+        x = graph.op("GELU", [x], table=options("Gelu"))
+        graph.output(graph.dense(x, weights(random, 16, 512) / outsized, np.zeros(16)))
+        unseen, data = (
+            {"x0": things[random.integers(512, size=(count, 1, 4))].astype(np.float32)}
+            for count in (64, 16)
+        )
+        return gain(tool, graph, data, unseen)[1]
+
+    assert np.mean([gained(np.random.default_rng(seed)) for seed in range(3)]) > 3
+
+
 @pytest.mark.parametrize("kind", ["transformer", "gate"])
 def test_a_recipe_gets_no_other_types_or_operators(tool, random, kind):
     def gated(graph, x, gains, _):

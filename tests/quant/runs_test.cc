@@ -13,8 +13,8 @@ StorageType Signed(int bits) {
   return StorageType::Create(bits, /*is_signed=*/true).value();
 }
 
-double SquaredError(std::span<const float> values, const RunFormat& format,
-                    std::span<const float> scales) {
+double RunsError(std::span<const float> values, const RunFormat& format,
+                 std::span<const float> scales) {
   std::vector<int8_t> codes(values.size());
   QuantizeRuns(values, format, scales, codes.data());
   double sum = 0;
@@ -36,9 +36,9 @@ void CheckRuns(Random& random) {
   for (size_t i = 0; i < values.size(); ++i) {
     ASSERT_EQ(codes[i], std::nearbyint(values[i] / scales[i / format.length]));
   }
-  const double covering = SquaredError(values, format, scales);
+  const double covering = RunsError(values, format, scales);
   SearchRuns(values, format, {}, scales);
-  EXPECT_LE(SquaredError(values, format, scales), covering * 1.0001 + 1e-10);
+  EXPECT_LE(RunsError(values, format, scales), covering * 1.0001 + 1e-10);
 
   values[random.Between(0, static_cast<int>(values.size()) - 1)] = NAN;
   EXPECT_FALSE(CoverRuns(values, format, scales));

@@ -30,7 +30,7 @@ double Factor(const IntegerLayer& layer, int64_t channel) {
 
 // rescale(sum, channel) gives the output's steps.
 template <typename Rescale>
-Kernel MakeKernel(const IntegerLayer& prepared, const Rescale& rescale) {
+Kernel LayerKernel(const IntegerLayer& prepared, const Rescale& rescale) {
   return [rescale, is_wide = IsWide(prepared),
           range = CodeRange::Fused(prepared.node)](const Node& node) {
     const IntegerLayer layer(node);
@@ -70,16 +70,16 @@ Prepared PrepareProduct(const Node& node, Runtime runtime) {
   }
   if (node.op->code == OpCode::FULLY_CONNECTED && runtime == Runtime::kLiteRt &&
       !IsInt16(layer.weights)) {
-    return MakeKernel(layer, [factors](int64_t sum, int64_t c) {
+    return LayerKernel(layer, [factors](int64_t sum, int64_t c) {
       return ToInt(std::round(static_cast<double>(sum) * factors[c]));
     });
   }
   if (IsWide(layer)) {
-    return MakeKernel(layer, [multipliers](int64_t sum, int64_t c) {
+    return LayerKernel(layer, [multipliers](int64_t sum, int64_t c) {
       return multipliers[c].ApplyWide(sum);
     });
   }
-  return MakeKernel(layer, [multipliers](int64_t sum, int64_t c) {
+  return LayerKernel(layer, [multipliers](int64_t sum, int64_t c) {
     return multipliers[c].Apply(static_cast<int32_t>(sum));
   });
 }

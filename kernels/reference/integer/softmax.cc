@@ -16,7 +16,7 @@ using Row = std::span<int32_t>;
 
 // normalize(row) turns each distance from the largest into the output's steps.
 template <typename Normalize>
-Kernel MakeKernel(Normalize normalize) {
+Kernel RowKernel(Normalize normalize) {
   return [normalize = std::move(normalize)](const Node& node) {
     Ints values = Codes(node.input(0));
     const size_t length = node.output().shape.back();
@@ -62,7 +62,7 @@ struct Exponentials {
 };
 
 Kernel Softmax8(const Exponentials& exponentials, int output_bits) {
-  return MakeKernel([=](Row row) {
+  return RowKernel([=](Row row) {
     const Multiplier share = fixed_point::Reciprocal(exponentials.Total(row));
     const int bits = 12 - share.exponent - output_bits;
     for (int32_t& value : row) {
@@ -74,7 +74,7 @@ Kernel Softmax8(const Exponentials& exponentials, int output_bits) {
 }
 
 Kernel LogSoftmax8(const Exponentials& exponentials) {
-  return MakeKernel([=](Row row) {
+  return RowKernel([=](Row row) {
     const int64_t logarithm = fixed_point::Log(exponentials.Total(row));
     for (int32_t& value : row) {
       value = static_cast<int32_t>(
@@ -92,10 +92,10 @@ Prepared Softmax16(double scale) {
   const std::function<Real(Real)> inverse = [](Real x) { return 1 / (1 + x); };
   QCAST_ASSIGN_OR_RETURN(const Multiplier multiplier,
                          Multiplier::Of(scale / (10.0 / UINT16_MAX)));
-  return MakeKernel([multiplier,
-                     power = Polyline(exp, 10 / kCodes, INT16_MAX, 2 / kCodes),
-                     reciprocal = Polyline(inverse, 1 / kCodes, INT16_MIN,
-                                           2 / kCodes)](Row row) {
+  return RowKernel([multiplier,
+                    power = Polyline(exp, 10 / kCodes, INT16_MAX, 2 / kCodes),
+                    reciprocal = Polyline(inverse, 1 / kCodes, INT16_MIN,
+                                          2 / kCodes)](Row row) {
     for (int32_t& value : row) {
       value = power(
           Saturate<int16_t>(int64_t{multiplier.Apply(-value)} + INT16_MAX));

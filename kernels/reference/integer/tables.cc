@@ -28,7 +28,7 @@ std::array<int32_t, kSigmoidEntries> SigmoidTable() {
 
 // The sigmoid with `bits` more digits, which are those of `position` below the
 // table's index; `beyond` past the table's end.
-int64_t Sigmoid(int64_t position, int bits, int64_t beyond) {
+int64_t SigmoidAt(int64_t position, int bits, int64_t beyond) {
   static const std::array<int32_t, kSigmoidEntries> table = SigmoidTable();
   const int64_t index = position >> bits;
   if (index >= kSigmoidEntries - 1) return beyond;
@@ -72,14 +72,15 @@ int16_t Polyline::operator()(int16_t code) const {
 }
 
 int16_t TableLogistic(int64_t steps) {
-  const int64_t upper = Sigmoid(std::abs(steps), 9, INT16_MAX << 10);
+  const int64_t upper = SigmoidAt(std::abs(steps), 9, INT16_MAX << 10);
   return static_cast<int16_t>(
       (steps >= 0 ? upper + 512 : (1 << 25) - upper + 511) >> 10);
 }
 
 // tanh(x) = 2 sigmoid(2x) - 1
 int16_t TableTanh(int64_t steps) {
-  const int64_t size = Sigmoid(std::abs(steps), 8, UINT16_MAX << 8) - (1 << 23);
+  const int64_t size =
+      SigmoidAt(std::abs(steps), 8, UINT16_MAX << 8) - (1 << 23);
   return static_cast<int16_t>((steps >= 0 ? size + 128 : 127 - size) >> 8);
 }
 
