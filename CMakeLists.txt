@@ -61,12 +61,20 @@ endforeach()
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
-# The kernels keep vectors in arrays, which SVE does not allow. The others only lengthen the build.
-set(unused "HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
-if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
-  string(APPEND unused "|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # All of these have NEON. The kernels keep vectors in arrays, which SVE does not allow, and nor
+  # do the pragmas that Highway adds if it can ask the system what the processor has.
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H
+                          "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  add_compile_options(-Wno-psabi)
+else()
+  # These only lengthen the build.
+  set(unused HWY_SSSE3)
+  if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
+    string(APPEND unused "|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2")
+  endif()
+  add_compile_definitions("HWY_DISABLED_TARGETS=(${unused})")
 endif()
-add_compile_definitions("HWY_DISABLED_TARGETS=(${unused})")
 
 # Makes the library qcast_FOLDER from every source file in FOLDER. Each links
 # only the one before it, so dependencies point one way.

@@ -2,7 +2,6 @@
 name: qcast
 channels: [conda-forge, nodefaults]
 dependencies:
-  - binutils
   - c-compiler
   - cxx-compiler
   - ccache

@@ -126,7 +126,7 @@ Histogram::Share Histogram::AddShare(std::span<const float> values,
     return Share();
   };
   uint64_t seed = std::max<int64_t>(sample, 0);
-  const size_t wanted = std::max(kFirstShare / (seed + 1), kLeastShare);
+  const size_t wanted = std::max<size_t>(kFirstShare / (seed + 1), kLeastShare);
   const size_t stretch = std::min(values.size() / wanted, kLongestStretch);
   if (stretch < 2) return add_all();
   const size_t lines = values.size() / (stretch * kLine);

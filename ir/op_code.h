@@ -4,9 +4,13 @@
 #ifndef QCAST_IR_OP_CODE_H_
 #define QCAST_IR_OP_CODE_H_
 
+#include <climits>
 #include <cstdint>
 #include <optional>
 #include <string>
+
+// On macOS, <climits> has a macro by this operator's name.
+#undef ARG_MAX
 
 namespace qcast {
 

@@ -3,10 +3,10 @@
 if(NOT SKBUILD)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 Python_add_library(_core MODULE WITH_SOABI core.cc)
-target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
+target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030A0000)
 set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(_core PRIVATE qcast_cli)
 target_compile_options(_core PRIVATE ${QCAST_COLD})
@@ -25,6 +25,9 @@ if(SKBUILD)
     set(folders cudnn cublas cu13)
     list(TRANSFORM folders REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")
     set_target_properties(qcast_cuda PROPERTIES INSTALL_RPATH "${folders}")
+    # As a wheel of its own, it cannot count on the system's C++ library.
+    set_property(TARGET qcast_cuda APPEND PROPERTY LINK_OPTIONS -static-libstdc++ -static-libgcc
+                                                                LINKER:--exclude-libs,ALL)
     install(TARGETS qcast_cuda DESTINATION qcast)
   endif()
 else()

@@ -1,5 +1,5 @@
 // C++ forms of Python's limited API, with which one wheel serves every Python
-// from 3.11 on. pybind11 cannot keep to that API, and nanobind only from 3.12.
+// from 3.10 on. pybind11 cannot keep to that API, and nanobind only from 3.12.
 
 #ifndef QCAST_PYTHON_BINDING_H_
 #define QCAST_PYTHON_BINDING_H_

@@ -60,16 +60,31 @@ Object ListOf(const Shape& shape) {
                   [](int size) { return py::Own(PyLong_FromLong(size)); });
 }
 
-// Python's memory, without a copy. It is contiguous.
-Buffer Borrow(PyObject* object) {
-  const std::shared_ptr<Py_buffer> view(new Py_buffer(), [](Py_buffer* own) {
+// Memory of Python's, without a copy. The limited API has buffers only
+// from 3.11 on.
+Buffer Borrow(PyObject* owner, const void* data, size_t size) {
+  const std::shared_ptr<PyObject> kept(Py_NewRef(owner), [](PyObject* own) {
     const py::WithGil gil;
-    PyBuffer_Release(own);
-    delete own;
+    Py_DecRef(own);
   });
-  py::Checked(PyObject_GetBuffer(object, view.get(), PyBUF_SIMPLE));
-  return {view, view->len == 0 ? "" : view->buf,
-          static_cast<size_t>(view->len)};
+  return {kept, size == 0 ? "" : data, size};
+}
+
+Buffer BorrowBytes(PyObject* bytes) {
+  char* data = nullptr;
+  Py_ssize_t size = 0;
+  py::Checked(PyBytes_AsStringAndSize(bytes, &data, &size));
+  return Borrow(bytes, data, size);
+}
+
+// Of a contiguous NumPy array.
+Buffer BorrowArray(PyObject* array) {
+  const auto get = [](PyObject* object, const char* name) {
+    return py::Own(PyObject_GetAttrString(object, name));
+  };
+  const Object address = get(get(array, "ctypes").get(), "data");
+  const size_t size = py::Checked(PyLong_AsSize_t(get(array, "nbytes").get()));
+  return Borrow(array, py::Checked(PyLong_AsVoidPtr(address.get())), size);
 }
 
 std::stop_source MakeStop(PyObject* /*arguments*/) { return {}; }
@@ -89,14 +104,15 @@ using RequestClass = py::Class<Request, MakeRequest>;
 
 Object AddContent(PyObject* self, PyObject* arguments) {
   const auto [name, content] = py::Unpack<2>(arguments);
-  RequestClass::Of(self).options.contents[py::ToString(name)] = Borrow(content);
+  RequestClass::Of(self).options.contents[py::ToString(name)] =
+      BorrowBytes(content);
   return py::None();
 }
 
 // The type has NumPy's name for it, which is also ours.
 Object AddArray(PyObject* self, PyObject* arguments) {
-  const auto [name, bytes, type_name, shape] = py::Unpack<4>(arguments);
-  Tensor array = {.data = Borrow(bytes)};
+  const auto [name, values, type_name, shape] = py::Unpack<4>(arguments);
+  Tensor array = {.data = BorrowArray(values)};
   for (const int64_t size : py::ToVector(shape, PyLong_AsLongLong)) {
     if (!std::in_range<int>(size))
       Check(Invalid("an array's axis of ", size, " is too long"));
@@ -192,7 +208,7 @@ Object Write(PyObject* /*module*/, PyObject* arguments) {
       WriteFiles(py::ToVector(py::Unpack<1>(arguments)[0], [](PyObject* file) {
         const auto [path, content, is_private] = py::Unpack<3>(file);
         return OutputFile{
-            py::ToString(path), {Borrow(content)}, is_private == Py_True};
+            py::ToString(path), {BorrowBytes(content)}, is_private == Py_True};
       })));
   return py::None();
 }

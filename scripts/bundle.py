@@ -1,7 +1,8 @@
 """bundle.py FOLDER BINARY...
 
 Copies the libraries that the binaries take from this conda environment to FOLDER/lib, and their
-licences to FOLDER/licenses. The binaries then look for them in ../lib.
+licences to FOLDER/licenses. The binaries then look for them in ../lib. On macOS it copies only
+the licences, and leaves the rest to delocate.
 """
 
 import json
@@ -21,6 +22,10 @@ def run(*command: str | Path) -> str:
 
 
 def libraries_of(binary: Path) -> set[Path]:
+    if sys.platform == "darwin":
+        from delocate.libsana import walk_library
+
+        return {Path(path) for path in walk_library(str(binary)) if path.startswith(str(PREFIX))}
     names = re.findall(r"^\s(\S+) =>", run("ldd", binary), re.MULTILINE)
     return {path for name in names if (path := PREFIX / "lib" / name).exists()}
 
@@ -64,6 +69,8 @@ def main() -> None:
     folder, *binaries = map(Path, sys.argv[1:])
     libraries = {library for binary in binaries for library in libraries_of(binary)}
     copy_licences(libraries, folder / "licenses")
+    if sys.platform == "darwin":
+        return
     (lib := folder / "lib").mkdir()
     for path in [*(shutil.copy(library, lib) for library in libraries), *binaries]:
         run("strip", "--strip-unneeded", path)

@@ -55,7 +55,8 @@ absl::Status Generate(const Program& program, std::span<Sample> texts,
       // Without a cache there is a row for each token.
       const int64_t width = logits.shape.back();
       const int64_t row =
-          std::min(std::ssize(tokens), logits.num_elements() / width) - 1;
+          std::min<int64_t>(std::ssize(tokens), logits.num_elements() / width) -
+          1;
       const std::span<const float> last =
           logits.values<float>().subspan(row * width, width);
       tokens.push_back(sampling == Sampling::kRandom

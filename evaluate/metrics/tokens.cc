@@ -126,8 +126,8 @@ class TokenMetric final : public Metric {
     if (mask_ && !sample.is_text()) {
       QCAST_ASSIGN_OR_RETURN(const Tensor mask,
                              ToFloat32(sample.inputs[*mask_]));
-      for (int64_t t = 0; t < std::min(std::ssize(ids), mask.num_elements());
-           ++t) {
+      for (int64_t t = 0;
+           t < std::min<int64_t>(std::ssize(ids), mask.num_elements()); ++t) {
         if (mask.values<float>()[t] == 0) ids[t] = -1;
       }
     }

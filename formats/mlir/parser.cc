@@ -352,7 +352,8 @@ class Parser {
     std::vector<Type> types = attributes_.ReadTypes();
     while (in_.Accept(",")) types.push_back(attributes_.ReadType());
     if (in_.Accept("->")) return attributes_.ReadTypes();
-    return {types.end() - std::min(results, std::ssize(types)), types.end()};
+    return {types.end() - std::min<int64_t>(results, std::ssize(types)),
+            types.end()};
   }
 
   void ReadReducer(Operation& op) {

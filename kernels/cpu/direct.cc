@@ -190,11 +190,11 @@ Kernel FloatDirect(const Node& node, Workspace& workspace) {
   return Make<RealMath>(node, *FusedClamp(node.attributes()), workspace);
 }
 
-// Only x86 adds the two products of a lane in that lane.
+// Highway's emulation would not keep a lane's products in that lane.
 Kernel Int8Direct([[maybe_unused]] const Node& node,
                   [[maybe_unused]] const Rescaling& rescaling,
                   [[maybe_unused]] Workspace& workspace) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+#if HWY_ARCH_ARM_A64 || HWY_TARGET <= HWY_SSE4
   return Make<WholeMath>(node, rescaling, workspace);
 #else
   return {};

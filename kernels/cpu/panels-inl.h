@@ -12,7 +12,6 @@
 #include <array>
 #include <cstring>
 #include <span>
-#include <type_traits>
 
 #include "kernels/cpu/layers-inl.h"
 
@@ -38,15 +37,28 @@ struct RealMath {
   static HWY_INLINE Sums ToFloats(Sums sums) { return sums; }
 };
 
-// Sums products of codes, widened to 16 bits, two at a time in each lane.
+// Sums products of codes, widened to 16 bits.
 template <typename FloatTag>
 struct WholeMath {
   using Stored = int8_t;
   using Factor = int16_t;
   using Finish = Rescaling;
   using SumTag = hn::RebindToSigned<FloatTag>;
-  using FactorTag = hn::Repartition<int16_t, SumTag>;
   using Sums = hn::Vec<SumTag>;
+
+#if HWY_ARCH_ARM_A64
+  using FactorTag = hn::Rebind<int16_t, SumTag>;
+  using Factors = hn::Vec<FactorTag>;
+
+  static HWY_INLINE Factors Broadcast(const int16_t* factor) {
+    return hn::Set(FactorTag(), *factor);
+  }
+  static HWY_INLINE Sums MulAdd(Factors a, Factors b, Sums sums) {
+    return Sums(vmlal_s16(sums.raw, a.raw, b.raw));
+  }
+#else
+  // x86 adds two products in each lane.
+  using FactorTag = hn::Repartition<int16_t, SumTag>;
   using Factors = hn::Vec<FactorTag>;
 
   static HWY_INLINE Factors Broadcast(const int16_t* factors) {
@@ -58,6 +70,7 @@ struct WholeMath {
     Sums unused = hn::Zero(SumTag());
     return hn::ReorderWidenMulAccumulate(SumTag(), a, b, sums, unused);
   }
+#endif
   static HWY_INLINE auto ToFloats(Sums sums) {
     return hn::ConvertTo(FloatTag(), sums);
   }
@@ -74,7 +87,8 @@ class Panels {
   using Sum = hn::TFromD<typename Math::SumTag>;
 
   static constexpr int64_t kLanes = hn::MaxLanes(Tag());
-  static constexpr int64_t kPerLane = std::is_same_v<Sum, Factor> ? 1 : 2;
+  static constexpr int64_t kPerLane =
+      hn::MaxLanes(typename Math::FactorTag()) / kLanes;
   // So many vectors of outputs, for six pixels, fill the registers.
   static constexpr int kPanel = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
   // So many pixels take each panel while it is in cache.

@@ -52,7 +52,7 @@ absl::Status Transform(const Node& node) {
   for (int64_t item = 0; item < NumElements(input.shape, 0, axis); ++item) {
     for (int64_t y = 0; y < std::min(rows, height); ++y) {
       std::copy_n(input.as<float>() + (item * rows + y) * columns,
-                  std::min(columns, std::ssize(line)), line.begin());
+                  std::min<int64_t>(columns, std::ssize(line)), line.begin());
       const std::vector<Complex>& spectrum = fourier(line);
       for (int64_t x = 0; x < bins; ++x) bin_columns[x][y] = spectrum[x];
     }

@@ -1,9 +1,10 @@
 """One function for each command of the program."""
 
 import json
+import sys
 import warnings
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from qcast._errors import QuantizationWarning, UsageError
 from qcast._job import Job, Model, read_model
@@ -16,6 +17,11 @@ from qcast._options import (
     Target,
 )
 from qcast._results import Comparison, Ranges, Result
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
 
 if TYPE_CHECKING:
     import numpy as np

@@ -115,7 +115,7 @@ class Job:
         from qcast._data import as_array  # The program starts without NumPy.
 
         array, name = as_array(value), self._new_name("array")
-        self.request.add_array(name, array.reshape(-1).view("u1"), array.dtype.name, array.shape)
+        self.request.add_array(name, array.ravel(), array.dtype.name, array.shape)
         return name
 
     def run(

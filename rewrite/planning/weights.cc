@@ -129,7 +129,8 @@ bool FitsInt32(const Tensor& weights, int axis, const UniformType& type,
                                      std::abs(type.Quantize(value, channel)));
     }
   });
-  for (int64_t c = 0; c < std::min(layout.channels, std::ssize(bias)); ++c) {
+  for (int64_t c = 0; c < std::min<int64_t>(layout.channels, std::ssize(bias));
+       ++c) {
     sums[c] += std::abs(bias[c]) / (input_scale * type.scale(c)) + 1;
   }
   return std::ranges::all_of(sums, [](double sum) { return sum < 0x1p31; });
