@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <list>
 
+#include "ir/geometry.h"
+#include "ir/op_description.h"
 #include "quant/dense.h"
 
 namespace qcast {
@@ -49,6 +51,17 @@ Collector::Collector(const Program& program, const CalibratorOptions& options)
       options_(options) {
   for (const Subgraph& graph : model_.subgraphs) {
     statistics_.emplace_back(graph.tensors.size());
+    std::vector<Range>& limits =
+        limits_.emplace_back(graph.tensors.size(), Range::All());
+    for (const Operator& op : graph.operators) {
+      const OpDescription* description = FindDescription(op.code);
+      if (description != nullptr && description->is_layer() &&
+          !op.outputs.empty())
+        limits[op.outputs[0]] =
+            FusedClamp(op.attributes).value_or(Range::All());
+    }
+    // A NaN that gets this far has to be seen.
+    for (const TensorId id : graph.outputs) limits[id] = Range::All();
   }
 }
 
@@ -64,9 +77,9 @@ bool Collector::Observe(const Sample& sample, int subgraph, TensorId id,
   const bool has_channels =
       options_.with_channels &&
       HasChannels(model_.subgraphs[subgraph].tensors[id], operand);
-  return seen.Observe(operand.floats(), sample.index,
-                      options_.with_histograms && !counts_all,
-                      has_channels ? operand.shape.back() : 0);
+  return seen.Observe(
+      operand.floats(), sample.index, options_.with_histograms && !counts_all,
+      has_channels ? operand.shape.back() : 0, limits_[subgraph][id]);
 }
 
 absl::Status Collector::Run(Sample& sample) {

@@ -57,6 +57,8 @@ class Collector {
   SampleRunner runner_;
   const CalibratorOptions& options_;
   std::vector<std::vector<TensorStatistics>> statistics_;
+  // By subgraph and tensor: what a fused activation lets through.
+  std::vector<std::vector<Range>> limits_;
 };
 
 // For collectors to add to.

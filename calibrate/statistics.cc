@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 #include <utility>
 
@@ -66,15 +67,19 @@ void ChannelExtremes::Merge(const ChannelExtremes& other) {
 }
 
 bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
-                               bool with_histogram, size_t width) {
+                               bool with_histogram, size_t width,
+                               const Range& limits) {
   const Histogram::Share share =
       with_histogram ? histogram.AddShare(values, sample) : Histogram::Share();
   // One pass goes through memory. Only a band that has a value beyond the share
   // is read again, from the cache.
   constexpr size_t kBand = 2048;
   const size_t rows = 16 * std::max<size_t>(width, 1);
-  const size_t step =
-      share.covered == 0 ? values.size() : (kBand + rows - 1) / rows * rows;
+  const bool may_stop =
+      !with_histogram && width == 0 && std::isfinite(limits.magnitude());
+  const size_t step = share.covered > 0 || may_stop
+                          ? (kBand + rows - 1) / rows * rows
+                          : values.size();
   Range range;
   bool has_nan = false;
   for (size_t start = 0; start < values.size(); start += step) {
@@ -91,6 +96,7 @@ bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
           band.first(std::min(band.size(), share.covered - start)),
           share.range);
     }
+    if (may_stop && range == limits) break;
   }
   if (!range.empty()) {
     highest.Add({range.max, sample});

@@ -70,9 +70,11 @@ using SamplePeaks = std::vector<ChannelExtremes>;
 
 struct TensorStatistics {
   // Returns false if there is a NaN among the values. With a `width`, it also
-  // keeps the extremes of so many channels.
+  // keeps the extremes of so many channels. If only the tensor's are wanted, it
+  // reads no further once they have reached the `limits` that hold all values.
   bool Observe(std::span<const float> values, int64_t sample,
-               bool with_histogram, size_t width = 0);
+               bool with_histogram, size_t width = 0,
+               const Range& limits = Range::All());
   void Merge(const TensorStatistics& other);
 
   // The extremes of all samples but these. Empty if nothing was seen.

@@ -39,12 +39,14 @@ HWY_INLINE Vector NormalIntegral(Tag d, Vector x) {
   const auto z =
       hn::Mul(hn::Abs(x), hn::Set(d, 1 / std::numbers::sqrt2_v<float>));
   const auto t = hn::Div(one, hn::MulAdd(z, hn::Set(d, 0.3275911F), one));
-  auto sum = hn::Zero(d);
-  for (const float coefficient : {1.061405429F, -1.453152027F, 1.421413741F,
-                                  -0.284496736F, 0.254829592F}) {
-    sum = hn::Mul(hn::Add(sum, hn::Set(d, coefficient / 2)), t);
+  auto sum = hn::Set(d, 1.061405429F / 2);
+#pragma GCC unroll 4
+  for (const float coefficient :
+       {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
+    sum = hn::MulAdd(sum, t, hn::Set(d, coefficient / 2));
   }
-  const auto tail = hn::Mul(sum, BoundedExp(d, hn::Neg(hn::Mul(z, z))));
+  const auto tail =
+      hn::Mul(hn::Mul(sum, t), BoundedExp(d, hn::Neg(hn::Mul(z, z))));
   return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(one, tail));
 }
 

@@ -102,6 +102,19 @@ TEST(HistogramTest, AShareIsFairToEachChannelAndKeepsEveryOutlier) {
   }
 }
 
+TEST(TensorStatisticsTest, LimitsChangeNoRange) {
+  for (const float peak : {5.0F, 6.0F}) {
+    for (const size_t place : {3, 5000, 9999}) {
+      std::vector<float> values(10'000, 1);
+      values[place] = peak;
+      values[10'000 - place] = 0;
+      TensorStatistics seen;
+      seen.Observe(values, 0, /*with_histogram=*/false, 0, {0, 6});
+      EXPECT_EQ(seen.range(), (Range{0, peak})) << place;
+    }
+  }
+}
+
 TEST(ChannelExtremesTest, HoldsEachChannelAndZeroAtAnyWidth) {
   for (const size_t width : {1, 3, 8, 16, 31, 32, 45}) {
     for (const size_t rows : {1, 9, 300}) {
