@@ -104,7 +104,7 @@ TEST(HistogramTest, AShareIsFairToEachChannelAndKeepsEveryOutlier) {
 
 TEST(TensorStatisticsTest, LimitsChangeNoRange) {
   for (const float peak : {5.0F, 6.0F}) {
-    for (const size_t place : {3, 5000, 9999}) {
+    for (const size_t place : {3, 4000, 9999}) {
       std::vector<float> values(10'000, 1);
       values[place] = peak;
       values[10'000 - place] = 0;
