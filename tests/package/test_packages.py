@@ -88,7 +88,7 @@ def test_the_wheel(check, tmp_path):
 )
 def test_the_wheel_in_a_clean_root(check, tmp_path, keyrings, release, version):
     """The root has its own Python and no network, so this machine's pip fills a folder in it."""
-    options = ["--variant=essential", "--include=python3", f"--keyring={keyrings}"]
+    options = ["--variant=apt", "--include=python3", f"--keyring={keyrings}"]
     mmdebstrap(*options, "--skip=check/empty", release, ".")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:"]
     pip += [f"--python-version={version}", "--target=usr/lib/python3/dist-packages"]
