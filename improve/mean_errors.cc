@@ -24,10 +24,10 @@ struct Errors {
   std::vector<float> counts;
 };
 
-QCAST_VECTORIZED Errors SumErrors(const Array& exact, const Array& actual,
-                                  const Range& range, int64_t width) {
-  Errors errors = {std::vector<float>(width), std::vector<float>(width)};
-  if (exact.shape != actual.shape) return errors;
+QCAST_VECTORIZED void AddErrors(const Array& exact, const Array& actual,
+                                const Range& range, Errors& errors) {
+  if (exact.shape != actual.shape) return;
+  const int64_t width = std::ssize(errors.sums);
   float* sum = errors.sums.data();
   float* count = errors.counts.data();
   const float low = range.min;
@@ -43,7 +43,6 @@ QCAST_VECTORIZED Errors SumErrors(const Array& exact, const Array& actual,
       count[c] += weight;
     }
   }
-  return errors;
 }
 
 // The mean, shrunk by its standard error (James and Stein, 1961).
@@ -94,9 +93,10 @@ absl::StatusOr<std::vector<Errors>> FindErrors(
     QCAST_RETURN_IF_ERROR(rounded.Compute(index, actual));
     if (const auto layer = layers.find(index); layer != layers.end()) {
       const TensorId id = op.outputs[0];
-      errors.push_back(SumErrors(wanted[id],
-                                 std::exchange(actual[id], wanted[id]),
-                                 layer->second.range, layer->second.outputs));
+      const std::vector<float> zeros(layer->second.outputs);
+      errors.push_back({zeros, zeros});
+      AddErrors(wanted[id], std::exchange(actual[id], wanted[id]),
+                layer->second.range, errors.back());
     }
     exact.Round(index, wanted);
     rounded.Round(index, actual);

@@ -10,7 +10,6 @@
 
 #include "base/interrupt.h"
 #include "base/status.h"
-#include "base/vectorized.h"
 #include "ir/control_flow.h"
 #include "ir/geometry.h"
 #include "ir/op_description.h"
@@ -25,7 +24,7 @@ namespace {
 constexpr float kProbeStep = 0x1p-6F;
 
 // Arrays share their memory, so a sum is a new one.
-QCAST_VECTORIZED Array Sum(const Array& a, const Array& b, float factor = 1) {
+Array Sum(const Array& a, const Array& b, float factor = 1) {
   Array sum = Array::Floats(a.shape);
   const float* left = a.as<float>();
   const float* right = b.as<float>();
@@ -48,8 +47,8 @@ double Dot(const Array& a, const Array& b) {
 }
 
 // Zero where a fused activation has clipped.
-QCAST_VECTORIZED Array BeforeClamp(const Array& gradient, const Array& results,
-                                   const Range& clamp) {
+Array BeforeClamp(const Array& gradient, const Array& results,
+                  const Range& clamp) {
   if (clamp == Range::All()) return gradient;
   Array passed = Array::Floats(gradient.shape);
   const float* given = gradient.as<float>();
