@@ -120,10 +120,10 @@ class Depthwise {
               hn::Load(Tag(), weights + (i * columns.filter + j) * kLanes);
 #pragma GCC unroll kRows
           for (int r = 0; r < kRows; ++r) {
-            sums[r][p] = hn::MulAdd(
-                Load(lines_[r * rows.filter + i] + column * channels_ + channel,
-                     zero_point_),
-                weight, sums[r][p]);
+            sums[r][p] = hn::MulAdd(Load(lines_[int64_t{r} * rows.filter + i] +
+                                             column * channels_ + channel,
+                                         zero_point_),
+                                    weight, sums[r][p]);
           }
         }
       }
