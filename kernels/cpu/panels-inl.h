@@ -154,6 +154,8 @@ class Panels {
   }
 
  private:
+  static constexpr int kFewRows = 4;  // Of a short tile.
+
   struct Panel {
     int64_t vector;  // Its first.
     const Factor* weights;
@@ -170,12 +172,9 @@ class Panels {
     }
     // Eight sums keep the multipliers busy.
     constexpr int kRows = kVectors == 1 ? 8 : 6;
-    constexpr int kFewRows = 4;
     int64_t whole = band.size / kRows * kRows;
-    // Two short tiles then leave nothing over.
-    if (whole > 0 && band.size - whole + kRows == 2 * kFewRows &&
-        kRows < 2 * kFewRows)
-      whole -= kRows;
+    // The last eight rows then fill two short tiles.
+    if (whole > 0 && kRows == 6 && band.size % kRows == 2) whole -= kRows;
     MultiplyTiles<kRows, kVectors>(band, 0, whole, panel, results);
     if (whole < band.size) {
       MultiplyTiles<kFewRows, kVectors>(band, whole, band.size, panel, results);
@@ -197,7 +196,7 @@ class Panels {
     const int64_t vector_size = vector_size_;
     for (int64_t row = first, part = 0; row < end; row += kRows, ++part) {
       const auto row_at = [=](int r) {
-        return kRows > 4 ? row + r : std::min(row + r, end - 1);
+        return kRows > kFewRows ? row + r : std::min(row + r, end - 1);
       };
       std::array<std::array<typename Math::Sums, kVectors>, kRows> sums;
       std::array<const Factor*, kRows> starts;

@@ -207,14 +207,20 @@ def test_transformer_blocks(tool, random, pre_norm, strict):
         assert sum(name.endswith(b"/scaled") for name in made) <= 3
 
 
+def channels_for_things(random, count, slope, bias):
+    """A block whose GELU has a channel for each thing, and the inputs that fire them."""
+    graph, things = new_graph(), random.normal(size=(count, 128))
+    x = layer_norm(graph, graph.input((1, 4, 128)))
+    outsized = np.where(np.arange(count) < 2, 30.0, 1.0)
+    x = graph.dense(x, things * slope * outsized[:, None], np.full(count, bias))
+    x = graph.op("GELU", [x], table=options("Gelu"))
+    graph.output(graph.dense(x, weights(random, 16, count) / outsized, np.zeros(16)))
+    return graph, things
+
+
 def test_channels_that_were_quiet_may_fire_on_other_samples(tool, random):
     """Each channel after the GELU stands for one thing, and a sample brings just one of them."""
-    graph, things = new_graph(), random.normal(size=(256, 128))
-    x = layer_norm(graph, graph.input((1, 4, 128)))
-    outsized = np.where(np.arange(256) < 2, 30.0, 1.0)
-    x = graph.dense(x, things / 16 * outsized[:, None], np.full(256, -2.0))
-    x = graph.op("GELU", [x], table=options("Gelu"))
-    graph.output(graph.dense(x, weights(random, 16, 256) / outsized, np.zeros(16)))
+    graph, things = channels_for_things(random, 256, slope=1 / 16, bias=-2.0)
 
     def draw():
         values = random.normal(size=(48, 1, 4, 128))
@@ -230,12 +236,7 @@ def test_channels_that_never_passed_zero_have_room_before_the_gelu(tool):
     """The samples bring a tenth of the things. The other channels have only been negative."""
 
     def gained(random):
-        graph, things = new_graph(), random.normal(size=(512, 128))
-        x = layer_norm(graph, graph.input((1, 4, 128)))
-        outsized = np.where(np.arange(512) < 2, 30.0, 1.0)
-        x = graph.dense(x, things / 8 * outsized[:, None], np.full(512, -5.0))
-        x = graph.op("GELU", [x], table=options("Gelu"))
-        graph.output(graph.dense(x, weights(random, 16, 512) / outsized, np.zeros(16)))
+        graph, things = channels_for_things(random, 512, slope=1 / 8, bias=-5.0)
         unseen, data = (
             {"x0": things[random.integers(512, size=(count, 1, 4))].astype(np.float32)}
             for count in (64, 16)
