@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <memory>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/pattern.h"
+#include "formats/bundle/zip_writer.h"
 #include "kernels/strided_loop.h"
 
 namespace qcast {
@@ -265,47 +265,16 @@ absl::StatusOr<std::vector<NpyReader>> OpenArrays(const std::string& path,
 absl::StatusOr<std::vector<Buffer>> EncodeNpz(
     const std::vector<Tensor>& arrays) {
   QCAST_REQUIRE(!arrays.empty(), "there is no array to write");
-  std::vector<Buffer> headers;  // libzip reads them when the archive closes.
-  for (const Tensor& array : arrays) {
-    QCAST_ASSIGN_OR_RETURN(headers.emplace_back(), EncodeHeader(array));
-  }
-  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> file(
-      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
-      zip_open_from_source(file.get(), ZIP_TRUNCATE, nullptr), zip_discard);
-  if (archive == nullptr) throw std::bad_alloc();
-  zip_source_keep(file.get());
+  ZipWriter writer;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    const std::string name = arrays[i].name + std::string(kExtension);
-    std::vector<zip_buffer_fragment_t> fragments;
-    for (const Buffer& piece :
-         {headers[i], arrays[i].data.Slice(0, arrays[i].num_bytes())}) {
-      fragments.push_back(
-          {const_cast<uint8_t*>(piece.As<uint8_t>().data()), piece.size()});
-    }
-    zip_source_t* source = zip_source_buffer_fragment(
-        archive.get(), fragments.data(), fragments.size(), 0);
-    const zip_int64_t index = name.size() <= UINT16_MAX
-                                  ? zip_file_add(archive.get(), name.c_str(),
-                                                 source, ZIP_FL_ENC_GUESS)
-                                  : -1;
-    if (index < 0) zip_source_free(source);
-    QCAST_REQUIRE(index >= 0, "the name '", name.substr(0, 200),
-                  "' is too long for an archive, or occurs twice");
-    zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
-    zip_file_set_dostime(archive.get(), index, 0, kDate, 0);
+    const Tensor& array = arrays[i];
+    QCAST_ASSIGN_OR_RETURN(const Buffer header, EncodeHeader(array));
+    QCAST_RETURN_IF_ERROR(
+        writer.Add(array.name + std::string(kExtension),
+                   {header, array.data.Slice(0, array.num_bytes())}));
+    zip_file_set_dostime(writer.archive(), i, 0, kDate, 0);
   }
-  QCAST_REQUIRE(zip_close(archive.get()) == 0,
-                "cannot make the archive: ", zip_strerror(archive.get()));
-  std::ignore = archive.release();
-  zip_stat_t info;
-  zip_source_stat(file.get(), &info);
-  std::string bytes(info.size, 0);
-  zip_source_open(file.get());
-  QCAST_REQUIRE(
-      std::cmp_equal(zip_source_read(file.get(), bytes.data(), bytes.size()),
-                     bytes.size()),
-      "cannot read the archive back");
+  QCAST_ASSIGN_OR_RETURN(std::string bytes, std::move(writer).Finish());
   return std::vector{Buffer::Own(std::move(bytes))};
 }
 

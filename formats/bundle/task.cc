@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <new>
 #include <optional>
 #include <set>
 #include <utility>
@@ -13,6 +12,7 @@
 #include "base/os/file.h"
 #include "base/os/large.h"
 #include "base/status.h"
+#include "formats/bundle/zip_writer.h"
 #include "formats/tflite/leftovers.h"
 
 namespace qcast {
@@ -88,22 +88,11 @@ struct Member {
 // `offset`. Returns the offset of its end.
 absl::StatusOr<uint64_t> AddMember(zip_t* old, uint64_t index,
                                    const std::vector<Buffer>& content,
-                                   uint64_t offset, zip_t* archive) {
+                                   uint64_t offset, ZipWriter& writer) {
   zip_stat_t info;
   zip_stat_index(old, index, ZIP_FL_ENC_RAW, &info);
-  std::vector<zip_buffer_fragment_t> fragments;
-  for (const Buffer& piece : content) {
-    if (piece.size() == 0) continue;
-    fragments.push_back(
-        {const_cast<uint8_t*>(piece.As<uint8_t>().data()), piece.size()});
-  }
-  zip_source_t* source = zip_source_buffer_fragment(archive, fragments.data(),
-                                                    fragments.size(), 0);
-  if (zip_file_add(archive, info.name, source, 0) < 0) {
-    zip_source_free(source);
-    return Invalid("cannot pack '", info.name, "': ", zip_strerror(archive));
-  }
-  zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
+  QCAST_RETURN_IF_ERROR(writer.Add(info.name, content));
+  zip_t* archive = writer.archive();
   zip_file_set_mtime(archive, index, info.mtime, 0);
   uint8_t system = 0;
   uint32_t attributes = 0;
@@ -123,33 +112,17 @@ absl::StatusOr<uint64_t> AddMember(zip_t* old, uint64_t index,
 absl::StatusOr<std::string> Zip(
     zip_t* old, const std::vector<std::vector<Buffer>>& contents,
     uint64_t offset) {
-  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> file(
-      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  Archive archive(zip_open_from_source(file.get(), ZIP_TRUNCATE, nullptr),
-                  zip_discard);
-  if (archive == nullptr) throw std::bad_alloc();
-  zip_source_keep(file.get());
+  ZipWriter writer;
   for (size_t i = 0; i < contents.size(); ++i) {
-    QCAST_ASSIGN_OR_RETURN(
-        offset, AddMember(old, i, contents[i], offset, archive.get()));
+    QCAST_ASSIGN_OR_RETURN(offset,
+                           AddMember(old, i, contents[i], offset, writer));
   }
   int length = 0;
   const char* comment = zip_get_archive_comment(old, &length, 0);
-  zip_set_archive_comment(archive.get(), comment, length);
+  zip_set_archive_comment(writer.archive(), comment, length);
   QCAST_REQUIRE(offset < kMaxBytes, "the bundle would have ", offset,
                 " bytes, and the limit is 4 GiB. Use narrower weights.");
-  QCAST_REQUIRE(zip_close(archive.get()) == 0,
-                "cannot make the bundle: ", zip_strerror(archive.get()));
-  std::ignore = archive.release();
-  zip_stat_t info;
-  zip_source_stat(file.get(), &info);
-  std::string bytes(info.size, 0);
-  zip_source_open(file.get());
-  QCAST_REQUIRE(
-      std::cmp_equal(zip_source_read(file.get(), bytes.data(), bytes.size()),
-                     bytes.size()),
-      "cannot read the bundle back");
-  return bytes;
+  return std::move(writer).Finish();
 }
 
 absl::StatusOr<std::vector<Buffer>> PackArchive(
