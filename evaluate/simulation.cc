@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/vectorized.h"
 #include "ir/convert.h"
 #include "ir/edit.h"
 #include "ir/op_description.h"
@@ -110,25 +109,6 @@ class Floater {
   std::vector<Tensor> originals_;
 };
 
-// Quantizes and dequantizes in one pass, for one scale.
-QCAST_VECTORIZED void RoundToSteps(std::span<const float> values,
-                                   const UniformType& type, float* results) {
-  // Floats of this size are whole numbers, so adding it rounds.
-  constexpr float kWhole = 0x1.8p23F;
-  const float scale = type.scale();
-  const auto low = static_cast<float>(type.storage().min() - type.zero_point());
-  const auto high =
-      static_cast<float>(type.storage().max() - type.zero_point());
-  const float* given = values.data();
-  const size_t count = values.size();
-#pragma omp simd
-  for (size_t i = 0; i < count; ++i) {
-    const float steps = given[i] / scale;
-    const float above = steps > low ? steps : low;
-    results[i] = ((above < high ? above : high) + kWhole - kWhole) * scale;
-  }
-}
-
 }  // namespace
 
 Simulation::Simulation(const Program& program, int subgraph)
@@ -194,15 +174,18 @@ absl::Status Simulator::RunAll(Values& values) {
 
 Array Rounded(const Array& values, const UniformType& type) {
   Array result = Array::Allocate(values.shape, values.data.size());
-  if (!type.axis() && type.block_size() == 0 && type.storage().bits() <= 16) {
-    RoundToSteps(values.floats(), type, result.as<float>());
-    return result;
-  }
+  const size_t size = values.floats().size();
+  // With one scale, a piece's codes can stay in the cache.
+  const bool has_one_scale = !type.axis() && type.block_size() == 0;
+  const size_t step = has_one_scale ? 4096 : size;
   Block codes;
-  void* memory =
-      codes.Reserve(values.floats().size() * type.storage().bits() / 8);
-  QuantizeDense(values.as<float>(), values.shape, type, memory);
-  DequantizeDense(memory, values.shape, type, result.as<float>());
+  void* memory = codes.Reserve(step * ((type.storage().bits() + 7) / 8));
+  Shape shape = values.shape;
+  for (size_t start = 0; start < size; start += step) {
+    if (has_one_scale) shape = {static_cast<int>(std::min(step, size - start))};
+    QuantizeDense(values.as<float>() + start, shape, type, memory);
+    DequantizeDense(memory, shape, type, result.as<float>() + start);
+  }
   return result;
 }
 

@@ -267,11 +267,14 @@ Extremes WidenToColumns(std::span<const float> values, std::span<float> lows,
   std::array<float, kMostLanes * kMostLanes> high;
   std::fill_n(low.begin(), joined, Range::kInfinity);
   std::fill_n(high.begin(), joined, -Range::kInfinity);
-  HWY_DYNAMIC_DISPATCH(WidenToColumnsOfVectors)(values.first(whole), joined,
-                                                low.data(), high.data());
+  const Range range = HWY_DYNAMIC_DISPATCH(WidenToColumnsOfVectors)(
+      values.first(whole), joined, low.data(), high.data());
   widen({low.data(), joined}, {high.data(), joined});
   widen(values.subspan(whole), values.subspan(whole));
-  return FindExtremes(values);
+  if (range.magnitude() >= Range::kSentinel) return FindExtremes(values);
+  Extremes all = FindExtremes(values.subspan(whole));
+  all.range = all.range.Union({range.min + 0.0F, range.max + 0.0F});
+  return all;
 }
 
 std::vector<float> BlockScales(const UniformType& type) {

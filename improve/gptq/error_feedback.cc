@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/vectorized.h"
 #include "kernels/cpu/gemm.h"
 
 namespace qcast {
@@ -16,12 +15,6 @@ constexpr int64_t kPanel = 32;
 // Adding and taking away this number rounds a small float to a whole one, in a
 // way that vectorizes everywhere.
 constexpr float kRounder = 0x1.8p23F;
-
-QCAST_VECTORIZED void AddMultiple(float factor, const float* values,
-                                  int64_t count, float* sums) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
-}
 
 // Turns the upper triangle of a row-major matrix into its Cholesky factor.
 // Eigen has only the baseline's vectors, so it gets only the panels.
@@ -97,7 +90,7 @@ std::vector<float> ErrorFeedback::Round(std::span<float> weights,
       const float* row = &factor_[k * size_];
       float* owed = &feedback[(k - start) * outputs];
       for (int64_t j = k + 1; j < end; ++j) {
-        AddMultiple(row[j], &errors[j * outputs], outputs, owed);
+        cpu::AddScaled(&errors[j * outputs], row[j], outputs, owed);
       }
       float* values = &weights[order_[k] * outputs];
       float* error = &errors[k * outputs];
@@ -128,7 +121,7 @@ void ErrorFeedback::Solve(std::span<float> matrix) const {
   std::vector<float> known;  // What the solved rows give to those of a panel.
   const auto settle = [&](int64_t k, int64_t start) {
     float* values = &matrix[order_[k] * outputs];
-    AddMultiple(-1, &known[(k - start) * outputs], outputs, values);
+    cpu::AddScaled(&known[(k - start) * outputs], -1, outputs, values);
     for (int64_t o = 0; o < outputs; ++o) values[o] /= factor_[k * size_ + k];
     std::copy_n(values, outputs, &solved[k * outputs]);
   };
@@ -140,8 +133,8 @@ void ErrorFeedback::Solve(std::span<float> matrix) const {
                     known.data());
     for (int64_t k = start; k < end; ++k) {
       for (int64_t j = start; j < k; ++j) {
-        AddMultiple(factor_[j * size_ + k], &solved[j * outputs], outputs,
-                    &known[(k - start) * outputs]);
+        cpu::AddScaled(&solved[j * outputs], factor_[j * size_ + k], outputs,
+                       &known[(k - start) * outputs]);
       }
       settle(k, start);
     }
@@ -154,8 +147,8 @@ void ErrorFeedback::Solve(std::span<float> matrix) const {
                     {end - start, size_ - end, outputs}, known.data());
     for (int64_t k = end - 1; k >= start; --k) {
       for (int64_t j = k + 1; j < end; ++j) {
-        AddMultiple(factor_[k * size_ + j], &solved[j * outputs], outputs,
-                    &known[(k - start) * outputs]);
+        cpu::AddScaled(&solved[j * outputs], factor_[k * size_ + j], outputs,
+                       &known[(k - start) * outputs]);
       }
       settle(k, start);
     }

@@ -84,8 +84,8 @@ absl::StatusOr<Array> Convolution(const Node& node, int input,
                  [&](int64_t to, int64_t from, int tap) {
                    float* part = patches + to * columns + tap * depth;
                    float* pixel = pixels + from * channels;
-                   AddScaled(input == 0 ? part : pixel, 1, depth,
-                             input == 0 ? pixel : part);
+                   cpu::AddScaled(input == 0 ? part : pixel, 1, depth,
+                                  input == 0 ? pixel : part);
                  });
     }
     if (input == 1)
@@ -171,7 +171,7 @@ absl::StatusOr<Array> Layer(const Node& node, int input,
   Array sums = Array::Zeros(node.input(input).shape);
   const int64_t channels = node.input(input).size();
   for (int64_t i = 0; i < node.output().size(); i += channels) {
-    AddScaled(gradient.as<float>() + i, 1, channels, sums.as<float>());
+    cpu::AddScaled(gradient.as<float>() + i, 1, channels, sums.as<float>());
   }
   return sums;
 }

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "ir/geometry.h"
 #include "kernels/backward/rules.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/loops.h"
 
 namespace qcast {
@@ -24,7 +25,7 @@ absl::StatusOr<Array> SumOrMean(const Node& node, int /*input*/,
     const float* given = gradient.as<float>() + at[0];
     float* results = result.as<float>() + at[1];
     if (loop.step(0) == 1) {
-      AddScaled(given, share, loop.length(), results);
+      cpu::AddScaled(given, share, loop.length(), results);
     } else {
       std::fill_n(results, loop.length(), share * *given);
     }
@@ -77,8 +78,8 @@ absl::StatusOr<Array> AveragePool(const Node& node, int /*input*/,
   ForEachTap(shape[0], window, [&](int64_t to, auto...) { ++counts[to]; });
   Array result = Array::Zeros(shape);
   ForEachTap(shape[0], window, [&](int64_t to, int64_t from, int /*tap*/) {
-    AddScaled(gradient.as<float>() + to * shape[3], 1 / counts[to], shape[3],
-              result.as<float>() + from * shape[3]);
+    cpu::AddScaled(gradient.as<float>() + to * shape[3], 1 / counts[to],
+                   shape[3], result.as<float>() + from * shape[3]);
   });
   return result;
 }
@@ -94,10 +95,10 @@ absl::StatusOr<Array> ResizeBilinear(const Node& node, int /*input*/,
     const auto across = [&](int row, float share) {
       const auto [low, high, weight] = columns[x];
       float* sums = result.as<float>();
-      AddScaled(given, share * (1 - weight), shape[3],
-                sums + PixelOffset(shape, item, row, low));
-      AddScaled(given, share * weight, shape[3],
-                sums + PixelOffset(shape, item, row, high));
+      cpu::AddScaled(given, share * (1 - weight), shape[3],
+                     sums + PixelOffset(shape, item, row, low));
+      cpu::AddScaled(given, share * weight, shape[3],
+                     sums + PixelOffset(shape, item, row, high));
     };
     across(rows[y].low, 1 - rows[y].weight);
     across(rows[y].high, rows[y].weight);

@@ -25,13 +25,6 @@ GradientRule FindReductionRule(OpCode code);
 absl::StatusOr<Array> MovementGradient(const Node& node, int input,
                                        const std::vector<Array>& gradients);
 
-// sums += factor * values
-inline void AddScaled(const float* values, float factor, int64_t count,
-                      float* sums) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
-}
-
 }  // namespace qcast
 
 #endif  // QCAST_KERNELS_BACKWARD_RULES_H_

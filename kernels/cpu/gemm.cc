@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "base/vectorized.h"
 #include "kernels/cpu/kernels.h"
 
 namespace qcast::cpu {
@@ -18,6 +19,12 @@ void AddProduct(const MatrixView& left, const MatrixView& right,
       right.data, right.stride, 1, sums, stride > 0 ? stride : size.columns);
   // With valid sizes it fails only for want of memory.
   if (status != dnnl_success) throw std::bad_alloc();
+}
+
+QCAST_VECTORIZED void AddScaled(const float* values, float factor,
+                                int64_t count, float* sums) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) sums[i] += factor * values[i];
 }
 
 }  // namespace qcast::cpu

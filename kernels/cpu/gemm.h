@@ -25,6 +25,9 @@ struct ProductSize {
 void AddProduct(const MatrixView& left, const MatrixView& right,
                 const ProductSize& size, float* sums, int64_t stride = 0);
 
+// sums += factor * values
+void AddScaled(const float* values, float factor, int64_t count, float* sums);
+
 }  // namespace qcast::cpu
 
 #endif  // QCAST_KERNELS_CPU_GEMM_H_
