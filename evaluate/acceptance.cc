@@ -15,23 +15,33 @@ constexpr double kLeastRelativeNoise = 1e-9;
 // the 0.1 dB^2 by which the samples themselves usually differ.
 constexpr double kValuesForHalfWeight = 400;
 
-// The losses of each sample, of which any one can be left out of the sum.
+// The losses of the first samples, of which any one can be left out of the sum.
 class Losses {
  public:
-  Losses(std::vector<double> values, double floor)
+  Losses(std::vector<double> values, double floor, size_t samples)
       : values_(std::move(values)), floor_(floor + 1e-300) {
+    values_.resize(std::min(values_.size(), samples));
     for (double& value : values_)
       value = value < 1e100 ? value : 1e100;  // NaN too.
     total_ = std::reduce(values_.begin(), values_.end());
   }
-  Losses(const Comparison::Output& output, double Comparison::Energy::* part)
-      : Losses(Pick(output, part), kLeastRelativeNoise * output.error.signal) {}
+  Losses(const Comparison::Output& output, double Comparison::Energy::* part,
+         size_t samples = SIZE_MAX)
+      : Losses(Pick(output, part),
+               kLeastRelativeNoise * Signal(output, samples), samples) {}
 
   double Without(int64_t sample) const {
     return std::max(total_ - (sample < 0 ? 0 : values_[sample]), floor_);
   }
 
  private:
+  static double Signal(const Comparison::Output& output, size_t samples) {
+    double sum = 0;
+    for (size_t i = 0; i < std::min(samples, output.by_sample.size()); ++i)
+      sum += output.by_sample[i].signal;
+    return sum;
+  }
+
   static std::vector<double> Pick(const Comparison::Output& output,
                                   double Comparison::Energy::* part) {
     std::vector<double> values(output.by_sample.size());
@@ -114,20 +124,25 @@ Estimate GainDb(const Comparison& candidate, const Comparison& incumbent) {
     double weight = 1;
   };
   std::vector<Pair> pairs;
+  const size_t samples = std::min(candidate.samples, incumbent.samples);
   if (candidate.language && incumbent.language) {
-    pairs.push_back(
-        {{candidate.language->divergence_by_sample, kLeastRelativeNoise},
-         {incumbent.language->divergence_by_sample, kLeastRelativeNoise}});
+    pairs.push_back({{candidate.language->divergence_by_sample,
+                      kLeastRelativeNoise, samples},
+                     {incumbent.language->divergence_by_sample,
+                      kLeastRelativeNoise, samples}});
   } else {
     for (size_t i = 0; i < candidate.outputs.size(); ++i) {
-      const auto values = static_cast<double>(candidate.outputs[i].values + 1);
-      pairs.push_back({{candidate.outputs[i], &Comparison::Energy::noise},
-                       {incumbent.outputs[i], &Comparison::Energy::noise},
-                       values / (values + kValuesForHalfWeight)});
+      const auto values = static_cast<double>(
+          std::min(candidate.outputs[i].values, incumbent.outputs[i].values) +
+          1);
+      pairs.push_back(
+          {{candidate.outputs[i], &Comparison::Energy::noise, samples},
+           {incumbent.outputs[i], &Comparison::Energy::noise, samples},
+           values / (values + kValuesForHalfWeight)});
     }
   }
   if (pairs.empty()) return {};
-  return Jackknife(candidate.samples, [&](int64_t left_out) {
+  return Jackknife(static_cast<int64_t>(samples), [&](int64_t left_out) {
     double sum = 0;
     double weights = 0;
     for (const auto& [after, before, weight] : pairs) {

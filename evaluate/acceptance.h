@@ -27,8 +27,9 @@ Estimate Jackknife(int64_t samples,
 // in 40.
 double ErrorsToPredict(double samples);
 
-// By how many dB the candidate has less loss. Both are on the same samples. The
-// loss is a language model's KL divergence, or else each output's noise.
+// By how many dB the candidate has less loss. Both are on the same samples, and
+// if one stopped early, the other's later ones do not count. The loss is a
+// language model's KL divergence, or else each output's noise.
 Estimate GainDb(const Comparison& candidate, const Comparison& incumbent);
 
 // The gain that a model must bring if it costs so many times as much. Twice the

@@ -22,11 +22,11 @@ namespace qcast {
 namespace {
 
 constexpr WorkLimit kToFit = {4e11, 24};
-// For a variant's mean errors and histograms, and for those of the one that
-// wins.
-constexpr WorkLimit kToObserve = {3e9, 8};
-constexpr WorkLimit kToFinish = {1e10, 16};
-constexpr WorkLimit kToSense = {1e10, 8};
+// For a variant's mean errors, histograms and first figures, and for the mean
+// errors and histograms of the one that wins.
+constexpr WorkLimit kToTry = {1e9, 8};
+constexpr WorkLimit kToFinish = {3e9, 16};
+constexpr WorkLimit kToSense = {3e9, 8};
 constexpr size_t kMostSensed = 64;
 // Before a precision search, what RELU6 newly clips counts so many times.
 constexpr float kCautiousEmphasis = 100;
@@ -47,7 +47,8 @@ struct Techniques {
 struct Variant {
   Techniques techniques;
   Transformed transformed;
-  // On the samples that choose. Nothing if the variant is of no use.
+  // On the samples that choose, or the first of them. Nothing if the variant is
+  // of no use.
   std::optional<Comparison> figures;
   double time = 1;
 };
@@ -83,11 +84,15 @@ class Tuner {
         probes_(probes),
         base_(candidate),
         fit_(Affordable(candidate.model, split.fit, kToFit)),
-        observed_(Affordable(candidate.model, fit_, kToObserve)),
+        observed_(Affordable(candidate.model, fit_, kToTry)),
+        first_(Affordable(candidate.model, split.choose, kToTry)),
         evaluator_(probes.MakeEvaluator(candidate.model, context.run)) {
     evaluator_.KeepReferenceResults();
     // The reservoir's samples then stand in for the stream, in its order.
-    if (keeps_state()) std::ranges::sort(fit_, {}, &Sample::index);
+    if (keeps_state()) {
+      std::ranges::sort(fit_, {}, &Sample::index);
+      first_ = split.choose;
+    }
     base_.range_options.ignored_samples.merge(split.HeldOut());
     base_.ChooseRanges(subgraph_);
     // An all-integer model is for hardware on which int16 is no disaster. So
@@ -97,7 +102,10 @@ class Tuner {
 
   absl::Status Run(Candidate& candidate, AccuracyLog& log) {
     Variant plain = {.transformed = {base_}};
-    QCAST_RETURN_IF_ERROR(Evaluate(plain));
+    // Several outputs are weighed by their sizes, which few samples hardly
+    // show.
+    QCAST_RETURN_IF_ERROR(
+        Evaluate(plain, probes_.ids().size() > 1 ? split_.choose : first_));
     QCAST_RETURN_IF_ERROR(Measure(*plain.figures));
     const std::vector<PrecisionOption> fragile =
         is_int8() && base_.options.recipe == nullptr
@@ -114,6 +122,7 @@ class Tuner {
     }
     QCAST_ASSIGN_OR_RETURN(best_, Complete(Start(all)));
     if (!fragile.empty()) QCAST_RETURN_IF_ERROR(ChooseWideOperators(fragile));
+    if (context_.budget_db) QCAST_RETURN_IF_ERROR(EvaluateOnAll(best_));
     is_cautious_ =
         context_.budget_db && best_.figures &&
         best_.figures->worst_sqnr_db() < *context_.budget_db + kAboveFloorDb;
@@ -126,7 +135,7 @@ class Tuner {
     if (gates) QCAST_RETURN_IF_ERROR(ChooseGates(*gates));
     if (MayTransform()) QCAST_RETURN_IF_ERROR(ChooseEqualization());
     QCAST_RETURN_IF_ERROR(ChooseRounding());
-    const bool is_kept = best_.figures && !Beats(plain, best_);
+    QCAST_ASSIGN_OR_RETURN(const bool is_kept, Withstands(plain));
     for (AccuracyLog::Step& step : steps_)
       step.is_kept = step.is_kept && is_kept;
     if (!steps_.empty() || probes_.detects())
@@ -221,7 +230,7 @@ class Tuner {
   }
 
   // A variant is of no use if the target would run fewer of its operators.
-  absl::Status Evaluate(Variant& variant) {
+  absl::Status Evaluate(Variant& variant, std::vector<Sample> samples) {
     QCAST_ASSIGN_OR_RETURN(Model model,
                            probes_.Build(variant.transformed.candidate));
     const Subgraph& graph = model.subgraphs[subgraph_];
@@ -234,7 +243,6 @@ class Tuner {
     variant.time = ModelTime(model, subgraph_, base_.options.target);
     if (!plain_obstacles_) plain_obstacles_ = obstacles;
     if (obstacles > *plain_obstacles_) return absl::OkStatus();
-    std::vector<Sample> samples = split_.choose;
     // The others only build the state up.
     if (keeps_state())
       samples.insert(samples.begin(), fit_.begin(), fit_.end());
@@ -248,12 +256,24 @@ class Tuner {
     return absl::OkStatus();
   }
 
-  bool Beats(const Variant& variant, const Variant& incumbent) const {
-    if (!variant.figures || !incumbent.figures)
-      return variant.figures.has_value();
-    return IsBetter(
-        *variant.figures, *incumbent.figures,
-        (variant.time + kLeastSaving) / (incumbent.time + kLeastSaving));
+  absl::Status EvaluateOnAll(Variant& variant) {
+    if (!variant.figures || first_.size() == split_.choose.size() ||
+        variant.figures->samples == std::ssize(split_.choose))
+      return absl::OkStatus();
+    return Evaluate(variant, split_.choose);
+  }
+
+  // Whether the best variant so far stays. Most others are behind on the first
+  // samples, and run on no more.
+  absl::StatusOr<bool> Withstands(Variant& other) {
+    if (!other.figures || !best_.figures) return best_.figures.has_value();
+    const double cost_ratio =
+        (other.time + kLeastSaving) / (best_.time + kLeastSaving);
+    if (GainDb(*other.figures, *best_.figures).value <= PriceDb(cost_ratio))
+      return true;
+    QCAST_RETURN_IF_ERROR(EvaluateOnAll(other));
+    QCAST_RETURN_IF_ERROR(EvaluateOnAll(best_));
+    return !IsBetter(*other.figures, *best_.figures, cost_ratio);
   }
 
   // Options that do not apply to this model give the same graph.
@@ -282,16 +302,18 @@ class Tuner {
     }
     if (is_new || wanted.round != best_.techniques.round)
       QCAST_RETURN_IF_ERROR(Round(transformed, wanted.round));
-    QCAST_RETURN_IF_ERROR(
-        Shift(transformed.candidate, wanted.round.corrects_bias));
-    return absl::OkStatus();
+    // The activations' mean errors hardly depend on the weights' rounding.
+    if (!is_new && wanted.clips == best_.techniques.clips &&
+        wanted.round.corrects_bias == best_.techniques.round.corrects_bias)
+      return absl::OkStatus();
+    return Shift(transformed.candidate, wanted.round.corrects_bias);
   }
 
   // A technique may lead to a model that cannot be planned, as with scales
   // beyond a target's. That only rules it out.
   absl::StatusOr<Variant> Complete(Variant variant) {
     absl::Status status = Build(variant);
-    if (status.ok()) status = Evaluate(variant);
+    if (status.ok()) status = Evaluate(variant, first_);
     if (EndsJob(status)) return status;
     return variant;
   }
@@ -311,7 +333,9 @@ class Tuner {
 
   absl::Status Tune(const Change& change) {
     QCAST_ASSIGN_OR_RETURN(std::optional<Variant> other, Vary(change));
-    if (other && Beats(*other, best_)) best_ = *std::move(other);
+    if (!other || !other->figures) return absl::OkStatus();
+    QCAST_ASSIGN_OR_RETURN(const bool stays, Withstands(*other));
+    if (!stays) best_ = *std::move(other);
     return absl::OkStatus();
   }
 
@@ -325,7 +349,7 @@ class Tuner {
       leave_out(best_.techniques);
       return absl::OkStatus();
     }
-    const bool is_kept = best_.figures && !Beats(*without, best_);
+    QCAST_ASSIGN_OR_RETURN(const bool is_kept, Withstands(*without));
     const double gain_db = best_.figures && without->figures
                                ? GainDb(*best_.figures, *without->figures).value
                                : 0;
@@ -344,6 +368,7 @@ class Tuner {
           Vary([&](Techniques& t) { t.transform.wide = wide; }));
       Variant& variant = tried.emplace_back(other.value_or(best_));
       variant.techniques.transform.wide = wide;
+      QCAST_RETURN_IF_ERROR(EvaluateOnAll(variant));
       return Measurement{.comparison = variant.figures.value_or(Comparison()),
                          .is_met = variant.figures.has_value()};
     };
@@ -363,11 +388,11 @@ class Tuner {
   // A split gate takes less time than what the floor would raise.
   absl::Status ChooseGates(const GateChoice& gates) {
     for (const double price : {0.5, 0.25, kLowPrice}) {
-      if (!context_.has_floor ||
-          (best_.figures && !FindFloorGap(*best_.figures, 2).is_below()))
-        break;
+      if (!context_.has_floor) break;
       const std::set<TensorId> more = gates.At(price);
       if (more.size() <= best_.techniques.transform.gates.size()) continue;
+      QCAST_RETURN_IF_ERROR(EvaluateOnAll(best_));
+      if (best_.figures && !FindFloorGap(*best_.figures, 2).is_below()) break;
       QCAST_RETURN_IF_ERROR(
           Tune([&](Techniques& t) { t.transform.gates = more; }));
     }
@@ -432,6 +457,7 @@ class Tuner {
   Candidate base_;  // Its ranges are those of the samples that fit.
   std::vector<Sample> fit_;
   std::vector<Sample> observed_;
+  std::vector<Sample> first_;  // Of those that choose.
   Evaluator evaluator_;
 
   // Of the candidate as it came.

@@ -321,7 +321,7 @@ std::string Techniques(const AccuracyLog& log) {
               Number(is_kept ? "kept" : "left out"));
   }
   return Section("What each step bought",
-                 StrCat("What leaving it out would lose, on ",
+                 StrCat("What leaving it out would lose, on up to ",
                         Count(log.held_out_samples, "sample"),
                         " held out of it, before any final softmax."),
                  Table("<th>Step<th class=n>Gain<th class=n>", rows)) +

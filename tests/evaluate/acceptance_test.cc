@@ -42,6 +42,14 @@ TEST(Acceptance, ALargerGainFromOneSampleDoesNot) {
   EXPECT_FALSE(IsBetter(after, before));
 }
 
+TEST(Acceptance, OnlyTheSamplesThatBothRanCount) {
+  const Comparison all = Noises({1, 4, 2, 900, 0});
+  const Comparison first = Noises({10, 40, 20});
+  EXPECT_NEAR(GainDb(all, first).value, 10, 1e-9);
+  EXPECT_NEAR(GainDb(first, all).value, -10, 1e-9);
+  EXPECT_NEAR(GainDb(first, all).error, 0, 1e-6);
+}
+
 TEST(Acceptance, TwiceTheCostMustHalveTheNoise) {
   const Comparison before = Noises({1, 1, 1});
   EXPECT_TRUE(IsBetter(Noises({0.49, 0.49, 0.49}), before, 2));
