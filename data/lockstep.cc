@@ -68,8 +68,10 @@ class Lockstep::Pass {
       if (batch.empty()) {
         ++first;
       } else {
+        const Operator& layer =
+            NextOf(leader);  // Running it moves the call on.
         QCAST_RETURN_IF_ERROR(
-            At(RunLayer(batch), Describe(GraphOf(leader), NextOf(leader))));
+            At(RunLayer(batch), Describe(GraphOf(leader), layer)));
       }
     }
     return absl::OkStatus();

@@ -1,4 +1,5 @@
 import importlib
+import os
 import warnings
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def random():
 @pytest.fixture
 def qcast(monkeypatch):
     """The Python package of the program's build, for child processes too."""
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("a build with sanitizers has no Python package")
     folder = Path(PROGRAM).parent / "python"
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setenv("PYTHONPATH", str(folder))

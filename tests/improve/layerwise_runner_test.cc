@@ -30,5 +30,26 @@ TEST(LayerwiseRunnerTest, EachCopyHasItsOwnState) {
   }
 }
 
+TEST(LayerwiseRunnerTest, AGraphMayEndInADenseLayer) {
+  Builder b;
+  Random random(1);
+  const TensorId result =
+      b.Add(OpCode::FULLY_CONNECTED,
+            {b.Input({1, 2}), b.Constant(random.Array({3, 2})),
+             b.Constant(random.Array({3}))});
+  const Program program(b.Finish({result}), Device::kCpu);
+  const Sample sample = {.inputs = {random.Array({1, 2})}};
+  const std::vector<float> expected = RunOnce(program.model(), sample.inputs);
+
+  LayerwiseRunner runner =
+      *LayerwiseRunner::Create(program, {sample}, /*threads=*/1);
+  runner.Keep(result);
+  EXPECT_OK(runner.RunUpTo(1));
+  const std::span<const float> values = runner.Values(result)[0].floats();
+  ASSERT_EQ(values.size(), expected.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    EXPECT_NEAR(values[i], expected[i], 1e-5);
+}
+
 }  // namespace
 }  // namespace qcast
