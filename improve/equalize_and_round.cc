@@ -26,7 +26,7 @@ constexpr WorkLimit kToFit = {4e11, 24};
 // errors and histograms of the one that wins.
 constexpr WorkLimit kToTry = {1e9, 8};
 constexpr WorkLimit kToFinish = {3e9, 16};
-constexpr WorkLimit kToSense = {3e9, 8};
+constexpr WorkLimit kToSense = {1e10, 8};
 constexpr size_t kMostSensed = 64;
 // Before a precision search, what RELU6 newly clips counts so many times.
 constexpr float kCautiousEmphasis = 100;
