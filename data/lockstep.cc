@@ -68,8 +68,8 @@ class Lockstep::Pass {
       if (batch.empty()) {
         ++first;
       } else {
-        const Operator& layer =
-            NextOf(leader);  // Running it moves the call on.
+        // Running the layer moves the call on.
+        const Operator& layer = NextOf(leader);
         QCAST_RETURN_IF_ERROR(
             At(RunLayer(batch), Describe(GraphOf(leader), layer)));
       }
