@@ -10,14 +10,15 @@ from harness import CORPUS, infer, samples, sqnr
 from judges import on_gpu, on_qualcomm
 
 LARGE = Path(os.environ["QCAST_LARGE_CORPUS"]) if "QCAST_LARGE_CORPUS" in os.environ else None
-# With the number of samples for the slow emulator. A few say little of a score or a softmax.
+# With the number of samples for the slow emulator. A few say little of a score or a softmax, and
+# the rare picture that looks like a hand rules hand_landmark's.
 CNNS = {
     "resnet8": 8,
     "kws": 12,
     "vww": 8,
     "efficientnet_lite0": 2,
     "blazeface": 4,
-    "hand_landmark": 8,
+    "hand_landmark": 96,
     "selfie_segmentation": 2,
 }
 COUNTS = CNNS | {"autoencoder": 24, "mnist_lstm": 8, "resnet18": 1, "minilm": 1}
@@ -39,7 +40,9 @@ def judge(tool, name, on_accelerator, *flags):
     path = next(folder.rglob(f"{name}.tflite"))
     data = None if "dynamic" in flags else corpus_samples(folder, name, "calibration", 16)
     result = tool.quantize(path, data, *flags, *EFFORT)
-    count = COUNTS[name] * (12 if on_accelerator is on_gpu and folder is CORPUS else 1)
+    count = COUNTS[name]
+    if on_accelerator is on_gpu and folder is CORPUS:
+        count = min(12 * count, 144)
     data = corpus_samples(folder, name, "evaluation", count)
     verdict = on_accelerator(result, tool.folder, data)
     assert verdict.outputs, verdict.log
