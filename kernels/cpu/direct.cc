@@ -175,18 +175,14 @@ Kernel Make(const Node& node, const Finish& finish, Workspace& workspace) {
 }
 
 Kernel FloatDirect(const Node& node, Workspace& workspace) {
-  // Below this, the call into oneDNN shows. Above, it is at the core's peak
-  // with AVX-512. Without, it is only quicker to pack a large matrix.
-  constexpr int64_t kMostMacs = 1 << 21;
+  // oneDNN is quicker to pack a large matrix.
   constexpr int64_t kLargeMatrix = 1 << 20;
   const Operand& weights = node.input(1);
   const int64_t pixels = node.output().size() / weights.shape[0];
   const bool is_large_matrix =
       weights.size() > kLargeMatrix &&
       weights.size() == int64_t{weights.shape[0]} * weights.shape.back();
-  const bool pays = pixels * weights.size() <= kMostMacs ||
-                    (hn::Lanes(Floats()) < 16 && !is_large_matrix);
-  if (pixels < 3 || !pays) return {};
+  if (pixels < 3 || is_large_matrix) return {};
   return Make<RealMath>(node, *FusedClamp(node.attributes()), workspace);
 }
 
