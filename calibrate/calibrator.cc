@@ -47,7 +47,7 @@ size_t ReservoirCapacity(const Model& model, size_t limit,
 
 Collector::Collector(const Program& program, const CalibratorOptions& options)
     : model_(program.model()),
-      runner_(program, options.state),
+      runner_(program, options.state, /*finds_extremes=*/options.with_channels),
       options_(options) {
   for (const Subgraph& graph : model_.subgraphs) {
     statistics_.emplace_back(graph.tensors.size());
@@ -79,7 +79,9 @@ bool Collector::Observe(const Sample& sample, int subgraph, TensorId id,
       HasChannels(model_.subgraphs[subgraph].tensors[id], operand);
   return seen.Observe(
       operand.floats(), sample.index, options_.with_histograms && !counts_all,
-      has_channels ? operand.shape.back() : 0, limits_[subgraph][id]);
+      {.width = has_channels ? static_cast<size_t>(operand.shape.back()) : 0,
+       .limits = limits_[subgraph][id],
+       .extremes = operand.extremes});
 }
 
 absl::Status Collector::Run(Sample& sample) {

@@ -62,26 +62,34 @@ void CountValues(std::span<const float> values, uint64_t weight,
   }
 }
 
+// Such values are few, and scattered.
 void CountOutside(std::span<const float> values, Range range,
                   uint64_t* zero_bin) {
-  const hn::ScalableTag<float> d;
-  const size_t step = 2 * hn::Lanes(d);
+  const auto count = [=](const float* value) HWY_ATTR {
+    int32_t bin = 0;
+    ListBins(hn::CappedTag<int32_t, 1>(), value, &bin);
+    ++zero_bin[bin < kFirstSpareBin ? bin : 0];
+  };
+  const hn::CappedTag<float, 16> d;
+  constexpr size_t kLanes = hn::MaxLanes(d);
   const auto low = hn::Set(d, range.min);
   const auto high = hn::Set(d, range.max);
-  for (size_t i = 0; i < values.size(); i += step) {
-    if (i + step <= values.size()) {
-      const auto a = hn::LoadU(d, &values[i]);
-      const auto b = hn::LoadU(d, &values[i + hn::Lanes(d)]);
-      if (hn::AllFalse(d, hn::Or(hn::Or(hn::Lt(a, low), hn::Lt(b, low)),
-                                 hn::Or(hn::Gt(a, high), hn::Gt(b, high)))))
-        continue;
+  size_t i = 0;
+  for (; i + 4 * kLanes <= values.size(); i += 4 * kLanes) {
+    uint64_t outside = 0;
+#pragma GCC unroll 4
+    for (size_t k = 0; k < 4 * kLanes; k += kLanes) {
+      const auto value = hn::LoadU(d, &values[i + k]);
+      uint64_t bits = 0;
+      hn::StoreMaskBits(d, hn::Or(hn::Lt(value, low), hn::Gt(value, high)),
+                        reinterpret_cast<uint8_t*>(&bits));
+      outside |= bits << k;
     }
-    for (size_t j = i; j < std::min(i + step, values.size()); ++j) {
-      if (!(values[j] < range.min || values[j] > range.max)) continue;
-      int32_t bin = 0;
-      ListBins(hn::CappedTag<int32_t, 1>(), &values[j], &bin);
-      ++zero_bin[bin < kFirstSpareBin ? bin : 0];
-    }
+    for (; outside != 0; outside &= outside - 1)
+      count(&values[i + std::countr_zero(outside)]);
+  }
+  for (; i < values.size(); ++i) {
+    if (values[i] < range.min || values[i] > range.max) count(&values[i]);
   }
 }
 
@@ -151,9 +159,9 @@ Histogram::Share Histogram::AddShare(std::span<const float> values,
   // The share's own extremes stand for no others, since those are counted. The
   // weight wraps around, and so takes away.
   const std::array ends = {extremes.range.min, extremes.range.max};
-  HWY_DYNAMIC_DISPATCH(CountValues)(
-      std::span<const float>(ends).first(ends[0] == ends[1] ? 1 : 2),
-      1 - stretch, OwnCounts());
+  HWY_DYNAMIC_DISPATCH(CountValues)
+  (std::span<const float>(ends).first(ends[0] == ends[1] ? 1 : 2), 1 - stretch,
+   OwnCounts());
   const size_t covered = lines * stretch * kLine;
   Add(values.subspan(covered));
   return {extremes.range, covered};

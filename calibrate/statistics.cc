@@ -67,8 +67,8 @@ void ChannelExtremes::Merge(const ChannelExtremes& other) {
 }
 
 bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
-                               bool with_histogram, size_t width,
-                               const Range& limits) {
+                               bool with_histogram, const ValueFacts& facts) {
+  const auto& [width, limits, extremes] = facts;
   const Histogram::Share share =
       with_histogram ? histogram.AddShare(values, sample) : Histogram::Share();
   // One pass goes through memory. Only a band that has a value beyond the share
@@ -77,7 +77,7 @@ bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
   const size_t rows = 16 * std::max<size_t>(width, 1);
   const bool may_stop =
       !with_histogram && width == 0 && std::isfinite(limits.magnitude());
-  const size_t step = share.covered > 0 || may_stop
+  const size_t step = extremes.empty() && (share.covered > 0 || may_stop)
                           ? (kBand + rows - 1) / rows * rows
                           : values.size();
   Range range;
@@ -85,8 +85,9 @@ bool TensorStatistics::Observe(std::span<const float> values, int64_t sample,
   for (size_t start = 0; start < values.size(); start += step) {
     const auto band =
         values.subspan(start, std::min(step, values.size() - start));
+    const auto read = extremes.empty() ? band : extremes;
     const Extremes own =
-        width > 0 ? channels.Add(band, width) : FindExtremes(band);
+        width > 0 ? channels.Add(read, width) : FindExtremes(read);
     range = range.Union(own.range);
     has_nan = has_nan || own.has_nan;
     has_sentinel = has_sentinel || own.has_sentinel;

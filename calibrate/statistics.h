@@ -68,13 +68,20 @@ struct ChannelExtremes {
 // Those of one sample, by tensor. Empty for a tensor that has no channels.
 using SamplePeaks = std::vector<ChannelExtremes>;
 
+// What is known of a tensor's values before they are read.
+struct ValueFacts {
+  // The number of channels, if their extremes are wanted.
+  size_t width = 0;
+  // They hold all values, so a search for the extremes can end at them.
+  Range limits = Range::All();
+  // If not empty, a few rows that have the same extremes in each channel.
+  std::span<const float> extremes;
+};
+
 struct TensorStatistics {
-  // Returns false if there is a NaN among the values. With a `width`, it also
-  // keeps the extremes of so many channels. If only the tensor's are wanted, it
-  // reads no further once they have reached the `limits` that hold all values.
+  // Returns false if it comes across a NaN.
   bool Observe(std::span<const float> values, int64_t sample,
-               bool with_histogram, size_t width = 0,
-               const Range& limits = Range::All());
+               bool with_histogram, const ValueFacts& facts = {});
   void Merge(const TensorStatistics& other);
 
   // The extremes of all samples but these. Empty if nothing was seen.

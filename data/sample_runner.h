@@ -16,8 +16,11 @@ absl::Status AdaptInputs(const Model& model, Sample& sample);
 // the options carry some over within a stream.
 class SampleRunner {
  public:
-  SampleRunner(const Program& program, StateOptions state)
-      : program_(program), executor_(program), state_(std::move(state)) {}
+  SampleRunner(const Program& program, StateOptions state,
+               bool finds_extremes = false)
+      : program_(program),
+        executor_(program, finds_extremes),
+        state_(std::move(state)) {}
 
   // Leaves the inputs that the model really got in `sample`: quantized if it
   // takes codes, and fed back from the last outputs. A text's one output is the

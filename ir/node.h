@@ -44,6 +44,9 @@ struct Operand {
   void* data = nullptr;
   // The data stays where and as it is for as long as the kernel lives.
   bool is_constant = false;
+  // For an observer: what the kernel left in its node's `extremes`, if
+  // anything.
+  std::span<const float> extremes;
 };
 
 struct Node {
@@ -60,6 +63,10 @@ struct Node {
   // If set, a recurrent kernel shows it what its states and intermediates hold
   // at each step.
   std::function<void(TensorId, std::span<float>)> trace;
+  // If set, it is empty. A kernel that has its results in registers may leave
+  // two rows there: the least of each channel, and the greatest. They pass over
+  // NaNs.
+  std::vector<float>* extremes = nullptr;
 };
 
 // A node for the declared shapes of an operator's tensors.

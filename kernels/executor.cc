@@ -59,6 +59,10 @@ class Executor::Frame {
           step.node.inputs.push_back(&operands_[id]);
         }
       }
+      // A NaN that reaches an output has to be seen.
+      if (executor.finds_extremes_ && op.outputs.size() == 1 &&
+          std::ranges::count(graph_.outputs, op.outputs[0]) == 0)
+        step.node.extremes = &extremes_;
       step.node.trace = [this](TensorId id, std::span<float> values) {
         Observe(id, {.shape = {static_cast<int>(values.size())},
                      .data = values.data()});
@@ -183,10 +187,15 @@ class Executor::Frame {
 
   absl::Status RunStep(Step& step) {
     const Operator& op = *step.node.op;
+    extremes_.clear();
     const absl::Status status =
         step.description != nullptr ? RunKernel(step) : RunCall(op);
     if (!status.ok()) return At(status, Describe(graph_, op));
-    for (const TensorId id : op.outputs) Observe(id, operands_[id]);
+    for (const TensorId id : op.outputs) {
+      operands_[id].extremes = extremes_;
+      Observe(id, operands_[id]);
+      operands_[id].extremes = {};
+    }
     return status;
   }
 
@@ -237,12 +246,14 @@ class Executor::Frame {
   std::vector<Block> slots_;
   std::map<TensorId, Block> states_;
   std::vector<int64_t> key_;
+  std::vector<float> extremes_;  // Of the last result.
   // Where results go instead of the slots, during RunOperator.
   std::vector<Array>* values_ = nullptr;
 };
 
-Executor::Executor(const Program& program)
+Executor::Executor(const Program& program, bool finds_extremes)
     : program_(program),
+      finds_extremes_(finds_extremes),
       workspace_{.device = program.device(),
                  .constants = program.constants(),
                  .runtime = program.runtime()},

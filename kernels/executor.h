@@ -22,7 +22,8 @@ using Observer = std::function<void(int subgraph, TensorId, const Operand&)>;
 // only when a shape changes, so samples may differ in size.
 class Executor {
  public:
-  explicit Executor(const Program& program);
+  // With `finds_extremes`, some results come to the observer with theirs.
+  explicit Executor(const Program& program, bool finds_extremes = false);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
@@ -59,6 +60,7 @@ class Executor {
       const Operator& op, std::vector<Tensor> inputs);
 
   const Program& program_;
+  bool finds_extremes_;
   Workspace workspace_;
   std::vector<std::unique_ptr<Frame>> frames_;  // By subgraph.
   const Observer* observer_ = nullptr;

@@ -55,7 +55,7 @@ class Gatherer {
       : graph_(program.model().subgraphs[subgraph]),
         subgraph_(subgraph),
         moments_(moments),
-        runner_(program, {.keep = keeps_state}) {
+        runner_(program, {.keep = keeps_state}, /*finds_extremes=*/true) {
     for (const Operator& op : graph_.operators) {
       for (const auto* keys : {&op.inputs, &op.outputs}) {
         for (const TensorId key : *keys) {
@@ -80,7 +80,9 @@ class Gatherer {
                                   const Operand& operand) {
       if (subgraph != subgraph_) return;
       if (!peaks.empty() && HasChannels(graph_.tensors[id], operand))
-        peaks[id].Add(operand.floats(), operand.shape.back());
+        peaks[id].Add(
+            operand.extremes.empty() ? operand.floats() : operand.extremes,
+            operand.shape.back());
       if (makers_.contains(id) && !patches[id].empty())
         GatherActivity(*makers_.at(id), moments_.at(id).layer, operand,
                        patches[id].back());

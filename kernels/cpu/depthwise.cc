@@ -52,6 +52,18 @@ class Depthwise {
   }
 
   absl::Status operator()(const Node& node) {
+    ComputeResults(node, finish_,
+                   [&](const Results& results) { Compute(node, results); });
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr bool kHasCodes = std::is_same_v<Stored, int8_t>;
+  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
+  using Results = std::conditional_t<kHasCodes, CodeResults, FloatResults>;
+  using Sums = std::array<std::array<hn::Vec<Tag>, kPixels>, kRows>;
+
+  void Compute(const Node& node, const Results& results) {
     const auto& [rows, columns] = window_;
     const auto compute_rows = IsSquare(3, 1)   ? &Depthwise::ComputeRows<3, 1>
                               : IsSquare(3, 2) ? &Depthwise::ComputeRows<3, 2>
@@ -71,17 +83,10 @@ class Depthwise {
           }
         }
         (this->*compute_rows)((item * rows.output + y) * columns.output,
-                              rows.output - y, ResultsOf(node, finish_));
+                              rows.output - y, results);
       }
     }
-    return absl::OkStatus();
   }
-
- private:
-  static constexpr bool kHasCodes = std::is_same_v<Stored, int8_t>;
-  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
-  using Results = std::conditional_t<kHasCodes, CodeResults, FloatResults>;
-  using Sums = std::array<std::array<hn::Vec<Tag>, kPixels>, kRows>;
 
   int64_t vectors() const { return (channels_ + kLanes - 1) / kLanes; }
 
@@ -185,6 +190,15 @@ class Depthwise {
             results.Store(Tag(), sums[1][p], first_pixel + width + x + p,
                           channel);
         }
+        // The first stands in for those past the edges.
+        std::array<hn::Vec<Tag>, kRows * kPixels> stored;
+#pragma GCC unroll 8
+        for (int i = 0; i < kRows * kPixels; ++i) {
+          const int r = i / kPixels;
+          const int p = i % kPixels;
+          stored[i] = r < height && x + p < width ? sums[r][p] : sums[0][0];
+        }
+        WidenExtremes(Tag(), results, channel, stored);
       }
     }
   }

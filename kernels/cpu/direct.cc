@@ -96,8 +96,19 @@ class Direct {
   }
 
   absl::Status operator()(const Node& node) const {
-    const Factor* image = PaddedInput(node.input(0));
-    const auto results = ResultsOf(node, finish_);
+    ComputeResults(node, finish_, [&](const auto& results) {
+      Compute(PaddedInput(node.input(0)), results);
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  using Stored = typename Weights::Stored;
+  using Factor = typename Weights::Factor;
+  using Sum = typename Weights::Sum;
+
+  template <typename Results>
+  void Compute(const Factor* image, const Results& results) const {
     const auto& [rows, columns] = layer_.window;
     const int64_t step = layer_.channels * columns.stride;
     typename Weights::Band band;
@@ -123,13 +134,7 @@ class Direct {
       }
       panels_.Multiply(band, weights_, bias_.data(), results);
     }
-    return absl::OkStatus();
   }
-
- private:
-  using Stored = typename Weights::Stored;
-  using Factor = typename Weights::Factor;
-  using Sum = typename Weights::Sum;
 
   const Factor* PaddedInput(const Operand& input) const {
     const auto* from = input.as<Stored>();

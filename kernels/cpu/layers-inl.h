@@ -9,7 +9,10 @@
 #endif
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/cpu/kernels.h"
@@ -49,6 +52,7 @@ struct FloatResults {
   float* values;
   int64_t channels;
   Range clamp;
+  float* extremes;  // Null, or a row of the least sums and one of the greatest.
 };
 
 // Stores sums of steps as int8 codes.
@@ -76,6 +80,27 @@ struct CodeResults {
   int32_t zero_point;
 };
 
+// Widens the results' extremes, if they keep any, to sums of the same channels.
+template <typename Tag, typename Results, typename Vector, size_t kCount>
+HWY_INLINE void WidenExtremes(Tag d, const Results& results, int64_t channel,
+                              const std::array<Vector, kCount> sums) {
+  if constexpr (std::is_same_v<Results, FloatResults>) {
+    if (results.extremes == nullptr) return;
+    float* lows = results.extremes + channel;
+    float* highs = lows + results.channels;
+    Vector low = hn::LoadU(d, lows);
+    Vector high = hn::LoadU(d, highs);
+    // The second operand stays if the first is NaN.
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kCount; ++i) {
+      low = hn::Min(sums[i], low);
+      high = hn::Max(sums[i], high);
+    }
+    hn::StoreU(low, d, lows);
+    hn::StoreU(high, d, highs);
+  }
+}
+
 inline FloatResults ResultsOf(const Node& node, const Range& clamp) {
   return {node.output().as<float>(), node.output().shape.back(), clamp};
 }
@@ -85,6 +110,32 @@ inline CodeResults ResultsOf(const Node& node, const Rescaling& rescaling) {
   return {output.as<int8_t>(), output.shape.back(), rescaling.factors.data(),
           rescaling.steps,
           static_cast<int32_t>(output.quantization->zero_point())};
+}
+
+// Calls compute(results), which calls WidenExtremes for all that it stores.
+template <typename Compute>
+void ComputeResults(const Node& node, const Range& clamp,
+                    const Compute& compute) {
+  FloatResults results = ResultsOf(node, clamp);
+  if (node.extremes == nullptr) return compute(results);
+  std::vector<float>& extremes = *node.extremes;
+  extremes.resize(results.channels, Range::kInfinity);
+  extremes.resize(2 * results.channels, -Range::kInfinity);
+  results.extremes = extremes.data();
+  compute(results);
+  // A channel of NaNs, or one with a sentinel, needs a closer look.
+  bool is_plain = true;
+  for (float& sum : extremes) {
+    is_plain &= std::abs(sum) < Range::kSentinel;
+    sum = clamp.Clamp(sum);
+  }
+  if (!is_plain) extremes.clear();
+}
+
+template <typename Compute>
+void ComputeResults(const Node& node, const Rescaling& rescaling,
+                    const Compute& compute) {
+  compute(ResultsOf(node, rescaling));
 }
 
 // A constant bias, or zeros.

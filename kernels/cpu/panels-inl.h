@@ -242,6 +242,13 @@ class Panels {
                         first_pixel + row_at(r), channels[v]);
         }
       }
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        std::array<typename Math::Sums, kRows> column;
+#pragma GCC unroll 8
+        for (int r = 0; r < kRows; ++r) column[r] = sums[r][v];
+        WidenExtremes(Tag(), results, channels[v], column);
+      }
     }
   }
 

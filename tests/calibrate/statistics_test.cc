@@ -109,7 +109,7 @@ TEST(TensorStatisticsTest, LimitsChangeNoRange) {
       values[place] = peak;
       values[10'000 - place] = 0;
       TensorStatistics seen;
-      seen.Observe(values, 0, /*with_histogram=*/false, 0, {0, 6});
+      seen.Observe(values, 0, /*with_histogram=*/false, {.limits = {0, 6}});
       EXPECT_EQ(seen.range(), (Range{0, peak})) << place;
     }
   }

@@ -6,8 +6,10 @@
 #include <cmath>
 #include <deque>
 
+#include "calibrate/statistics.h"
 #include "formats/mlir/mlir_text.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/executor.h"
 #include "tests/kernels/random_case.h"
 #include "tests/test_util.h"
 
@@ -63,6 +65,57 @@ INSTANTIATE_TEST_SUITE_P(All, TunedKernelTest,
                          [](const auto& test) {
                            return Operator{.code = test.param}.name();
                          });
+
+// What calibration makes of the first operator's result.
+struct FirstResult {
+  TensorStatistics statistics;
+  bool is_number = true;
+  bool had_extremes = false;
+};
+
+FirstResult ObserveFirst(Model model, const std::vector<Tensor>& inputs,
+                         bool finds_extremes) {
+  Subgraph& graph = model.subgraphs[0];
+  const TensorId result = graph.operators[0].outputs[0];
+  graph.outputs = {graph.inputs[0]};  // An output never gets extremes.
+  const Program program(std::move(model), Device::kCpu);
+  FirstResult seen;
+  const Observer observer = [&](int, TensorId id, const Operand& operand) {
+    if (id != result) return;
+    seen.had_extremes = !operand.extremes.empty();
+    seen.is_number = seen.statistics.Observe(
+        operand.floats(), /*sample=*/9999, /*with_histogram=*/true,
+        {.width = static_cast<size_t>(operand.shape.back()),
+         .extremes = operand.extremes});
+  };
+  EXPECT_TRUE(Executor(program, finds_extremes).Run(0, inputs, observer).ok());
+  return seen;
+}
+
+using ExtremesTest = TunedKernelTest;
+
+TEST_P(ExtremesTest, AKernelsOwnGiveTheSameStatistics) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    int found = 0;
+    for (uint32_t seed = 0; seed < 60; ++seed) {
+      const RandomCase test(GetParam(), seed);
+      const FirstResult fused = ObserveFirst(test.model(), test.inputs(), true);
+      const FirstResult plain =
+          ObserveFirst(test.model(), test.inputs(), false);
+      found += fused.had_extremes ? 1 : 0;
+      ASSERT_FALSE(plain.had_extremes);
+      ASSERT_EQ(fused.statistics, plain.statistics)
+          << hwy::TargetName(target) << ", seed " << seed;
+    }
+    EXPECT_GE(found, 10);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, ExtremesTest,
+                         testing::Values(OpCode::CONV_2D,
+                                         OpCode::DEPTHWISE_CONV_2D,
+                                         OpCode::FULLY_CONNECTED));
 
 class ConvolutionTest : public testing::Test {
  protected:
@@ -125,6 +178,28 @@ TEST_F(ConvolutionTest, PassesANanOn) {
       EXPECT_TRUE(std::isnan(RunOnce(
           model, {MakeConstant("", ElementType::FLOAT32, image, values)})[0]))
           << hwy::TargetName(target);
+    }
+  }
+}
+
+TEST_F(ConvolutionTest, ItsExtremesHideNoNanChannelAndNoSentinel) {
+  Random random(2);
+  const Shape image = {1, 5, 5, 4};
+  const Model model =
+      Convolution(image, 16, {.stride_h = 1, .stride_w = 1}, random);
+  for (const int64_t target : targets_) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (const float odd : {NAN, INFINITY, -1e38F}) {
+      for (const int64_t count : {int64_t{1}, NumElements(image)}) {
+        std::vector<float> values = random.Normal(NumElements(image));
+        std::fill_n(values.rbegin(), count, odd);
+        const std::vector inputs = {
+            MakeConstant("", ElementType::FLOAT32, image, values)};
+        const FirstResult fused = ObserveFirst(model, inputs, true);
+        const FirstResult plain = ObserveFirst(model, inputs, false);
+        EXPECT_EQ(fused.statistics, plain.statistics) << odd << " " << count;
+        EXPECT_TRUE(count == 1 || fused.is_number == plain.is_number) << odd;
+      }
     }
   }
 }
