@@ -121,16 +121,63 @@ void AllowForFiring(const Subgraph& graph, ChannelSizes& sizes) {
   }
 }
 
-void PoolSurprises(std::vector<ChannelSize>& channels) {
-  std::vector<ChannelSize> sorted = channels;
-  const auto pooled = sorted.begin() + std::min<int64_t>(std::ssize(sorted) - 1,
-                                                         kStraySurprises);
-  std::ranges::nth_element(sorted, pooled, std::greater(),
+// What several of the channels have reached without warning, or zero.
+float CommonSurprise(std::vector<ChannelSize> channels) {
+  const auto common =
+      channels.begin() +
+      std::min<int64_t>(std::ssize(channels) - 1, kStraySurprises);
+  std::ranges::nth_element(channels, common, std::greater(),
                            &ChannelSize::surprise);
+  return common->surprise;
+}
+
+// The inputs and results of swishes, hard or not, and what squeeze-excite makes
+// of the results.
+std::set<TensorId> AroundSwishes(const Subgraph& graph, const Uses& uses) {
+  using enum OpCode;
+  std::set<TensorId> inputs;
+  std::set<TensorId> results;
+  const auto is_result = [&](TensorId id) { return results.contains(id); };
+  for (const Operator& op : graph.operators) {
+    const TensorId result =
+        op.code == HARD_SWISH ? op.outputs[0] : SwishOf(graph, uses, op);
+    if (result != kNoTensor) {
+      inputs.insert(op.inputs[0]);
+      results.insert(result);
+    } else if ((op.code == MEAN || op.code == MUL || op.code == PAD) &&
+               std::ranges::any_of(op.inputs, is_result)) {
+      results.insert(op.outputs[0]);
+    }
+  }
+  results.merge(inputs);
+  return results;
+}
+
+// A swish keeps its channels in one unit. Deep in a network, many of them stand
+// for things that no sample had. So the more of them have been a surprise, the
+// nearer all bounds move to what those reached: all the way if half have been.
+void AllowForRareThings(std::vector<ChannelSize>& channels) {
+  // A channel that never fired is as large as the swish's dip below zero.
+  constexpr float kDip = 0.3F;
+  const auto surprises = static_cast<float>(std::ranges::count_if(
+      channels, [](const ChannelSize& size) { return size.surprise > 0; }));
+  if (surprises == 0) return;
+  const float way =
+      std::min(2 * surprises / static_cast<float>(channels.size()), 1.0F);
+  const float surprise = CommonSurprise(channels);
+  for (ChannelSize& size : channels) {
+    const float own = std::max(size.tails[1].bound, kDip);
+    if (surprise > own)
+      RaiseBound(own * std::pow(surprise / own, way), size.tails[1]);
+  }
+}
+
+void PoolSurprises(std::vector<ChannelSize>& channels) {
+  const float surprise = CommonSurprise(channels);
   for (ChannelSize& size : channels) {
     const bool falls = -size.extremes.min > size.extremes.max &&
                        size.tails[0].bound > 1 && !IsRectified(size.limits);
-    RaiseBound(pooled->surprise, size.tails[falls ? 0 : 1]);
+    RaiseBound(surprise, size.tails[falls ? 0 : 1]);
   }
 }
 
@@ -301,6 +348,8 @@ ChannelSizes ChannelMeter::sizes(const Sensitivities& sensitivities) const {
                sizes[id]);
   }
   AllowForFiring(graph_, sizes);
+  for (const TensorId id : AroundSwishes(graph_, uses))
+    AllowForRareThings(sizes[id]);
   for (std::vector<ChannelSize>& channels : sizes)
     std::ranges::for_each(channels, EndAtLimits);
   return sizes;
@@ -326,7 +375,7 @@ void CoverCalibration(const Model& model, int subgraph,
     const Range whole = seen->second.range(wild).Union(known);
     for (size_t c = 0; c < sizes[id].size(); ++c) {
       ChannelSize& size = sizes[id][c];
-      const auto grown = [&](float Range::* end) {
+      const auto grown = [&](float Range::*end) {
         return known.*end == 0 ? whole.*end
                                : size.extremes.*end * (whole.*end / known.*end);
       };

@@ -246,6 +246,26 @@ def test_channels_that_never_passed_zero_have_room_before_the_gelu(tool):
     assert np.mean([gained(np.random.default_rng(seed)) for seed in range(3)]) > 3
 
 
+@pytest.mark.parametrize("gate", ["HARD_SWISH", "LOGISTIC"])
+def test_channels_of_a_swish_have_room_for_things_that_no_sample_had(tool, random, gate):
+    """Each channel stands for one thing, and the samples bring about half of them."""
+    graph, things = new_graph(), random.normal(size=(128, 1, 1, 256))
+    outsized = np.where(np.arange(128) < 2, 100.0, 1.0)
+    x = graph.input((1, 2, 2, 256))
+    x = graph.conv(x, things * outsized[:, None, None, None] / 16, np.zeros(128))
+    y = graph.op(gate, [x])
+    if gate == "LOGISTIC":
+        y = graph.op("MUL", [x, y])
+    graph.output(graph.conv(y, weights(random, 16, 1, 1, 128) / outsized, np.zeros(16)))
+    values = random.normal(size=(128, 1, 2, 2, 256)) / 4
+    values[:, :, :1, :1] += things[random.integers(128, size=(128, 1))]
+
+    result = tool.quantize(graph, {"x0": values.astype(np.float32)}, "--strict", *NO_FLOOR)
+    # On samples that were not fitted. Channels that fill their ranges lose 15 dB there.
+    gains = {step["name"]: step["gain_db"] for step in result.summary["steps"]}
+    assert gains["a convolution for each gate"] > -8
+
+
 @pytest.mark.parametrize("kind", ["transformer", "gate"])
 def test_a_recipe_gets_no_other_types_or_operators(tool, random, kind):
     def gated(graph, x, gains, _):
