@@ -1,6 +1,7 @@
 // Precision that no goal asks for: where float is faster, or costs little.
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -36,6 +37,30 @@ struct Trial {
   double time;
 };
 
+// By default, at least half of the time that quantizing saves stays saved.
+double MostTime(const ImproveContext& context, int subgraph, double time) {
+  const auto in_float = context.float_times.find(subgraph);
+  if (context.effort == Effort::kMax || in_float == context.float_times.end() ||
+      in_float->second - time < kLeastSaving)
+    return Range::kInfinity;
+  return (time + in_float->second) / 2;
+}
+
+// With the first of the options, as many as fit the time. Nothing if none does.
+absl::StatusOr<std::optional<Candidate>> RaiseWithin(
+    double most_time, const Candidate& candidate, int subgraph,
+    std::vector<PrecisionOption> options) {
+  for (; !options.empty(); options.resize(options.size() * 3 / 4)) {
+    QCAST_ASSIGN_OR_RETURN(
+        Candidate raised,
+        Raised(candidate, subgraph, Allocation{options}.overrides()));
+    if (std::isinf(most_time)) return raised;
+    QCAST_ASSIGN_OR_RETURN(const double time, TimeOf(raised, subgraph));
+    if (time <= most_time) return raised;
+  }
+  return std::nullopt;
+}
+
 absl::Status RaiseOne(const ImproveContext& context, const Split& split,
                       Candidate& candidate, AccuracyLog& log) {
   const Probes probes(candidate, split.subgraph, Probes::Kind::kOutputs);
@@ -52,6 +77,8 @@ absl::Status RaiseOne(const ImproveContext& context, const Split& split,
     return Trial{std::move(figures), time + kLeastSaving};
   };
   QCAST_ASSIGN_OR_RETURN(const auto first, measure(candidate, split.choose));
+  const double most_time =
+      MostTime(context, split.subgraph, first.time - kLeastSaving);
   Trial best = first;
   std::optional<double> gain_db;
   bool is_kept = false;
@@ -72,18 +99,18 @@ absl::Status RaiseOne(const ImproveContext& context, const Split& split,
         std::vector<PrecisionOption> options,
         FindFrontier(candidate, split.subgraph, layers, kCheapReason));
     options.resize(CountWorthwhile(options, price));
-    if (options.empty()) break;
     QCAST_ASSIGN_OR_RETURN(
-        Candidate raised,
-        Raised(candidate, split.subgraph, Allocation{options}.overrides()));
-    QCAST_ASSIGN_OR_RETURN(auto after, measure(raised, split.choose));
+        std::optional<Candidate> raised,
+        RaiseWithin(most_time, candidate, split.subgraph, std::move(options)));
+    if (!raised) break;
+    QCAST_ASSIGN_OR_RETURN(auto after, measure(*raised, split.choose));
     const bool is_better = IsBetter(after.figures, best.figures,
                                     std::max(after.time / best.time, 1.0));
     if (is_better || !is_kept)
       gain_db = GainDb(after.figures, first.figures).value;
     if (!is_better) break;
     is_kept = true;
-    candidate = std::move(raised);
+    candidate = *std::move(raised);
     best = std::move(after);
     if (price == 1 && *gain_db < kAboveFloorDb) break;
   }

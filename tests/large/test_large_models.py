@@ -101,4 +101,14 @@ def test_phone_networks_keep_their_accuracy(tmp_path, name, flags, most_drop, le
         np.mean(infer(m, data)[0].argmax(-1).ravel() == labels) for m in (model, result)
     )
     assert before > 0.7
-    assert before - after <= most_drop
+    assert round(before - after, 6) <= most_drop
+
+
+@pytest.mark.skipif(CORPUS is None, reason="QCAST_CORPUS is not set")
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_cheap_float_leaves_a_model_faster(tmp_path, seed):
+    """Which samples choose decides how much float seems to gain."""
+    name, order = "mobilenet_v3_small", np.random.default_rng(seed).permutation(200)
+    data = {k: v[order] for k, v in corpus_samples(FOLDER, name, "calibration", 200).items()}
+    result = Tool(tmp_path).quantize((FOLDER / f"{name}.tflite").read_bytes(), data)
+    assert result.summary["predicted_speed"] > 1.1
