@@ -159,9 +159,9 @@ Histogram::Share Histogram::AddShare(std::span<const float> values,
   // The share's own extremes stand for no others, since those are counted. The
   // weight wraps around, and so takes away.
   const std::array ends = {extremes.range.min, extremes.range.max};
-  HWY_DYNAMIC_DISPATCH(CountValues)
-  (std::span<const float>(ends).first(ends[0] == ends[1] ? 1 : 2), 1 - stretch,
-   OwnCounts());
+  HWY_DYNAMIC_DISPATCH(CountValues)(
+      std::span<const float>(ends).first(ends[0] == ends[1] ? 1 : 2),
+      1 - stretch, OwnCounts());
   const size_t covered = lines * stretch * kLine;
   Add(values.subspan(covered));
   return {extremes.range, covered};

@@ -375,7 +375,7 @@ void CoverCalibration(const Model& model, int subgraph,
     const Range whole = seen->second.range(wild).Union(known);
     for (size_t c = 0; c < sizes[id].size(); ++c) {
       ChannelSize& size = sizes[id][c];
-      const auto grown = [&](float Range::*end) {
+      const auto grown = [&](float Range::* end) {
         return known.*end == 0 ? whole.*end
                                : size.extremes.*end * (whole.*end / known.*end);
       };
