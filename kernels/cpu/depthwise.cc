@@ -191,9 +191,10 @@ class Depthwise {
                           channel);
         }
         // The first stands in for those past the edges.
-        std::array<hn::Vec<Tag>, kRows * kPixels> stored;
+        constexpr int kTile = kRows * kPixels;
+        std::array<hn::Vec<Tag>, kTile> stored;
 #pragma GCC unroll 8
-        for (int i = 0; i < kRows * kPixels; ++i) {
+        for (int i = 0; i < kTile; ++i) {
           const int r = i / kPixels;
           const int p = i % kPixels;
           stored[i] = r < height && x + p < width ? sums[r][p] : sums[0][0];
